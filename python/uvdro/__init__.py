@@ -1,0 +1,1 @@
+"""Training against shifts in unmeasured variables, with a certificate on every answer."""
