@@ -1,0 +1,84 @@
+"""What the text of one cell can mean."""
+
+import math
+import numbers
+import re
+import unicodedata
+
+# Missing in a column of any kind.
+BLANKS = frozenset({"", "?"})
+# Missing among numbers and flags only: as a note or a category, "None" and "NA" are text.
+MISSING_MARKS = BLANKS | {
+    *("na", "n/a", "n.a.", "nan", "null", "none", "nil", "missing", "<na>", "\\n"),
+    *(".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
+}
+YES = frozenset({"1", "y", "yes", "t", "true"})
+NO = frozenset({"0", "n", "no", "f", "false"})
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    point = re.escape(decimal)
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} '\u2019]\d{{3}})+"
+    return re.compile(
+        rf"[+-]?(?:(?:{grouped}|\d+)(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?", re.ASCII
+    )
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_TO_PYTHON = {
+    ".": str.maketrans("", "", ", '\u2019"),
+    ",": str.maketrans(",", ".", ". '\u2019"),
+}
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
+_EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_FULL_STOP = re.compile(r"[^.]*[^\W\d]\.")
+_PADDED_FRACTION = re.compile(r"-?\d+[.,]0+")
+
+
+def fold(text: str) -> str:
+    """Drop the differences that a reader would not notice: case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def name_key(name: str) -> str:
+    """The form in which column names are compared."""
+    return re.sub(r"[ _-]", "", fold(name))
+
+
+def drop_zero_fraction(text: str) -> str:
+    """Turn "7.0" into "7": a column of whole numbers gains the ".0" as soon as it has a gap."""
+    return re.split("[.,]", text)[0] if _PADDED_FRACTION.fullmatch(text) else text
+
+
+def label_key(text: str) -> str:
+    """The form in which categories are compared: "York." is "york", and "7.0" is "7"."""
+    key = fold(text)
+    return key[:-1] if _FULL_STOP.fullmatch(key) else drop_zero_fraction(key)
+
+
+def parse_number(key: str, decimal: str) -> float:
+    """The value of a folded cell under one decimal mark, or NaN if it is no number."""
+    key = key.replace("\N{MINUS SIGN}", "-")
+    if key.startswith("(") and key.endswith(")"):  # an accountant's negative
+        key = "-" + key[1:-1]
+    elif key.endswith("-"):
+        key = "-" + key[:-1]
+    divisor = 100 if key.endswith("%") else 1
+    key = _CURRENCY.sub(r"\1", key.removesuffix("%").rstrip())
+    if not _NUMBER[decimal].fullmatch(key):
+        return math.nan
+    return float(key.translate(_TO_PYTHON[decimal])) / divisor
+
+
+def spell(value: object, decimal: str = ".") -> str:
+    """The text of a typed cell (xlsx, Parquet, DataFrame), which parses back to the same value."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        text = "" if math.isnan(value) else str(value).removesuffix(".0").replace(".", decimal)
+        # With a fourth decimal, 1.234 cannot be taken for a thousand and more.
+        return text + "0" if _EITHER_MARK.fullmatch(text) else text
+    return str(value)

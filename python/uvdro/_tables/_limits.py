@@ -1,0 +1,24 @@
+"""The largest inputs accepted. docs/command-line.md lists them."""
+
+LIMITS = {
+    "bytes": 2**30,  # after decompression
+    "rows": 5_000_000,
+    "columns": 10_000,
+    "cells": 200_000_000,
+    "categories": 1_000,  # in one feature, group or target
+}
+
+
+def check_limit(subject: str, count: int, unit: str) -> None:
+    """Refuse `subject` if it has too many of `unit`."""
+    if count > LIMITS[unit]:
+        raise ValueError(
+            f"{subject} has more than {LIMITS[unit]:,} {unit}, which is the limit. "
+            "Use a part of it, or the Python API, which has no such limit."
+        )
+
+
+def check_shape(subject: str, n_rows: int, n_columns: int) -> None:
+    check_limit(subject, n_rows, "rows")
+    check_limit(subject, n_columns, "columns")
+    check_limit(subject, n_rows * n_columns, "cells")

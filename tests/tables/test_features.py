@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from uvdro._tables import table_from_frame
+from uvdro._tables._features import ALL, encode_features
+from uvdro._tables._roles import choose_kinds
+
+
+def learn(columns, rows=ALL, *, named=False, as_category=()):
+    table = table_from_frame(pd.DataFrame(columns))
+    kinds, left_out = choose_kinds(table, rows, named=named, as_category=as_category)
+    return [kind.learn(table[name], rows) for name, kind in kinds.items()], left_out
+
+
+def encode(features, columns):
+    return encode_features(features, table_from_frame(pd.DataFrame(columns)))
+
+
+def test_each_column_gets_a_kind_or_a_reason():
+    rng = np.random.default_rng(0)
+    features, left_out = learn(
+        {
+            "customerId": rng.integers(5, size=30),
+            "serial": rng.permutation(30) + 1000,
+            "email": [f"user{i}@example.org" for i in range(30)],
+            "comment": [f"seen on day {i} of the trial" for i in range(30)],
+            "visit": pd.date_range("2020-01-01", periods=30),
+            "year": 2014,
+            "spare": None,
+            "paid": rng.normal(size=30),
+            "income": rng.choice(10**6, size=30, replace=False),
+            "smoker": rng.choice(["Y", "n", "TRUE", "false"], size=30),
+            "pain": rng.choice(["None", "NA", "mild"], size=30),
+        }
+    )
+    assert {feature.column: feature.kind for feature in features} == {
+        "paid": "number",
+        "income": "number",
+        "smoker": "flag",
+        "pain": "category",
+    }
+    assert features[-1].categories == ["mild", "na", "none"]
+    assert left_out == {
+        "customerId": "looks like an id",
+        "serial": "looks like an id",
+        "email": "looks like an id",
+        "comment": "is free text",
+        "visit": "holds dates",
+        "year": "is constant",
+        "spare": "is empty",
+    }
+
+
+def test_the_user_has_the_last_word():
+    columns = {"site_id": [1, 2, 3, 1], "rooms": ["1", "2", "3", "4+"]}
+    with pytest.raises(ValueError, match=r"row 4, column 'rooms': '4\+'.*--as-category"):
+        learn(columns)
+    features, _ = learn(columns, named=True, as_category=["rooms"])
+    assert [feature.kind for feature in features] == ["number", "category"]
+
+
+def test_numbers_with_a_unit_do_not_become_categories():
+    with pytest.raises(ValueError, match="number with a unit"):
+        learn({"weight": [f"{60 + i % 8} kg" for i in range(40)]})
+
+
+def test_only_the_training_rows_are_learnt_from():
+    features, _ = learn({"x": [1, 2, 6, None, 1000], "k": list("aabbc")}, np.arange(4))
+    assert (features[0].fill, features[0].center) == (2, 2.75)
+    assert features[1].categories == ["a", "b"]
+
+
+def test_gaps_and_unseen_values_are_filled_and_reported():
+    features, _ = learn({"x": [1, 2, 2, 7], "k": list("aaab"), "f": ["Y", "Y", "Y", "N"]})
+    design = encode(features, {"F": ["n", "?", "maybe"], "k": ["B", "", "z"], "x": [3, None, 3]})
+    filled = -1 / np.std([1, 2, 2, 7])
+    np.testing.assert_allclose(
+        design.X, [[0, 0, 1, 0], [filled, 0.75, 0.25, 1], [0, 0.75, 0.25, 1]]
+    )
+    assert design.names == ["x", "k=a", "k=b", "f"]
+    assert design.filled == {"x": 1, "k": 1, "f": 1}
+    assert design.unseen == {"k": {"z": 1}, "f": {"maybe": 1}}
+
+
+@pytest.mark.parametrize(
+    ("trained", "later", "expected"),
+    [
+        (["Y", "Y", "N"], ["1", ""], [1, 0]),
+        (["1", "1", ""], ["", ""], [0, 0]),
+        (["1", "1", "0"], ["1", ""], [1, 1]),
+        (["1", "1", "0"], ["no", "Yes"], [0, 1]),
+    ],
+)
+def test_a_flag_may_change_its_coding_after_training(trained, later, expected):
+    features, _ = learn({"f": trained})
+    assert encode(features, {"f": later}).X[:, 0].tolist() == expected
+
+
+def test_too_many_categories_are_refused():
+    with pytest.raises(ValueError, match="more than 1,000 categories"):
+        learn({"k": [f"k{i}" for i in range(1001)]}, as_category=["k"])

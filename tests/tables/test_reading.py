@@ -1,0 +1,262 @@
+"""Every way of saving one table must give that table."""
+
+import csv
+import gzip
+import io
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from uvdro._tables import _limits, read_table
+
+HEADER = ["id", "Net income", "ratio", "smoker", "city", "note"]
+ROWS = [
+    ["a1", "1234.5", "0.25", "yes", "Zürich", 'said "no", twice; then left'],
+    ["a2", "-20000", "1.125", "no", "None", "two\nlines"],
+    ["a3", "", "2.5", "yes", "NA", "NA"],
+    ["a4", "1234567.75", "", "", "Zürich", "café"],
+]
+EXPECTED = {
+    "income": [1234.5, -20000, np.nan, 1234567.75],
+    "ratio": [0.25, 1.125, 2.5, np.nan],
+    "smoker": [1, 0, 1, np.nan],
+    "city": ["zürich", "none", "na", "zürich"],
+    "note": [row[5] for row in ROWS],
+}
+
+
+def text(header=HEADER, rows=ROWS, number=str, **dialect):
+    stream = io.StringIO()
+    writer = csv.writer(stream, **{"lineterminator": "\n"} | dialect)
+    writer.writerow(header)
+    writer.writerows([[row[0], number(row[1]), number(row[2]), *row[3:]] for row in rows])
+    return stream.getvalue()
+
+
+def grouped(thousands, point):
+    marks = str.maketrans({",": thousands, ".": point})
+    return lambda cell: f"{float(cell):,}".translate(marks) if cell else ""
+
+
+def zipped(members):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def typed_rows():
+    return [[row[0], *(float(c) if c else None for c in row[1:3]), *row[3:]] for row in ROWS]
+
+
+def workbook(**sheets):
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(stream)
+    return stream.getvalue()
+
+
+VARIANTS = {
+    "clean": lambda: text(),
+    "tabs": lambda: text(delimiter="\t"),
+    "semicolons": lambda: text(delimiter=";"),
+    "pipes": lambda: text(delimiter="|"),
+    "sep line": lambda: "sep=;\n" + text(delimiter=";"),
+    "decimal comma": lambda: text(delimiter=";", number=grouped("", ",")),
+    "decimal comma, quoted": lambda: text(number=grouped("", ",")),
+    "thousands commas": lambda: text(number=grouped(",", ".")),
+    "thousands points": lambda: text(delimiter=";", number=grouped(".", ",")),
+    "thousands spaces": lambda: text(delimiter=";", number=grouped("\u202f", ",")),
+    "thousands apostrophes": lambda: text(number=grouped("'", ".")),
+    "currency": lambda: text(number=lambda cell: cell and cell + " €"),
+    "minus sign": lambda: text(number=lambda cell: cell.replace("-", "\N{MINUS SIGN}")),
+    "all quoted": lambda: text(quoting=csv.QUOTE_ALL),
+    "padded numbers": lambda: text(number=lambda cell: f" {cell} "),
+    "crlf": lambda: text().replace("\n", "\r\n"),
+    "cr": lambda: text().replace("\n", "\r"),
+    "no final newline": lambda: text().rstrip(),
+    "bom": lambda: text().encode("utf-8-sig"),
+    "utf-16": lambda: text(delimiter="\t").encode("utf-16"),
+    "utf-16 big-endian": lambda: ("\ufeff" + text()).encode("utf-16-be"),
+    "windows-1252": lambda: text().encode("cp1252"),
+    "empty rows": lambda: "\n" + text().replace("a2,", ",,,,,\n\na2,") + "\n\n",
+    "title": lambda: "Survey, spring; final\n\n" + text(),
+    "padded title": lambda: "Survey,,,,,\nBy,A. N.,,,,\n" + text(),
+    "units": lambda: text().replace("a1,", ",[EUR],-,,,\na1,"),
+    "totals": lambda: text() + "Total,1215802.25,3.875,,,\n",
+    "trailing separator": lambda: text(lineterminator=",\n"),
+    "header case": lambda: text(header=[f" {name.upper()} " for name in HEADER]),
+    "header underscores": lambda: text(header=[name.replace(" ", "_") for name in HEADER]),
+    "gzip": lambda: gzip.compress(text().encode()),
+    "zip": lambda: zipped({"d/t.csv": text(), "__MACOSX/d/._t.csv": "x", "README.txt": "x"}),
+    "parquet": lambda: pd.DataFrame(typed_rows(), columns=HEADER).to_parquet(),
+    "xlsx": lambda: workbook(data=[HEADER, *typed_rows()]),
+    "xlsx of text": lambda: workbook(data=[HEADER, *ROWS]),
+    "xlsx, later sheet": lambda: workbook(
+        about=[["Read me"], ["first"]], data=[["Title"], [], HEADER, *typed_rows()]
+    ),
+} | {
+    f"missing as {mark}": lambda mark=mark: text(number=lambda cell: cell or mark)
+    for mark in ("?", "NA", "n/a", "NaN", "null", "None", "-", ".", "#N/A")
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_variant_reads_as_the_clean_file(read, variant):
+    table = read(VARIANTS[variant](), expect=["ratio"])
+    assert len(table.names) == len(HEADER)
+    found = {
+        "income": table["net income"].numbers().tolist(),
+        "ratio": table["ratio"].numbers().tolist(),
+        "smoker": table["smoker"].flags(blank_is_no=table["smoker"].has_ticks).tolist(),
+        "city": table["city"].category_keys().tolist(),
+        "note": table["note"].text().tolist(),
+    }
+    np.testing.assert_equal(found, EXPECTED)
+
+
+@pytest.mark.parametrize("variant", ["title", "padded title", "empty rows"])
+def test_header_is_found_even_when_the_expected_name_is_mistyped(read, variant):
+    with pytest.raises(ValueError, match=r"no column 'ratoi'. Did you mean 'ratio'"):
+        read(VARIANTS[variant](), expect=["ratoi"])["ratoi"]
+
+
+@pytest.mark.parametrize(
+    ("variant", "remark"),
+    [
+        ("empty rows", "2 empty rows"),
+        ("title", "1 row above the header"),
+        ("totals", "row 6, which holds totals"),
+        ("windows-1252", "Windows-1252"),
+        ("xlsx, later sheet", "sheet 'data'"),
+    ],
+)
+def test_nothing_is_skipped_or_guessed_silently(read, variant, remark):
+    assert remark in " ".join(read(VARIANTS[variant](), expect=["id"]).remarks)
+
+
+@pytest.mark.parametrize("content", ["a;b\n1.234;x\n2.500;y\n", 'a,b\n"1,234",x\n"2,500",y\n'])
+def test_ambiguous_decimal_mark_names_the_option(read, content):
+    with pytest.raises(ValueError, match=r"row 2, column 'a'.*--decimal"):
+        read(content)["a"].numbers()
+    readings = {tuple(read(content, decimal=mark)["a"].numbers()) for mark in ".,"}
+    assert readings == {(1.234, 2.5), (1234, 2500)}
+
+
+@pytest.mark.parametrize(
+    ("content", "value"),
+    [("a,b\n1.234,1\n", 1.234), ("a;b\n1.234;0,5\n", 1234), ("a;b\n1.234;0.5\n", 1.234)],
+)
+def test_the_rest_of_the_file_settles_the_decimal_mark(read, content, value):
+    assert read(content)["a"].numbers()[0] == value
+
+
+@pytest.mark.parametrize("decimal", [None, ".", ","])
+def test_typed_numbers_do_not_depend_on_the_decimal_mark(read, decimal):
+    table = read(workbook(data=[["a", "b"], [1.234, "0,5"]]), decimal=decimal)
+    assert table["a"].numbers()[0] == 1.234
+
+
+def test_floats_are_read_exactly(read):
+    values = np.random.default_rng(0).normal(size=50) * 10.0 ** np.arange(-25, 25)
+    table = read("x\n" + "\n".join(map(repr, values.tolist())))
+    np.testing.assert_array_equal(table["x"].numbers(), values)
+
+
+@pytest.mark.parametrize("typo", ["3O", "1.2.3", "inf", "1e999", '"2,5"', "1_0", "4 kg"])
+def test_a_typo_gives_its_row_and_cell(read, typo):
+    column = read(f"Title\n\nx,y\n1.5,a\n\n{typo},b\n2.5,c\n")["x"]
+    assert column.is_numeric
+    with pytest.raises(ValueError, match=f"row 6, column 'x': '{typo.strip(chr(34))}' is not"):
+        column.numbers()
+
+
+def test_two_codings_of_a_flag_in_one_column(read):
+    column = read("k,flag\na,Y\nb,N\nc,1\nd, \ne,?\n")["flag"]
+    np.testing.assert_array_equal(column.flags(blank_is_no=column.has_ticks), [1, 0, 1, 0, np.nan])
+    assert len(set(column.labels()[:4])) == 2
+
+
+def test_labels_take_their_commonest_spelling(read):
+    table = read("a,b\nBronx,1.0\nbronx. ,1\nBronx,2.0\n?,3\n")
+    assert table["a"].labels().tolist() == ["Bronx", "Bronx", "Bronx", None]
+    assert table["b"].labels().tolist() == ["1", "1", "2", "3"]
+
+
+def test_file_without_a_header(read):
+    with pytest.raises(ValueError, match="--no-header"):
+        read("1,2,x\n3,4,y\n", expect=["column2"])
+    assert read("1,2,x\n3,4,y\n", header_row=0)["column2"].numbers().tolist() == [2, 4]
+
+
+def test_names_that_differ_only_in_case_need_their_exact_spelling(read):
+    table = read("ab,AB\n1,2\n")
+    assert table["AB"].numbers()[0] == 2
+    with pytest.raises(ValueError, match="Spell it exactly"):
+        table["Ab"]
+
+
+BAD_FILES = {
+    "is empty": lambda: " \n",
+    "no rows below": lambda: "a,b\n",
+    "several columns named 'a'": lambda: "a,a\n1,2\n",
+    "row 3, has 3 cells": lambda: "a,b\n1,2\n3,4,5\n6,7\n",
+    "row 3, has 2 cells": lambda: "a,b,c\n1,2,3\n4,5",
+    "row 2: a quotation mark": lambda: 'a,b\n1,"open\n2,x\n3,"y"\n',
+    "row 3: a quotation mark": lambda: 'a,b\n1,x\n2,"cut of',
+    "--encoding": lambda: "a,b\n1,2\n".encode("utf-16-le"),
+    "damaged": lambda: gzip.compress(text().encode())[:-20],
+    "holds 2 files": lambda: zipped({"a.csv": "a\n1", "b.csv": "a\n1"}),
+    "--sheet": lambda: workbook(one=[["a"], [1]], two=[["a"], [2]]),
+    "not a readable xlsx": lambda: zipped({"[Content_Types].xml": "<"}),
+    "not a readable Parquet": lambda: VARIANTS["parquet"]()[:-20],
+    r"Save it as \.xlsx": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1",
+}
+
+
+@pytest.mark.parametrize("message", BAD_FILES)
+def test_bad_file_names_the_cause(read, message):
+    with pytest.raises(ValueError, match=message):
+        read(BAD_FILES[message](), expect=["a"])
+
+
+@pytest.mark.parametrize("variant", ["clean", "gzip", "zip", "parquet", "xlsx"])
+@pytest.mark.parametrize(("unit", "limit"), [("rows", 3), ("columns", 5), ("cells", 23)])
+def test_limits_hold_in_every_format(read, monkeypatch, variant, unit, limit):
+    monkeypatch.setitem(_limits.LIMITS, unit, limit)
+    with pytest.raises(ValueError, match=f"more than {limit} {unit}"):
+        read(VARIANTS[variant]())
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda content: zipped({"a.csv": content})])
+def test_size_is_limited_after_decompression(read, monkeypatch, pack):
+    monkeypatch.setitem(_limits.LIMITS, "bytes", 10_000)
+    with pytest.raises(ValueError, match="decompressed, has more than 10,000 bytes"):
+        read(pack(b"1,2\n" * 100_000))
+
+
+@pytest.mark.real_data
+def test_police_flags_in_both_codings(data_home):
+    table = read_table(data_home / "sqf/sqf-2014-csv.zip")
+    raw = pd.read_csv(data_home / "sqf/sqf-2014-csv.zip", dtype=str)
+    assert len(table) == 45_787
+    for name in ("cs_furtv", "ac_incid", "sb_admis"):
+        flags = table[name].flags(blank_is_no=table[name].has_ticks)
+        np.testing.assert_array_equal(flags, raw[name].isin(["Y", "1"]))
