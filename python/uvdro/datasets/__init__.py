@@ -5,6 +5,7 @@ need ``pip install "uvdro[datasets]"``.
 """
 
 from uvdro.datasets._mnist import load_mnist
+from uvdro.datasets._notes import simulate_notes
 from uvdro.datasets._police import load_police_stops
 from uvdro.datasets._regression import load_communities, load_law_school, load_students
 from uvdro.datasets._samplers import make_confounded_digits, make_location_shift, make_medical
@@ -18,4 +19,5 @@ __all__ = [
     "make_confounded_digits",
     "make_location_shift",
     "make_medical",
+    "simulate_notes",
 ]
