@@ -1,0 +1,137 @@
+"""The result of an audit."""
+
+import json
+from collections.abc import Hashable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from uvdro.noise import _audit_plots
+from uvdro.noise._audit_rows import FeatureEffect, Gap, SensitivityPoint
+from uvdro.noise._audit_text import describe
+from uvdro.noise._inputs import Pair, listed
+from uvdro.noise._tables import data_frame, jsonable
+
+_TABLES = ("gaps", "largest_gaps", "features", "sensitivity")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class Audit:
+    """What `audit` found. Printing it gives a readable summary.
+
+    Attributes
+    ----------
+    groups : tuple
+        The sorted group labels.
+    group_sizes : tuple of int
+        Rows in each group.
+    feature_names : tuple of str
+        The columns of X.
+    pair : tuple of two labels
+        The groups that `features`, `sensitivity` and the plots describe, second minus first.
+    noise_source : {"noise_covariance", "reliability", "repeats", None}
+        Where the noise came from.
+    gaps : tuple of Gap
+        A row for each model, measure and pair of groups.
+    largest_gaps : tuple of Gap
+        The largest size over all pairs. With two groups these are the SLD and CLD.
+    features : tuple of FeatureEffect
+        A row for each model and feature; empty if the noise is unknown.
+    sensitivity : tuple of SensitivityPoint
+        The curve over assumed reliability; empty if the noise is known.
+    confidence_level : float
+        Level of the intervals.
+    n_resamples, n_failed_resamples : int
+        Resamples drawn, and those among them that contradict the noise or leave the fit open.
+    notes : tuple of str
+        What the audit decided or doubts, in sentences.
+    """
+
+    groups: tuple[Hashable, ...]
+    group_sizes: tuple[int, ...]
+    feature_names: tuple[str, ...]
+    pair: Pair
+    noise_source: str | None
+    gaps: tuple[Gap, ...]
+    largest_gaps: tuple[Gap, ...]
+    features: tuple[FeatureEffect, ...]
+    sensitivity: tuple[SensitivityPoint, ...]
+    confidence_level: float
+    n_resamples: int
+    n_failed_resamples: int
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+    def gap(self, measure: str = "residual_gap", *, use_group: bool = False) -> Gap:
+        """Return the row of `gaps` for `pair`.
+
+        Parameters
+        ----------
+        measure : {"residual_gap", "squared_gap", "group_coefficient", "cld_squared"}
+            The last needs noise information.
+        use_group : bool, default=False
+            Which of the two models.
+
+        Returns
+        -------
+        Gap
+        """
+        rows = {g.measure: g for g in self.gaps if (g.use_group, g.pair) == (use_group, self.pair)}
+        if measure not in rows:
+            raise ValueError(f"measure must be one of {listed(list(rows))} here, got {measure!r}.")
+        return rows[measure]
+
+    def to_frame(self, table: str = "gaps") -> Any:
+        """Return one table, with the ends of intervals in ``*_low`` and ``*_high`` columns.
+
+        Parameters
+        ----------
+        table : {"gaps", "largest_gaps", "features", "sensitivity"}, default="gaps"
+            The attribute to convert.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        if table not in _TABLES:
+            raise ValueError(f"table must be one of {listed(_TABLES)}, got {table!r}.")
+        return data_frame([_record(row) for row in getattr(self, table)])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every attribute as plain JSON values, with None for an interval's open end."""
+        content = _record(self)
+        content |= {table: [_record(row) for row in content[table]] for table in _TABLES}
+        return dict(jsonable(content))
+
+    def to_json(self, *, indent: int | None = 2) -> str:
+        """Return `to_dict` as JSON text, indented as by `json.dumps`."""
+        return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
+
+    def plot(self, table: str = "gaps", *, ax: Any = None) -> Any:
+        """Draw one table for `pair`.
+
+        Parameters
+        ----------
+        table : {"gaps", "features", "sensitivity"}, default="gaps"
+            The attribute to draw, which must not be empty.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        painters = {
+            "gaps": _audit_plots.plot_gaps,
+            "features": _audit_plots.plot_features,
+            "sensitivity": _audit_plots.plot_sensitivity,
+        }
+        available = [name for name in painters if getattr(self, name)]
+        if table not in available:
+            raise ValueError(f"table must be one of {listed(available)} here, got {table!r}.")
+        return painters[table](self, ax)
+
+
+def _record(row: Any) -> dict[str, Any]:
+    return {field.name: getattr(row, field.name) for field in fields(row)}

@@ -1,0 +1,90 @@
+"""The rows of an audit's tables."""
+
+from dataclasses import dataclass
+
+from uvdro.noise._bootstrap import Estimate
+from uvdro.noise._inputs import Pair
+
+MODEL_TITLES = {False: "without group", True: "with group"}
+MEASURE_TITLES = {
+    "residual_gap": "mean residual (SLD)",
+    "squared_gap": "squared error (SLD)",
+    "group_coefficient": "group coefficient (CLD)",
+    "cld_squared": "squared error (CLD)",
+}
+MAIN_MEASURES = {False: "residual_gap", True: "group_coefficient"}  # the ones that are attributed
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """One gap of one model.
+
+    Attributes
+    ----------
+    use_group : bool
+        Whether the model is given the group.
+    measure : {"residual_gap", "squared_gap", "group_coefficient", "cld_squared"}
+        The first three are signed, and their sizes are the residual SLD, the squared SLD and the
+        residual CLD. The last assumes Gaussian residuals within groups.
+    pair : tuple of two labels or None
+        The gap is the second group minus the first. None marks the largest size over all pairs,
+        which is taken separately for each of the three parts.
+    observed, at_zero_noise, due_to_noise : Estimate
+        The first is the sum of the others, which are None if the noise is unknown.
+    """
+
+    use_group: bool
+    measure: str
+    pair: Pair | None
+    observed: Estimate
+    at_zero_noise: Estimate | None = None
+    due_to_noise: Estimate | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FeatureEffect:
+    """A feature's part in the residual gap (without the group) or the group coefficient (with it).
+
+    Attributes
+    ----------
+    use_group : bool
+        Whether the model is given the group.
+    feature : str
+        Name of the column.
+    by_noise_source : Estimate
+        Its noise's term in the part due to noise; 0 for an exact feature.
+    by_mean_gap : Estimate
+        The part of its group difference that the model misses. These too sum to the part due to
+        noise, but an exact feature gets a term when it stands in for a noisy one.
+    change_if_exact : Estimate
+        What would be added to the observed gap if this feature alone were measured exactly.
+    """
+
+    use_group: bool
+    feature: str
+    by_noise_source: Estimate
+    by_mean_gap: Estimate
+    change_if_exact: Estimate
+
+
+@dataclass(frozen=True, slots=True)
+class SensitivityPoint:
+    """How a gap would split if every feature that is not two-valued had one reliability.
+
+    Attributes
+    ----------
+    use_group : bool
+        Whether the model is given the group.
+    measure : str
+        As in `Gap`.
+    reliability : float
+        The assumed share of each feature's variance that is signal.
+    at_zero_noise, due_to_noise : float
+        The two parts of the observed gap under that assumption.
+    """
+
+    use_group: bool
+    measure: str
+    reliability: float
+    at_zero_noise: float
+    due_to_noise: float

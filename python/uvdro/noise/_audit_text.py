@@ -1,0 +1,104 @@
+"""An audit as plain text."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from uvdro.noise._audit_rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES, FeatureEffect, Gap
+from uvdro.noise._tables import format_estimate, format_table
+
+if TYPE_CHECKING:
+    from uvdro.noise._audit_result import Audit
+
+_MAX_FEATURES = 8
+
+
+def describe(audit: "Audit") -> str:
+    return "\n\n".join(_sections(audit))
+
+
+def leading_features(audit: "Audit") -> list[tuple[FeatureEffect, FeatureEffect]]:
+    """Return each noisy feature's effects without and with the group, largest first."""
+    half = len(audit.features) // 2
+    effects = zip(audit.features[:half], audit.features[half:], strict=True)
+    noisy = [both for both in effects if any(both[0].by_noise_source)]
+    return sorted(noisy, key=lambda both: -sum(abs(e.by_noise_source.value) for e in both))
+
+
+def _wrap(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, width=100, subsequent_indent=indent)
+
+
+def _sections(audit: "Audit") -> Iterator[str]:
+    first, second = audit.pair
+    sizes = ", ".join(f"{g} ({n:,})" for g, n in zip(audit.groups, audit.group_sizes, strict=True))
+    origin = (
+        f"The noise comes from {audit.noise_source}."
+        if audit.noise_source
+        else "No noise information was given, so this shows the observed gaps and a sensitivity "
+        "curve over assumed reliability."
+    )
+    yield _wrap(
+        f"Least squares on {len(audit.feature_names)} features. Groups: {sizes}. {origin} Brackets "
+        f"are {100 * audit.confidence_level:g}% intervals from {audit.n_resamples:,} resamples."
+    )
+    yield (
+        f"Gaps, {second} minus {first} (a positive residual is an underestimate)\n"
+        + _gap_table(gap for gap in audit.gaps if gap.pair == audit.pair)
+    )
+    if len(audit.groups) > 2:
+        yield "Largest size over all pairs of groups\n" + _gap_table(audit.largest_gaps)
+    if leading_features(audit):
+        yield from _feature_tables(audit)
+    if audit.sensitivity:
+        yield _sensitivity_table(audit)
+    if audit.notes:
+        yield "\n".join(["Notes", *(_wrap(f"- {note}", "  ") for note in audit.notes)])
+
+
+def _gap_table(gaps: Iterable[Gap]) -> str:
+    rows = []
+    for use_group, group_gaps in _by_model(list(gaps)):
+        known = group_gaps[0].due_to_noise is not None
+        headings = ["at zero noise", "due to noise"] if known else ["", ""]
+        rows.append([f"Model {MODEL_TITLES[use_group]}", "observed", *headings])
+        for gap in group_gaps:
+            parts = (gap.observed, gap.at_zero_noise, gap.due_to_noise)
+            rows.append([f"  {MEASURE_TITLES[gap.measure]}", *map(format_estimate, parts)])
+    return format_table(rows)
+
+
+def _by_model(gaps: list[Gap]) -> list[tuple[bool, list[Gap]]]:
+    return [(model, [gap for gap in gaps if gap.use_group == model]) for model in MODEL_TITLES]
+
+
+def _feature_tables(audit: "Audit") -> Iterator[str]:
+    features = leading_features(audit)
+    for use_group, measure in MAIN_MEASURES.items():
+        observed = audit.gap(measure, use_group=use_group).observed.value
+        rows = [["  feature", "due to its noise", "change if measured exactly", "gap then"]]
+        for both in features[:_MAX_FEATURES]:
+            effect = both[use_group]
+            estimates = map(format_estimate, (effect.by_noise_source, effect.change_if_exact))
+            remaining = f"{observed + effect.change_if_exact.value:.3g}"
+            rows.append([f"  {effect.feature}", *estimates, remaining])
+        if len(features) > _MAX_FEATURES:
+            rows.append([f"  and {len(features) - _MAX_FEATURES} more", "", "", ""])
+        title = f"By feature: {MEASURE_TITLES[measure]}, {MODEL_TITLES[use_group]}"
+        yield f"{title}\n{format_table(rows)}"
+
+
+def _sensitivity_table(audit: "Audit") -> str:
+    curves = [
+        [point for point in audit.sensitivity if point.measure == measure]
+        for measure in MAIN_MEASURES.values()
+    ]
+    rows = [
+        ["", "mean residual,", "without group", "group coefficient,", "with group"],
+        ["reliability", *["at zero noise", "due to noise"] * 2],
+    ]
+    for points in zip(*curves, strict=True):
+        parts = [f"{value:.3g}" for p in points for value in (p.at_zero_noise, p.due_to_noise)]
+        rows.append([f"{points[0].reliability:.3f}", *parts])
+    title = "If every feature had this reliability (the data rule out values much below the last)"
+    return f"{title}\n{format_table(rows)}"

@@ -1,0 +1,237 @@
+"""Checks on what callers pass in. pandas objects are recognised without importing pandas."""
+
+import difflib
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from uvdro._typing import FloatArray, IndexArray
+
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Pair: TypeAlias = tuple[Hashable, Hashable]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Groups:
+    """Group labels in sorted order, each row's position among them, and the rows of each."""
+
+    labels: tuple[Hashable, ...]
+    codes: IndexArray
+    rows: list[IndexArray]
+
+    @property
+    def sizes(self) -> IndexArray:
+        return np.array([len(rows) for rows in self.rows])
+
+    def locate(self, pair: Pair | None) -> tuple[int, int]:
+        """Return the positions of two labels; None stands for the only two there are."""
+        if pair is None:
+            if len(self.labels) > 2:
+                raise ValueError(
+                    f"groups has {len(self.labels)} labels, so say which two to compare, "
+                    f"as in pair={self.labels[:2]}."
+                )
+            return 0, 1
+        return locate_pair(pair, self.labels, name="pair")
+
+
+def locate_pair(pair: Any, labels: Sequence[Hashable], *, name: str) -> tuple[int, int]:
+    chosen = list(pair) if np.iterable(pair) and not isinstance(pair, str) else []
+    if len(chosen) != 2 or chosen[0] == chosen[1] or any(label not in labels for label in chosen):
+        raise ValueError(f"{name} must be two different groups of {listed(labels)}, got {pair!r}.")
+    return labels.index(chosen[0]), labels.index(chosen[1])
+
+
+def listed(items: Sequence[Any], limit: int = 8) -> str:
+    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(map(repr, items[:limit])) + rest
+
+
+def is_pandas(value: Any) -> bool:
+    return hasattr(value, "iloc")
+
+
+def make_rng(random_state: Seed) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31, size=4, dtype=np.int64))
+    return np.random.default_rng(random_state)
+
+
+def check_count(value: Any, name: str, *, minimum: int) -> None:
+    if not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
+
+
+def check_fraction(value: Any, name: str) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, such as 0.95; got {value!r}.")
+
+
+def check_resampling(n_resamples: int, confidence_level: float) -> None:
+    check_fraction(confidence_level, "confidence_level")
+    check_count(n_resamples, "n_resamples", minimum=round(2 / (1 - confidence_level)))
+
+
+def check_aligned(**arguments: Any) -> None:
+    """Require equally many rows in every argument, and one index among the pandas ones."""
+    lengths = {}
+    for name, value in arguments.items():
+        shape = getattr(value, "shape", None)
+        if shape == () or isinstance(value, str) or not hasattr(value, "__len__"):
+            raise ValueError(f"{name} must hold one entry for each row, got {value!r}.")
+        lengths[name] = len(value) if shape is None else shape[0]
+    first, *others = arguments
+    for name in others:
+        if lengths[name] != lengths[first]:
+            raise ValueError(
+                f"{name} has {lengths[name]} rows, but {first} has {lengths[first]}. "
+                "Pass one entry for each row."
+            )
+    indexes = [(name, value.index) for name, value in arguments.items() if is_pandas(value)]
+    for name, index in indexes[1:]:
+        reference, expected = indexes[0]
+        if not index.equals(expected):
+            raise ValueError(
+                f"The index of {name} differs from the index of {reference}, so their rows may not "
+                f"be the same people. Align them with .reindex({reference}.index), or pass "
+                ".to_numpy() to match rows by position."
+            )
+
+
+def as_floats(value: Any, name: str, *, allow_nan: bool = False) -> FloatArray:
+    """Convert to a float64 array, which may share memory with `value`."""
+    try:
+        if np.iscomplexobj(value):
+            raise TypeError("it is complex")
+        if is_pandas(value):
+            value = value.to_numpy(dtype=np.float64, na_value=np.nan)
+        array = np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be a regular array of real numbers ({error}). Encode any categories as "
+            "numbers first, for example with pandas.get_dummies."
+        ) from error
+    bad = np.isinf(array) if allow_nan else ~np.isfinite(array)
+    if bad.any():
+        where = f", first at position {np.argwhere(bad)[0].tolist()}" if array.ndim else ""
+        raise ValueError(
+            f"{name} has {bad.sum()} missing (NaN) or infinite values{where}. Fill or remove them."
+        )
+    return array
+
+
+def as_vector(value: Any, name: str) -> FloatArray:
+    array = as_floats(value, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must hold one number a row, but has shape {array.shape}.")
+    return array
+
+
+def as_features(X: Any) -> tuple[FloatArray, tuple[str, ...]]:
+    """Return the feature matrix and a name for each column."""
+    if is_pandas(X) and X.ndim == 2 and X.shape[1]:
+        names = tuple(map(str, X.columns))
+        columns = [as_floats(X.iloc[:, j], f"Column {name!r} of X") for j, name in enumerate(names)]
+        return np.column_stack(columns), names
+    array = as_floats(X, "X")
+    if array.ndim != 2 or array.shape[1] == 0:
+        raise ValueError(
+            f"X must have shape (n_samples, n_features), got {array.shape}. "
+            "For a single feature, pass it as one column."
+        )
+    names = getattr(X, "columns", [f"x{j}" for j in range(array.shape[1])])
+    return array, tuple(map(str, names))
+
+
+def find_feature(key: Any, names: Sequence[str], argument: str) -> list[int]:
+    """Return the columns that a name, or failing that a position, refers to."""
+    matches = [j for j, name in enumerate(names) if name == str(key)]
+    if matches:
+        return matches
+    if isinstance(key, Integral) and -len(names) <= int(key) < len(names):
+        return [int(key) % len(names)]
+    close = difflib.get_close_matches(str(key), names, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
+    raise ValueError(f"{argument} names {key!r}, which is not a column of X. {hint}")
+
+
+def as_groups(groups: Any) -> Groups:
+    """Encode labels of any hashable type; several columns give their intersections."""
+    entries = _label_list(groups)
+    try:
+        distinct = list(dict.fromkeys(entries))
+    except TypeError as error:
+        raise ValueError(f"groups must hold one hashable label a row ({error}).") from error
+    if any(map(_is_missing, distinct)):
+        rows = [row for row, label in enumerate(entries) if _is_missing(label)]
+        raise ValueError(
+            f"groups has a missing label in {len(rows)} of its rows, first at position {rows[0]}. "
+            'Drop those rows, or give them a label of their own, such as "unknown".'
+        )
+    try:
+        distinct.sort()
+    except TypeError:
+        distinct.sort(key=str)
+    labels = tuple(label.item() if isinstance(label, np.generic) else label for label in distinct)
+    if len(labels) < 2:
+        found = f"a single group, {labels[0]!r}" if labels else "no rows"
+        raise ValueError(f"groups has {found}, but a gap needs at least two groups.")
+    position = {label: code for code, label in enumerate(distinct)}
+    codes = np.fromiter(map(position.__getitem__, entries), np.int64, len(entries))
+    sizes = np.bincount(codes)
+    if sizes.min() < 2:
+        lone = [labels[code] for code in np.flatnonzero(sizes < 2)]
+        raise ValueError(
+            f"groups has only one row of {listed(lone)}, and a group's variance needs at least "
+            "two. Merge such groups or drop their rows; if the labels are measurements, bin them."
+        )
+    return Groups(labels, codes, np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1]))
+
+
+def _label_list(groups: Any) -> list[Any]:
+    if isinstance(groups, list | tuple):
+        return list(groups)
+    array = groups.to_numpy(dtype=object) if is_pandas(groups) else np.asarray(groups)
+    if array.ndim == 2 and array.shape[1] > 1:
+        return list(map(tuple, array.tolist()))
+    return list(array.ravel().tolist())
+
+
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_is_missing, label))
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+
+
+def as_covariances(value: Any, name: str, *, n_groups: int, n_features: int) -> FloatArray:
+    """Return one positive semi-definite matrix a group, from one each or one for all."""
+    array = as_floats(value, name)
+    shape = (n_groups, n_features, n_features)
+    if array.shape not in (shape, shape[1:]):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but there are {n_features} features and {n_groups} "
+            f"groups, so it must be {shape[1:]}, or {shape} for one matrix a group."
+        )
+    for group, matrix in enumerate(array.reshape(-1, n_features, n_features)):
+        label = f"{name}[{group}]" if array.ndim == 3 else name
+        deviations = np.sqrt(np.abs(np.diagonal(matrix)))
+        deviations[deviations == 0] = deviations.max() or 1.0
+        correlation = matrix / np.outer(deviations, deviations)
+        if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-6):
+            raise ValueError(f"{label} is not symmetric, so it is not a covariance matrix.")
+        if np.linalg.eigvalsh(correlation)[0] < -1e-8:
+            raise ValueError(
+                f"{label} is not positive semi-definite: its smallest eigenvalue is "
+                f"{np.linalg.eigvalsh(matrix)[0]:.3g}. Look for a negative variance, or for "
+                "covariances too large for their variances."
+            )
+    return np.broadcast_to((array + array.mT) / 2, shape)

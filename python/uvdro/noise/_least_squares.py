@@ -1,0 +1,219 @@
+"""Least squares on infinite data, and its losses by group, from two moments.
+
+The theory, the audit and the experiments all reduce to this module. It works on the joint moments
+of the true features z and the outcome y, so y need not be linear in z. Every array may carry
+leading batch axes (resamples, noise levels), which are written `...` below.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import erf
+
+from uvdro._typing import BoolArray, FloatArray, IndexArray
+
+RANK_TOLERANCE = 1e-12  # on the eigenvalues of a covariance of standardised columns
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Moments:
+    """Moments by group of (z, y), with y last, and of the noise on z."""
+
+    weights: FloatArray  # (groups,)
+    means: FloatArray  # (..., groups, features + 1)
+    covariances: FloatArray  # (..., groups, features + 1, features + 1)
+    noise: FloatArray  # (..., groups, features, features)
+    scale: FloatArray  # (features,): the units in which rank is judged
+
+    def pool(self, matrices: FloatArray) -> FloatArray:
+        """Average one matrix a group by the groups' shares."""
+        pooled: FloatArray = np.einsum("k,...kij->...ij", self.weights, matrices)
+        return pooled
+
+    def centred_means(self) -> FloatArray:
+        # Going through the first group makes equal means cancel exactly.
+        offsets = self.means - self.means[..., :1, :]
+        return offsets - (self.weights @ offsets)[..., None, :]
+
+    def covariance(self, *, within: bool) -> FloatArray:
+        """Return the pooled within-group or the total covariance of (z, y)."""
+        pooled = self.pool(self.covariances)
+        if within:
+            return pooled
+        centred = self.centred_means()
+        return pooled + (centred.mT * self.weights) @ centred
+
+    def mean_gap(self, pair: tuple[int, int]) -> FloatArray:
+        """Return the second group's mean of z less the first's."""
+        return self.means[..., pair[1], :-1] - self.means[..., pair[0], :-1]
+
+    def without_noise(self) -> Self:
+        return replace(self, noise=np.zeros_like(self.noise))
+
+    def deconvolve(self, noise: FloatArray) -> Self:
+        """Read these moments as those of z + noise, and split them into the two parts."""
+        padding = [(0, 0)] * (noise.ndim - 2) + [(0, 1), (0, 1)]
+        covariances = self.covariances - np.pad(noise, padding)
+        return replace(self, covariances=covariances, noise=noise)
+
+    def mix(self, other: Self, share: FloatArray) -> Self:
+        """Return the moments of `share` of this population and the rest of `other`."""
+        t = share[..., None, None]
+        step = self.means - other.means
+        spread = step[..., :, None] * step[..., None, :]
+        u = t[..., None]
+        return replace(
+            self,
+            means=other.means + t * step,
+            covariances=u * self.covariances + (1 - u) * other.covariances + u * (1 - u) * spread,
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Solution:
+    """The predictor ``coef @ x + intercepts[group]``."""
+
+    coef: FloatArray
+    intercepts: FloatArray
+    gram: FloatArray = field(repr=False)  # covariance of x, within groups if the group is used
+    inverse: FloatArray = field(repr=False)  # its pseudo-inverse; 0 for omitted features
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Losses:
+    """What a linear predictor loses in each group; every array is (..., groups)."""
+
+    intercepts: FloatArray
+    mean_residual: FloatArray
+    clean_variance: FloatArray  # of y - coef @ z
+    noise_variance: FloatArray  # of coef @ noise
+
+    @property
+    def mean_squared_error(self) -> FloatArray:
+        return self.mean_residual**2 + self.clean_variance + self.noise_variance
+
+
+def inverse_root(matrix: FloatArray, scale: FloatArray) -> FloatArray:
+    """Return R with R @ R.T the pseudo-inverse of a covariance, taken on standardised columns."""
+    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+    roots = np.where(values > RANK_TOLERANCE, values, np.inf) ** -0.5
+    root: FloatArray = vectors * roots[..., None, :] / scale[:, None]
+    return root
+
+
+def matvec(matrix: FloatArray, vector: FloatArray) -> FloatArray:
+    return (matrix @ vector[..., None])[..., 0]
+
+
+def solve(moments: Moments, *, use_group: bool, kept: BoolArray | None = None) -> Solution:
+    """Fit y on the noisy features, leaving out those that are not `kept`."""
+    joint = moments.covariance(within=use_group)
+    gram = joint[..., :-1, :-1] + moments.pool(moments.noise)
+    mask = 1.0 if kept is None else np.outer(kept, kept)
+    root = inverse_root(gram * mask, moments.scale)
+    inverse = root @ root.mT * mask
+    coef = matvec(inverse, joint[..., :-1, -1])
+    intercepts = moments.means[..., -1] - matvec(moments.means[..., :-1], coef)
+    if not use_group:
+        intercepts = (intercepts @ moments.weights)[..., None] * np.ones_like(moments.weights)
+    return Solution(coef=coef, intercepts=intercepts, gram=gram, inverse=inverse)
+
+
+def group_proxies(moments: Moments, solution: Solution) -> BoolArray:
+    """Flag the features in any combination that varies between groups but not within them.
+
+    Such a combination duplicates the group, so a fit with the group cannot tell the two apart.
+    """
+    between = moments.centred_means()[..., :-1].mT
+    unexplained = between - solution.gram @ (solution.inverse @ between)
+    flagged: BoolArray = np.abs(unexplained).max(axis=-1) > 1e-4 * moments.scale
+    return flagged
+
+
+def evaluate(moments: Moments, coef: FloatArray, intercepts: FloatArray) -> Losses:
+    """Score any linear predictor on a population, not only the one it was fitted to."""
+    contrast = np.concatenate([-coef, np.ones_like(coef, shape=(*coef.shape[:-1], 1))], axis=-1)
+    return Losses(
+        intercepts=intercepts,
+        mean_residual=matvec(moments.means, contrast) - intercepts,
+        clean_variance=_quadratic(moments.covariances, contrast),
+        noise_variance=_quadratic(moments.noise, coef),
+    )
+
+
+def _quadratic(matrices: FloatArray, vector: FloatArray) -> FloatArray:
+    return matvec(matvec(matrices, vector[..., None, :]), vector)
+
+
+def all_pairs(n_groups: int) -> IndexArray:
+    """Return the (pairs, 2) array of groups j < k."""
+    return np.column_stack(np.triu_indices(n_groups, k=1))
+
+
+def pair_gaps(values: FloatArray, pairs: IndexArray) -> FloatArray:
+    """Return second minus first for each pair, from one value a group."""
+    return values[..., pairs[:, 1]] - values[..., pairs[:, 0]]
+
+
+def squared_cld(
+    losses: Losses, weights: FloatArray, pairs: IndexArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return each pair's squared-loss CLD for Gaussian z, and its lower and upper bound for any z.
+
+    Switching a person from the first group to the second changes their expected loss by
+    N - 2c (y - coef @ z - midpoint), where c is the gap in intercepts, the midpoint their
+    average and N the gap in the variance of coef @ noise.
+    """
+    c = pair_gaps(losses.intercepts, pairs)
+    noise_gap = pair_gaps(losses.noise_variance, pairs)
+    midpoint = losses.intercepts[..., pairs].mean(axis=-1)
+    centres = losses.mean_residual + losses.intercepts
+    deviations = np.sqrt(np.maximum(losses.clean_variance, 0))
+    gaussian, lower, upper = np.zeros((3, *np.broadcast_shapes(c.shape, noise_gap.shape)))
+    for group, weight in enumerate(weights):
+        mean = noise_gap - 2 * c * (centres[..., group, None] - midpoint)
+        deviation = 2 * np.abs(c) * deviations[..., group, None]
+        gaussian = gaussian + weight * _folded_normal_mean(mean, deviation)
+        lower = lower + weight * np.abs(mean)
+        upper = upper + weight * np.hypot(mean, deviation)
+    return gaussian, lower, upper
+
+
+def _folded_normal_mean(mean: FloatArray, deviation: FloatArray) -> FloatArray:
+    can_change_sign = np.abs(mean) < 40 * deviation
+    ratio = np.where(can_change_sign, mean, 0) / np.where(can_change_sign, deviation, 1)
+    folded = deviation * np.sqrt(2 / np.pi) * np.exp(-(ratio**2) / 2) + mean * erf(ratio / 2**0.5)
+    return np.where(can_change_sign, folded, np.abs(mean))
+
+
+def attribute(
+    moments: Moments, solution: Solution, beta: FloatArray, *, use_group: bool, gap: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Split (beta - coef) @ gap over the features: by noise source, and by mean gap."""
+    signal = moments.covariance(within=use_group)[..., :-1, :-1]
+    h = matvec(solution.inverse, gap)
+    omitted = np.diagonal(solution.inverse, axis1=-2, axis2=-1) == 0
+    # The two forms agree for a kept feature, where the second is exactly 0 without noise.
+    missed = np.where(omitted, gap - matvec(signal, h), matvec(moments.pool(moments.noise), h))
+    return beta * missed, (beta - solution.coef) * gap
+
+
+def change_if_exact(moments: Moments, solution: Solution, gap: FloatArray) -> FloatArray:
+    """Return the change in -coef @ gap if each feature in turn were measured without noise.
+
+    Clearing a row and a column of the noise is a rank-two update of the Gram matrix, so Woodbury's
+    identity gives every feature's answer from the inverse at hand.
+    """
+    noise = moments.pool(moments.noise)
+    inverse, b = solution.inverse, solution.coef
+    h = matvec(inverse, gap)
+    product = inverse @ noise
+    top, side, bottom = (
+        np.diagonal(block, axis1=-2, axis2=-1)
+        for block in (-inverse, np.eye(b.shape[-1]) - product, noise - noise @ product)
+    )
+    noise_b, noise_h = matvec(noise, b), matvec(noise, h)
+    form = bottom * h * b - side * (h * noise_b + noise_h * b) + top * noise_h * noise_b
+    change: FloatArray = form / (side**2 - top * bottom)
+    return change

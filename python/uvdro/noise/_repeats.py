@@ -1,0 +1,112 @@
+"""Noise estimated from repeated measurements of the same people."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uvdro._typing import FloatArray, IndexArray
+from uvdro.noise._inputs import as_floats, check_aligned, find_feature, is_pandas
+from uvdro.noise._sample_moments import packed_products, unpack_symmetric
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Repeats:
+    """Each person's measurements less their own mean, with 0 where none was taken."""
+
+    deviations: FloatArray  # (people, repeats, features)
+    counts: IndexArray  # measurements of each person, at least 1
+    x_is_mean: bool
+
+    def statistics(self, rows: IndexArray) -> FloatArray:
+        """Return what each of `rows` adds to the sums that `covariances` reads."""
+        counts = self.counts[rows]
+        squares = packed_products(self.deviations[rows]).sum(axis=1)
+        noise_share = 1 / counts if self.x_is_mean else np.ones(len(rows))
+        return np.column_stack([counts - 1, noise_share, squares])
+
+    def covariances(self, sums: FloatArray, sizes: IndexArray, *, pooled: bool) -> FloatArray:
+        """Return the noise of X in each group; NaN where a resample drew no repeat."""
+        noise_share = sums[..., 1:2] / sizes[:, None]
+        if pooled:
+            sums = sums.sum(axis=-2, keepdims=True)
+        freedom = np.where(sums[..., :1] > 0, sums[..., :1], np.nan)
+        return unpack_symmetric(noise_share * sums[..., 2:] / freedom, self.deviations.shape[-1])
+
+
+def read_repeats(repeats: Any, X: Any, x: FloatArray, names: Sequence[str]) -> Repeats:
+    """Gather the measurements, and work out whether X is their mean, one of them or one more."""
+    stack = _stack(repeats, X, names)
+    repeated = ~np.isnan(stack).all(axis=(0, 1))
+    stack, seen = stack[..., repeated], x[:, None, repeated]
+    taken = ~np.isnan(stack).all(axis=2)
+    partial = taken & np.isnan(stack).any(axis=2)
+    if partial.any():
+        row, repeat = np.argwhere(partial)[0]
+        raise ValueError(
+            f"repeats has only some of the repeated features for the row at position {row} in "
+            f"repeat {repeat}. Set that whole measurement to NaN to leave it out."
+        )
+
+    # Columns that the repeats merely copy from X have no noise and say nothing of X's role.
+    differs = (stack != seen) & taken[..., None]
+    noisy = differs.any(axis=(0, 1))
+    if not noisy.any():
+        raise ValueError(
+            "repeats holds no measurement that differs from X, so it says nothing about the "
+            "noise. Pass further, independent measurements of the same people."
+        )
+    stack, seen = stack[..., noisy], seen[..., noisy]
+    means, deviations = _centre(stack)
+    measured = taken.any(axis=1)
+    # A tolerance, since a mean may have been rounded; a fresh measurement is 100 times farther.
+    distance = ((seen - means)[measured] ** 2).sum(axis=(0, 1))
+    is_mean = distance < 0.01 * (deviations**2).sum(axis=(0, 1))
+    is_copy = (taken[..., None] & ~differs[..., noisy]).any(axis=1)[measured].all(axis=0)
+    if any(role.any() != role.all() for role in (is_mean, is_copy)):
+        raise ValueError(
+            "X relates to repeats differently from column to column. Let every column of X be the "
+            "mean of its repeats, or one of them, or a separate measurement."
+        )
+    counts = taken.sum(axis=1)
+    if not is_mean.all() and not is_copy.all():
+        _, deviations = _centre(np.concatenate([seen, stack], axis=1))
+        counts += 1
+    padded = np.zeros((*deviations.shape[:2], len(names)))
+    padded[..., np.flatnonzero(repeated)[noisy]] = deviations
+    return Repeats(padded, np.maximum(counts, 1), bool(is_mean.all()))
+
+
+def _centre(stack: FloatArray) -> tuple[FloatArray, FloatArray]:
+    counts = np.maximum((~np.isnan(stack)).sum(axis=1, keepdims=True), 1)
+    means = np.nansum(stack, axis=1, keepdims=True) / counts
+    return means, np.nan_to_num(stack - means)
+
+
+def _stack(repeats: Any, X: Any, names: Sequence[str]) -> FloatArray:
+    """Return a (people, repeats, features) array with NaN for what was not measured."""
+    if isinstance(repeats, list | tuple) and repeats:
+        tables = list(repeats)
+    elif np.ndim(repeats) == 3:
+        tables = list(np.moveaxis(np.asarray(repeats), 1, 0))
+    else:
+        tables = [repeats]
+    stack = np.full((np.shape(X)[0], len(tables), len(names)), np.nan)
+    for position, table in enumerate(tables):
+        values = as_floats(table, "repeats", allow_nan=True)
+        by_name = is_pandas(table) and values.ndim == 2
+        expected = (len(stack), values.shape[1] if by_name else len(names))
+        if values.shape != expected:
+            raise ValueError(
+                f"repeats holds a table of shape {values.shape}, not {expected}. Pass a table like "
+                "X, a list of them, or an array of shape (n_samples, n_repeats, n_features), "
+                "with NaN for people who were not measured again."
+            )
+        check_aligned(X=X, repeats=table)
+        if by_name:
+            for key, column in zip(table.columns, values.T, strict=True):
+                stack[:, position, find_feature(key, names, "repeats")] = column[:, None]
+        else:
+            stack[:, position] = values
+    return stack

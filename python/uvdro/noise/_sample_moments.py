@@ -1,0 +1,68 @@
+"""Moments by group of a data set and of its resamples."""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro.noise._inputs import Groups, listed
+from uvdro.noise._least_squares import Moments
+
+
+def varying_columns(table: FloatArray) -> BoolArray:
+    """Flag the columns that vary by more than rounding error."""
+    low, high = table.min(axis=0), table.max(axis=0)
+    varying: BoolArray = high - low > 8 * np.spacing(np.maximum(-low, high))
+    return varying
+
+
+def sample_moments(table: FloatArray, groups: Groups) -> Moments:
+    """Return the moments of columns (x, y). Dividing by n makes their fit the ordinary one."""
+    n_groups, width = len(groups.labels), table.shape[1]
+    means, covariances = np.empty((n_groups, width)), np.empty((n_groups, width, width))
+    for group, rows in enumerate(groups.rows):
+        block = table[rows]
+        means[group] = block.mean(axis=0)
+        block -= means[group]
+        covariances[group] = block.T @ block / len(rows)
+    features = table[:, :-1]
+    return Moments(
+        weights=groups.sizes / len(table),
+        means=means,
+        covariances=covariances,
+        noise=np.zeros((n_groups, width - 1, width - 1)),
+        scale=np.where(varying_columns(features), features.std(axis=0), np.inf),
+    )
+
+
+def independent_columns(covariance: FloatArray, order: IndexArray) -> IndexArray:
+    """Return the columns that are not combinations of those before them in `order`."""
+    remainder = covariance.copy()
+    kept = []
+    for j in order:
+        if remainder[j, j] > 1e-10 * covariance[j, j]:
+            kept.append(j)
+            remainder -= np.outer(remainder[j] / remainder[j, j], remainder[j])
+    return np.sort(np.array(kept, dtype=np.int64))
+
+
+def packed_products(vectors: FloatArray) -> FloatArray:
+    """Return the upper triangle of each vector's outer product with itself."""
+    width = vectors.shape[-1]
+    return np.concatenate([vectors[..., j, None] * vectors[..., j:] for j in range(width)], axis=-1)
+
+
+def unpack_symmetric(packed: FloatArray, width: int) -> FloatArray:
+    first, second = np.triu_indices(width)
+    position = np.empty((width, width), dtype=np.int64)
+    position[first, second] = position[second, first] = np.arange(len(first))
+    return packed[..., position]
+
+
+def refuse_proxies(flagged: BoolArray, names: Sequence[str]) -> NoReturn:
+    raise ValueError(
+        f"The features {listed([names[j] for j in np.flatnonzero(flagged)])} determine the group "
+        "exactly, so the group coefficient is not identified. Remove the columns that encode "
+        "the group, or a finer division of it, from the features."
+    )
