@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from uvdro.datasets import make_confounded_digits
-from uvdro.datasets._notes import simulate_notes
+from uvdro.datasets import make_confounded_digits, simulate_notes
 
 
 def test_notes_vary_and_repeat_with_the_seed():

@@ -136,7 +136,7 @@ def _is_phrase(option: object) -> bool:
 
 
 def _pick(options: Sequence[Any], rng: np.random.Generator) -> Any:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def _vary(note: str, rng: np.random.Generator) -> str:

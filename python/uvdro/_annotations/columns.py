@@ -1,0 +1,126 @@
+"""Splits lists, arrays, mappings and data frames into columns, without importing pandas."""
+
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from uvdro._distances import RowDistances
+from uvdro._typing import BoolArray
+
+NUMBER_TYPES = (Real, Decimal, np.bool_)
+SEQUENCE_TYPES = (list, tuple, np.ndarray)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Column:
+    """A cell for each row: a scalar, a list of notes or a vector."""
+
+    key: Hashable  # None for input that is one unnamed column
+    cells: Any  # a 1-d or 2-d array, a sparse array or RowDistances
+    is_category: bool = False  # its dtype says so
+    masked: BoolArray | None = None  # rows that the container itself marks as missing
+
+    @property
+    def name(self) -> str:
+        return "annotations" if self.key is None else str(self.key)
+
+    @property
+    def label(self) -> str:
+        """How a message refers to this column."""
+        return "annotations" if self.key is None else f"annotations column {self.key!r}"
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.cells.shape) == 2
+
+
+def is_null(cell: object) -> bool:
+    """Whether a cell is one of the markers that Python and pandas use for no value."""
+    if cell is None or cell is np.ma.masked:
+        return True
+    if isinstance(cell, float | np.floating):
+        return bool(cell != cell)
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and (cell is pandas.NA or cell is pandas.NaT)
+
+
+def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
+    """A 1-d array of `items`, which NumPy may neither unpack nor turn into strings."""
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def split_columns(annotations: Any, *, keep_matrix: bool) -> list[Column]:
+    """Return the columns of `annotations`; `keep_matrix` leaves a matrix of numbers whole."""
+    if isinstance(annotations, Mapping):
+        return [_column(key, cells) for key, cells in annotations.items()]
+    if hasattr(annotations, "columns") and hasattr(annotations, "iloc"):  # names may repeat
+        return [_column(key, cells) for key, cells in annotations.items()]
+    for names in (
+        getattr(annotations, "column_names", None),  # Arrow
+        getattr(annotations, "columns", None),  # Polars
+        getattr(getattr(annotations, "dtype", None), "names", None),  # a structured array
+    ):
+        if isinstance(names, list | tuple):
+            return [_column(key, annotations[key]) for key in names]
+
+    name = getattr(annotations, "name", None)
+    whole = _column(name if isinstance(name, str) and name else None, annotations)
+    cells = whole.cells
+    if not isinstance(cells, np.ndarray) or cells.ndim == 1:
+        return [whole]
+    if keep_matrix and cells.dtype.kind in "iuf":
+        return [whole]
+    source = annotations if np.ma.isMaskedArray(annotations) else cells
+    return [_column(j, source[:, j]) for j in range(cells.shape[1])]
+
+
+def _column(key: Hashable, data: Any) -> Column:
+    if isinstance(data, RowDistances):
+        return Column(key, data)
+    if sparse.issparse(data):
+        return Column(key, sparse.csr_array(data.reshape(data.shape[0], -1)))
+
+    dtype = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
+    is_category = dtype.startswith(("categor", "enum", "dictionary", "bool"))
+    masked = None
+    if np.ma.isMaskedArray(data):
+        mask = np.ma.getmaskarray(data)
+        masked = np.asarray(mask.any(axis=tuple(range(1, mask.ndim))))
+    elif hasattr(data, "isna") and not isinstance(data.dtype, np.dtype):  # a nullable dtype
+        masked = np.asarray(data.isna())
+        if masked.any() or is_category:
+            data = data.astype(object)  # or integers would turn into floats
+
+    cells = _from_list(data) if isinstance(data, list | tuple) else np.asarray(data)
+    if cells.ndim == 1 and cells.dtype == object and not is_category:
+        cells = _from_list(cells.tolist())
+    column = Column(key, cells, is_category, masked)
+    if cells.ndim not in (1, 2):
+        found = f"has shape {cells.shape}" if cells.ndim else f"is a {type(data).__name__}"
+        raise ValueError(
+            f"{column.label} {found}, but must hold one entry for each row: a note, a list of "
+            "notes, a label, a number or a vector. Pass a list, a 1-d or 2-d array, or a table."
+        )
+    return column
+
+
+def _from_list(items: Sequence[Any]) -> NDArray[Any]:
+    """Convert as NumPy would, except that numbers and NaN never become strings."""
+    types = set(map(type, items))
+    if all(issubclass(kind, NUMBER_TYPES) for kind in types):
+        return np.asarray(items)
+    rectangular = all(issubclass(kind, SEQUENCE_TYPES) for kind in types) and (
+        len(set(map(len, items))) == 1 and len(items[0]) > 0
+    )
+    if not rectangular:
+        return object_array(items)
+    if all(isinstance(item, np.ndarray) and item.dtype.kind in "biuf" for item in items):
+        return np.asarray(items)
+    return _from_list([cell for item in items for cell in item]).reshape(len(items), -1)

@@ -1,0 +1,170 @@
+"""Turns strings into unit vectors with the default embedder or the user's."""
+
+import os
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+from sklearn.preprocessing import normalize
+from sklearn.utils.validation import check_is_fitted
+
+from uvdro._annotations.cache import EMBEDDINGS, fingerprint
+from uvdro._optional import require
+from uvdro._typing import Matrix
+
+NGRAM_RANGE = (2, 4)  # from 2, because most Chinese words have two characters
+
+
+def check_embedder(embedder: Any) -> None:
+    """Raise unless `embedder` is of a kind that `embed` can use."""
+    usable = (
+        embedder is None
+        or isinstance(embedder, str | os.PathLike)
+        or callable(embedder)
+        or hasattr(embedder, "transform")
+        or hasattr(embedder, "encode")
+    )
+    if not usable or isinstance(embedder, type) or (isinstance(embedder, str) and not embedder):
+        raise ValueError(
+            f"embedder={embedder!r} cannot embed text. Pass None, the name or folder of a "
+            "sentence-transformers model, a transformer instance, or a function from a list of "
+            "strings to an array with a row for each."
+        )
+
+
+def embed(strings: list[str], embedder: Any) -> Matrix:
+    """Return a unit row for each distinct string, or a zero row if the embedder has none."""
+    if embedder is None:
+        return _tfidf(EMBEDDINGS.rows("n-grams", strings, _count_ngrams))
+
+    function: Callable[[list[str]], Any]
+    if isinstance(embedder, str | os.PathLike):
+        model = _locate_model(os.fspath(embedder))
+        key, function = model, partial(_encode_with_model, model)
+        return EMBEDDINGS.rows(key, strings, partial(_unit_rows, function))
+    if _needs_fit(embedder):  # then a string's vector depends on the other strings
+        function = partial(_fit_transform, embedder)
+        corpus = (fingerprint(embedder), tuple(strings))
+        return EMBEDDINGS.rows(corpus, strings, partial(_unit_rows, function))
+    function = getattr(embedder, "encode", None) or getattr(embedder, "transform", embedder)
+    return EMBEDDINGS.rows(fingerprint(embedder), strings, partial(_unit_rows, function))
+
+
+def fold_case(text: str) -> str:
+    """Remove the differences of case and of Unicode form."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _count_ngrams(strings: list[str]) -> Matrix:
+    # Hashing needs no vocabulary, so a string's counts serve every fold of a search.
+    vectorizer = HashingVectorizer(
+        analyzer="char_wb",
+        ngram_range=NGRAM_RANGE,
+        preprocessor=fold_case,
+        n_features=2**30,
+        alternate_sign=False,
+        norm=None,
+    )
+    return sparse.csr_array(vectorizer.transform(strings))
+
+
+def _tfidf(counts: Matrix) -> Matrix:
+    seen, columns = np.unique(counts.indices, return_inverse=True)
+    compact = sparse.csr_array(
+        (counts.data, columns, counts.indptr), shape=(counts.shape[0], max(len(seen), 1))
+    )
+    return sparse.csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(compact))
+
+
+def _locate_model(name: str) -> tuple[str, int]:
+    """Return the model's name or absolute folder, and when that folder last changed."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        return name, 0
+    changed = max((file.stat().st_mtime_ns for file in folder.rglob("*")), default=0)
+    return str(folder.resolve()), changed
+
+
+@lru_cache(maxsize=1)
+def _load_model(model: tuple[str, int]) -> Any:
+    name = model[0]
+    library = require("sentence_transformers", extra="embeddings", purpose=f"embedder={name!r}")
+    try:
+        return library.SentenceTransformer(name)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"embedder={name!r} could not be loaded as a sentence-transformers model. Check the "
+            f"name or folder, or use embedder=None, which needs no download. Cause: {error}"
+        ) from error
+
+
+def _encode_with_model(model: tuple[str, int], strings: list[str]) -> Any:
+    return _load_model(model).encode(strings, show_progress_bar=False)
+
+
+def _needs_fit(embedder: Any) -> bool:
+    if not (hasattr(embedder, "fit") and hasattr(embedder, "transform")):
+        return False
+    if not isinstance(embedder, BaseEstimator):
+        return not any(name.endswith("_") for name in getattr(embedder, "__dict__", ()))
+    try:
+        check_is_fitted(embedder)
+    except NotFittedError:
+        return True
+    return False
+
+
+def _fit_transform(transformer: Any, strings: list[str]) -> Any:
+    transformer = clone(transformer, safe=False)
+    if hasattr(transformer, "fit_transform"):
+        return transformer.fit_transform(strings)
+    transformer.fit(strings)
+    return transformer.transform(strings)
+
+
+def _unit_rows(function: Callable[[list[str]], Any], strings: list[str]) -> Matrix:
+    """Call a user's embedder, check what it returns, and scale the rows to unit length."""
+    output = function(list(strings))
+    if hasattr(output, "detach"):  # a PyTorch tensor
+        output = output.detach().cpu().double()
+    contract = (
+        "It is called with a list of strings and must return one vector for each. Wrap a function "
+        "of one string as: lambda notes: [function(note) for note in notes]."
+    )
+    try:
+        if sparse.issparse(output):
+            vectors = sparse.csr_array(output, dtype=np.float64, copy=True)
+        else:
+            vectors = _stack(output) if isinstance(output, list) else np.asarray(output)
+            vectors = vectors.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"embedder did not return a matrix ({error}). {contract}") from error
+    if vectors.ndim != 2 or vectors.shape[0] != len(strings) or vectors.shape[1] == 0:
+        raise ValueError(
+            f"embedder returned shape {vectors.shape} for {len(strings)} strings. {contract}"
+        )
+
+    # Averaging word vectors gives NaN for a note with no known word.
+    if sparse.issparse(vectors):
+        vectors.sum_duplicates()
+        rows = vectors.tocoo().row
+        vectors.data[np.isin(rows, rows[~np.isfinite(vectors.data)])] = 0
+    else:
+        vectors[~np.isfinite(vectors).all(axis=1)] = 0
+    return normalize(normalize(vectors, norm="max"))
+
+
+def _stack(vectors: list[Any]) -> Any:
+    """Stack a list of vectors in which None or a lone NaN stands for an unknown note."""
+    unknown = [row is None or (np.ndim(row) == 0 and row != row) for row in vectors]
+    width = next((np.size(row) for row, no in zip(vectors, unknown, strict=True) if not no), 1)
+    return np.array(
+        [np.zeros(width) if no else row for row, no in zip(vectors, unknown, strict=True)]
+    )

@@ -1,0 +1,102 @@
+"""Annotations encoded ahead of fitting."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from uvdro._annotations.encode import Encoded, Metric, encode_annotations
+from uvdro._distances import RowDistances
+
+
+class EncodedAnnotations(Encoded):
+    """Annotations that are read and embedded once, for use in many fits.
+
+    Pass one as `annotations=` wherever raw annotations go. Cross-validation slices it by row,
+    and the workers of a parallel search receive the vectors, so none of them loads the embedder.
+
+    Parameters
+    ----------
+    annotations : array-like, DataFrame, mapping of columns or RowDistances
+        For each row a note, a list of replicate notes, a label, a number or a vector.
+    annotation_metric : str or mapping from column to str, default="auto"
+        "text", "categorical", "euclidean", "cosine" or "precomputed". "auto" reads strings as
+        text, booleans and pandas categories as categorical, and numbers as Euclidean.
+    embedder : str, path, transformer or callable, optional
+        The name or folder of a sentence-transformers model, a transformer, or a function from a
+        list of strings to one vector for each. The default is character n-gram TF-IDF.
+    text_columns : {"replicates", "separate"}, default="replicates"
+        Whether several text columns describe one variable or one variable each.
+    replicate_distance : {"mean_embedding", "mean_distance"}, default="mean_embedding"
+        The cosine distance between mean embeddings, or the mean over pairs of replicates.
+
+    Attributes
+    ----------
+    variables : tuple
+        One entry a variable, with its `name`, `kind`, `distances`, `missing` and `values`.
+
+    Examples
+    --------
+    >>> notes = EncodedAnnotations(["upside down", "Upside down", None])
+    >>> notes.n_unannotated
+    1
+    >>> notes[:2].distances(normalize=False).toarray()
+    array([[0., 0.],
+           [0., 0.]])
+    """
+
+    def __init__(
+        self,
+        annotations: Any,
+        *,
+        annotation_metric: Metric = "auto",
+        embedder: Any = None,
+        text_columns: str = "replicates",
+        replicate_distance: str = "mean_embedding",
+    ) -> None:
+        if annotations is None:
+            raise ValueError("annotations is None. Give one entry for each row.")
+        self.variables = tuple(
+            encode_annotations(
+                annotations,
+                metric=annotation_metric,
+                embedder=embedder,
+                text_columns=text_columns,
+                replicate_distance=replicate_distance,
+            )
+        )
+
+    @property
+    def shape(self) -> tuple[int]:
+        """The number of rows, as scikit-learn looks for it."""
+        return (len(self),)
+
+    @property
+    def n_unannotated(self) -> int:
+        """The number of rows that have no annotation in any variable."""
+        return int(np.all([variable.missing for variable in self.variables], axis=0).sum())
+
+    def distances(self, *, normalize: bool = True) -> RowDistances:
+        """Return the sum of the variables' distances, for `robust_risk` or a PyTorch loss.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Divide each variable's distances by their mean first, as the estimators do.
+        """
+        terms = [v.distances / v.scale() if normalize else v.distances for v in self.variables]
+        return sum(terms[1:], start=terms[0])
+
+    def __len__(self) -> int:
+        return len(self.variables[0].missing)
+
+    def __getitem__(self, rows: Any) -> Self:
+        """Select rows by a slice, a mask or an array of positions."""
+        selected = np.atleast_1d(np.arange(len(self))[rows])
+        subset = copy.copy(self)
+        subset.variables = tuple(variable.take(selected) for variable in self.variables)
+        return subset
+
+    def __repr__(self) -> str:
+        kinds = ", ".join(f"{variable.name} ({variable.kind})" for variable in self.variables)
+        return f"<EncodedAnnotations of {len(self)} rows: {kinds}>"

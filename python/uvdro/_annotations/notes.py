@@ -1,0 +1,88 @@
+"""Free-text annotations: from the notes of each row to the mean of their embeddings."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uvdro._annotations.columns import SEQUENCE_TYPES, Column, is_null, object_array
+from uvdro._annotations.embedders import embed
+from uvdro._annotations.labels import factorize, positions
+from uvdro._annotations.variable import Variable
+from uvdro._distances import RowDistances
+from uvdro._typing import BoolArray, Matrix
+
+Notes = tuple[str, ...]
+
+
+def read_notes(columns: Sequence[Column]) -> list[Notes]:
+    """Gather each row's notes from all the columns, leaving out the null and the blank."""
+    by_column = [_column_notes(column) for column in columns]
+    if len(by_column) == 1:
+        return by_column[0]
+    return [sum(row, ()) for row in zip(*by_column, strict=True)]
+
+
+def text_variable(
+    columns: Sequence[Column], *, name: str, embedder: Any, replicate_distance: str
+) -> Variable:
+    """Read the columns as replicate notes on one variable."""
+    notes = read_notes(columns)
+    groups, group_of_row = factorize([tuple(sorted(row)) for row in notes])
+    means, is_empty = _mean_embeddings(groups, embedder)
+    metric = "cosine" if replicate_distance == "mean_embedding" else "mean_cosine"
+    return Variable(
+        name=name,
+        kind="text",
+        distances=RowDistances(means, metric=metric)[group_of_row],
+        missing=is_empty[group_of_row],
+        values=object_array(notes),
+    )
+
+
+def _column_notes(column: Column) -> list[Notes]:
+    if not isinstance(column.cells, np.ndarray):
+        raise ValueError(
+            f'{column.label} is a matrix of numbers, not text. Use annotation_metric="cosine" '
+            "for notes that are embedded already."
+        )
+    cells = column.cells.tolist()
+    if column.masked is not None:
+        cells = [None if hide else cell for cell, hide in zip(cells, column.masked, strict=True)]
+    notes = []
+    for row, cell in enumerate(cells):
+        kept = []
+        for note in cell if isinstance(cell, SEQUENCE_TYPES) else (cell,):
+            if isinstance(note, str):
+                if text := note.strip():
+                    kept.append(text)
+            elif not is_null(note):
+                raise ValueError(
+                    f"{column.label} is read as text, but row {row} holds {note!r}. Make every "
+                    'note a string or None, or set annotation_metric to "categorical" for labels '
+                    'or "cosine" for notes that are embedded already.'
+                )
+        notes.append(tuple(kept))
+    return notes
+
+
+def _mean_embeddings(groups: Sequence[Notes], embedder: Any) -> tuple[Matrix, BoolArray]:
+    """Average the unit embeddings of each group's notes, skipping those that embed to zero."""
+    strings = sorted(set(chain.from_iterable(groups)))
+    if not strings:
+        return np.zeros((len(groups), 1)), np.ones(len(groups), dtype=bool)
+    vectors = embed(strings, embedder)
+
+    string_of_note = positions(chain.from_iterable(groups), strings)
+    group_of_note = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    usable = (abs(vectors).sum(axis=1) > 0)[string_of_note]
+    string_of_note, group_of_note = string_of_note[usable], group_of_note[usable]
+
+    counts = np.bincount(group_of_note, minlength=len(groups))
+    averaging = sparse.csr_array(
+        (1 / counts[group_of_note], (group_of_note, string_of_note)),
+        shape=(len(groups), len(strings)),
+    )
+    return averaging @ vectors, counts == 0

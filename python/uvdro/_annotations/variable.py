@@ -1,0 +1,51 @@
+"""One annotated variable, ready for the solver."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from uvdro._distances import RowDistances
+from uvdro._typing import BoolArray, FloatArray, IndexArray
+
+# One row alone in its category makes the mean about 2/n; dividing by that would cut the row loose.
+MIN_CATEGORICAL_SCALE = 0.1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Variable:
+    """An annotated variable and the distances it puts between rows.
+
+    Attributes
+    ----------
+    name : str
+        The columns it came from.
+    kind : {"numeric", "cosine", "categorical", "text", "precomputed"}
+        How they were read.
+    distances : RowDistances
+        Not normalised.
+    missing : ndarray of bool, shape (n_rows,)
+        Rows with no usable annotation. They are at distance 0 from each other.
+    values : ndarray, sparse array or None
+        One entry a row: a tuple of notes, a label, or a vector. None if precomputed.
+    """
+
+    name: str
+    kind: Literal["numeric", "cosine", "categorical", "text", "precomputed"]
+    distances: RowDistances = field(repr=False)
+    missing: BoolArray = field(repr=False)
+    values: Any = field(repr=False)
+
+    def scale(self, sample_weight: FloatArray | None = None) -> float:
+        """Return the divisor that normalises the distances: their mean, or 1 if that is 0."""
+        mean = self.distances.mean(sample_weight)
+        if mean > 0 and self.kind == "categorical":
+            return max(mean, MIN_CATEGORICAL_SCALE)
+        return mean or 1.0
+
+    def take(self, rows: IndexArray) -> Self:
+        """Return the variable on the given rows, which may repeat."""
+        return replace(
+            self,
+            distances=self.distances[rows],
+            missing=self.missing[rows],
+            values=None if self.values is None else self.values[rows],
+        )
