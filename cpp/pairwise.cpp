@@ -1,0 +1,54 @@
+#include "pairwise.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "simd/dispatch.hpp"
+#include "tiles.hpp"
+
+namespace uvdro {
+
+void fill_distances(const Distances& distances, Index first_column, MatrixView<double> out,
+                    const Execution& execution) {
+    for_each_run(distances, index_range(0, out.rows),
+                 index_range(first_column, first_column + out.cols), false, execution,
+                 [&](Index i, Index j, Values run) { std::ranges::copy(run, out.row(i) + j); });
+}
+
+double mean_distance(const Distances& distances, Values shares, const Execution& execution) {
+    const std::vector<Index> all = index_range(0, distances.size);
+    std::vector<double> row_means(all.size());
+    for_each_run(distances, all, all, true, execution, [&](Index i, Index j, Values run) {
+        const double copies = j > i ? 2 : 1;  // the panel on the diagonal has no mirror image
+        row_means[i] += copies * simd::kernels().dot(run.data(), &shares[j], std::ssize(run));
+    });
+    return std::inner_product(shares.begin(), shares.end(), row_means.begin(), 0.0);
+}
+
+void distances_from_gram(const Points& points, Values norms, Index first_column, double weight,
+                         MatrixView<double> gram, const Execution& execution) {
+    constexpr Index kBlock = 64;
+    const bool symmetric = first_column == 0;
+    const bool take_root = points.metric == simd::kEuclidean;
+    parallel_for(ceil_div(gram.rows, kBlock), execution, [&](Index block) {
+        const Index top = block * kBlock, bottom = std::min(top + kBlock, gram.rows);
+        for (Index i = top; i < bottom; ++i) {
+            double* row = gram.row(i);
+            for (Index j = symmetric ? i : 0; j < gram.cols; ++j) {
+                const double apart = norms[i] + norms[first_column + j];
+                const double squared = apart - 2 * row[j];
+                if (squared <= kCancellationGuard * apart) {
+                    row[j] = weight * points(i, first_column + j);
+                } else {
+                    row[j] = weight * (take_root ? std::sqrt(squared) : squared);
+                }
+            }
+        }
+        if (!symmetric) return;
+        for (Index j = top; j < gram.cols; ++j) {
+            for (Index i = top; i < std::min(bottom, j); ++i) gram.row(j)[i] = gram.row(i)[j];
+        }
+    });
+}
+
+}  // namespace uvdro

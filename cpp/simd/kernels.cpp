@@ -1,0 +1,157 @@
+// Compiled once for each UVDRO_TARGET. Nothing here may call an inline function from a header:
+// the linker could keep this file's AVX copy of it for the whole program.
+#include "simd/kernels.hpp"
+
+#include <math.h>
+
+#ifdef _MSC_VER
+#define UVDRO_SIMD(...)
+#else
+#define UVDRO_PRAGMA(text) _Pragma(#text)
+#define UVDRO_SIMD(...) UVDRO_PRAGMA(omp simd __VA_ARGS__)
+#endif
+
+namespace uvdro::simd::UVDRO_TARGET {
+namespace {
+
+using std::int64_t;
+
+// Enough rows at a time to keep eight vector accumulators busy.
+#if defined(__AVX512F__)
+constexpr int kRowsAtOnce = 4;
+#elif defined(__AVX2__) || defined(__aarch64__)
+constexpr int kRowsAtOnce = 2;
+#else
+constexpr int kRowsAtOnce = 1;
+#endif
+
+float root(float x) { return sqrtf(x); }
+double root(double x) { return sqrt(x); }
+
+template <Metric metric>
+double penalty(double difference) {
+    return metric == kManhattan ? fabs(difference) : difference * difference;
+}
+
+template <Metric metric>
+double finish(double sum) {
+    return metric == kEuclidean ? sqrt(sum) : sum;
+}
+
+// Differences, not the expansion in dot products: near-duplicates keep all their digits.
+template <Metric metric>
+void add_tile(const double* const* rows, const double* panel, int64_t width, double weight,
+              double* tile) {
+    for (int col = 0; col < kTileCols; col += kStrip) {
+        const double* strip = panel + col * width;
+        for (int row = 0; row < kTileRows; row += kRowsAtOnce) {
+            double sums[kRowsAtOnce][kStrip] = {};
+            for (int64_t k = 0; k < width; ++k) {
+                for (int r = 0; r < kRowsAtOnce; ++r) {
+                    const double x = rows[row + r][k];
+                    UVDRO_SIMD()
+                    for (int c = 0; c < kStrip; ++c) {
+                        sums[r][c] += penalty<metric>(x - strip[k * kStrip + c]);
+                    }
+                }
+            }
+            for (int r = 0; r < kRowsAtOnce; ++r) {
+                double* out = tile + (row + r) * kTileCols + col;
+                UVDRO_SIMD()
+                for (int c = 0; c < kStrip; ++c) out[c] += weight * finish<metric>(sums[r][c]);
+            }
+        }
+    }
+}
+
+template <Metric metric>
+double distance(const double* a, const double* b, int64_t width) {
+    double sum = 0;
+    UVDRO_SIMD(reduction(+ : sum))
+    for (int64_t k = 0; k < width; ++k) sum += penalty<metric>(a[k] - b[k]);
+    return finish<metric>(sum);
+}
+
+template <Metric metric>
+void overlap(const double* block, const std::int32_t* slots, const double* values, int64_t count,
+             double* out) {
+    double sums[kTileRows] = {};
+    for (int64_t k = 0; k < count; ++k) {
+        const double* a = block + int64_t{slots[k]} * kTileRows;
+        const double b = values[k];
+        UVDRO_SIMD()
+        for (int r = 0; r < kTileRows; ++r) {
+            sums[r] +=
+                metric == kManhattan ? (fabs(a[r]) + fabs(b)) - fabs(a[r] - b) : a[r] * (2 * b);
+        }
+    }
+    for (int r = 0; r < kTileRows; ++r) out[r] = sums[r];
+}
+
+int select(const double* tile, const double* row_weights, const double* row_floors,
+           const double* col_weights, const double* col_floors, int limit, int* cells) {
+    int count = 0;
+    for (int r = 0; r < kTileRows && count <= limit; ++r) {
+        const double* costs = tile + r * kTileCols;
+        const double weight = row_weights[r], row_floor = row_floors[r];
+        int64_t reached[kTileCols], any = 0;
+        UVDRO_SIMD(reduction(| : any))
+        for (int c = 0; c < kTileCols; ++c) {
+            const double lower = col_floors[c] < row_floor ? col_floors[c] : row_floor;
+            reached[c] = weight - col_weights[c] - costs[c] >= lower ? 1 : 0;
+            any |= reached[c];
+        }
+        if (any == 0) continue;
+        for (int c = 0; c < kTileCols; c += 4) {
+            if ((reached[c] | reached[c + 1] | reached[c + 2] | reached[c + 3]) == 0) continue;
+            for (int k = c; k < c + 4; ++k) {
+                cells[count] = r * kTileCols + k;
+                count += static_cast<int>(reached[k]);
+            }
+        }
+    }
+    return count;
+}
+
+double dot(const double* a, const double* b, int64_t size) {
+    double sum = 0;
+    UVDRO_SIMD(reduction(+ : sum))
+    for (int64_t k = 0; k < size; ++k) sum += a[k] * b[k];
+    return sum;
+}
+
+template <class T>
+RowSums adagrad(const AdagradRow<T>& arguments) {
+    const AdagradRow<T> row = arguments;  // a copy that the stores below cannot alias
+    const T per_row = T{1} / static_cast<T>(row.size);
+    double outflow = 0, cost = 0;
+    UVDRO_SIMD(reduction(+ : outflow, cost))
+    for (int64_t j = 0; j < row.size; ++j) {
+        const T slope =
+            (row.lipschitz * row.distances[j] - row.own_weight + row.weights[j]) * per_row;
+        const T squares = row.squares[j] + slope * slope;
+        const T moved = row.plan[j] - row.learning_rate * slope / (root(squares) + row.epsilon);
+        const T flow = moved > 0 ? moved : 0;
+        row.squares[j] = squares;
+        row.plan[j] = flow;
+        row.inflow[j] += flow;
+        outflow += flow;
+        cost += flow * row.distances[j];
+    }
+    return {outflow, cost};
+}
+
+}  // namespace
+
+extern const Kernels kernels;
+const Kernels kernels = {
+    {add_tile<kEuclidean>, add_tile<kSquaredEuclidean>, add_tile<kManhattan>},
+    {distance<kEuclidean>, distance<kSquaredEuclidean>, distance<kManhattan>},
+    {overlap<kSquaredEuclidean>, overlap<kSquaredEuclidean>, overlap<kManhattan>},
+    select,
+    dot,
+    adagrad<float>,
+    adagrad<double>,
+};
+
+}  // namespace uvdro::simd::UVDRO_TARGET

@@ -1,0 +1,94 @@
+#include "solver/forest.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+namespace uvdro {
+
+Forest::Forest(Node n_rows) : links_(n_rows + 1) {}
+
+void Forest::begin_offers(const std::vector<Node>& roots) {
+    trees_ = roots;
+    tree_sizes_.assign(size(), 0);
+    for (const Node root : roots) ++tree_sizes_[root];
+    visits_.assign(size(), 0);
+    visit_ = 0;
+}
+
+Node Forest::find_tree(Node node) {
+    while (trees_[node] != node) node = trees_[node] = trees_[trees_[node]];
+    return node;
+}
+
+bool Forest::offer(const Edge& edge, double tolerance) {
+    Node moved = find_tree(edge.source), kept = find_tree(edge.target);
+    if (moved == kept) return push_round_cycle(edge, tolerance);
+
+    if (kept == ground() || (moved != ground() && tree_sizes_[moved] <= tree_sizes_[kept])) {
+        rehang(edge.source, {edge.cost, 0, edge.target, true}, kNone);
+    } else {
+        rehang(edge.target, {edge.cost, 0, edge.source, false}, kNone);
+        std::swap(moved, kept);
+    }
+    trees_[moved] = kept;
+    tree_sizes_[kept] += tree_sizes_[moved];
+    return true;
+}
+
+/// Climbs from both ends in turn, so that the cost is the cycle's length, not the tree's depth.
+Node Forest::common_ancestor(Node a, Node b) {
+    ++visit_;
+    for (;; std::swap(a, b)) {
+        if (a == kNone) continue;
+        if (visits_[a] == visit_) return a;
+        visits_[a] = visit_;
+        a = links_[a].parent;
+    }
+}
+
+/// The cycle runs along the edge, up from its target to the apex, and down to its source.
+bool Forest::push_round_cycle(const Edge& edge, double tolerance) {
+    const Node apex = common_ancestor(edge.source, edge.target);
+    double unit_cost = edge.cost, amount = std::numeric_limits<double>::infinity();
+    Node emptied = kNone;
+    bool emptied_above_source = false;
+    for (const bool climbing : {false, true}) {
+        for (Node v = climbing ? edge.target : edge.source; v != apex; v = links_[v].parent) {
+            const Link& link = links_[v];
+            const bool against = link.upward != climbing;
+            unit_cost += against ? -link.cost : link.cost;
+            if (against && link.flow < amount) {
+                amount = link.flow;
+                emptied = v;
+                emptied_above_source = !climbing;
+            }
+        }
+    }
+    if (unit_cost >= -tolerance) return false;
+
+    for (const bool climbing : {false, true}) {
+        for (Node v = climbing ? edge.target : edge.source; v != apex; v = links_[v].parent) {
+            links_[v].flow += links_[v].upward != climbing ? -amount : amount;
+        }
+    }
+    if (emptied_above_source) {
+        rehang(edge.source, {edge.cost, amount, edge.target, true}, emptied);
+    } else {
+        rehang(edge.target, {edge.cost, amount, edge.source, false}, emptied);
+    }
+    return true;
+}
+
+/// Gives `node` a new link and reverses its path up to `last`, whose old link is dropped, or else
+/// up to the root.
+void Forest::rehang(Node node, Link link, Node last) {
+    while (true) {
+        const Link old = std::exchange(links_[node], link);
+        if (node == last || old.parent == kNone) return;
+        link = {old.cost, old.flow, node, !old.upward};
+        node = old.parent;
+    }
+}
+
+}  // namespace uvdro

@@ -1,0 +1,56 @@
+// The support of the transport plan, kept as a forest of parent pointers.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace uvdro {
+
+using Node = std::int32_t;
+inline constexpr Node kNone = -1;
+
+/// The constraint weight[source] - weight[target] <= cost. Its multiplier is a flow along it.
+struct Edge {
+    Node source, target;
+    double cost;
+};
+
+/// Nodes 0 .. n - 1 are rows. Node n is the ground, whose weight is 0, so that a free edge from the
+/// ground to a row says that the row's weight is not negative. The ground is always a root.
+class Forest {
+  public:
+    /// A node's edge to its parent.
+    struct Link {
+        double cost = 0, flow = 0;
+        Node parent = kNone;
+        bool upward = false;  // the edge leaves this node
+    };
+
+    explicit Forest(Node n_rows);
+
+    Node size() const { return static_cast<Node>(links_.size()); }
+    Node ground() const { return size() - 1; }
+    Link& operator[](Node node) { return links_[node]; }
+    const Link& operator[](Node node) const { return links_[node]; }
+
+    /// Must precede a batch of `offer` calls if links were changed from outside.
+    /// roots[v] is the root of v's tree.
+    void begin_offers(const std::vector<Node>& roots);
+    /// Joins two trees with the edge, at no flow. Within one tree, pushes flow round the edge's
+    /// cycle if that saves more than `tolerance` a unit, and swaps the edge for one that empties.
+    /// Neither changes any node's net outflow. Returns whether the forest changed.
+    bool offer(const Edge& edge, double tolerance);
+
+  private:
+    Node find_tree(Node node);
+    Node common_ancestor(Node a, Node b);
+    bool push_round_cycle(const Edge& edge, double tolerance);
+    void rehang(Node node, Link link, Node last);
+
+    std::vector<Link> links_;
+    std::vector<Node> trees_, tree_sizes_;  // union-find
+    std::vector<std::uint32_t> visits_;
+    std::uint32_t visit_ = 0;
+};
+
+}  // namespace uvdro

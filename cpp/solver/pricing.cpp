@@ -1,0 +1,168 @@
+#include "solver/pricing.hpp"
+
+#include <limits>
+#include <mutex>
+
+#include "simd/dispatch.hpp"
+#include "tiles.hpp"
+
+namespace uvdro {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// With this few of a tile's pairs still in the running, the other terms are cheaper pair by pair.
+constexpr int kFewPairs = kTileSize / 32;
+
+struct Nominee {
+    double excess = -kInfinity;
+    Node other = kNone;
+    std::uint32_t lot = 0;  // breaks ties, differently for each row, so that no row becomes a hub
+
+    bool beats(const Nominee& rival) const {
+        return excess != rival.excess ? excess > rival.excess : lot > rival.lot;
+    }
+};
+
+/// The best few nominees at each position of the sorted rows, best first.
+class Shortlists {
+  public:
+    Shortlists(Index n, int length)
+        : length_(length), nominees_(n * length), floors_(ceil_div(n, kTileCols) * kTileCols) {
+        std::fill_n(floors_.begin(), n, -kInfinity);
+        std::fill(floors_.begin() + n, floors_.end(), kInfinity);
+    }
+
+    /// What a newcomer has to reach.
+    const double* floors(Index position) const { return &floors_[position]; }
+    std::span<const Nominee> at(Index position) const {
+        return std::span(nominees_).subspan(position * length_, length_);
+    }
+
+    void offer(Index position, Index other, double excess) {
+        if (excess < floors_[position]) return;
+        const auto lot = static_cast<std::uint32_t>(other - position) * 2654435761u;
+        const Nominee nominee{excess, static_cast<Node>(other), lot};
+        Nominee* list = &nominees_[position * length_];
+        int k = length_ - 1;
+        if (!nominee.beats(list[k])) return;
+        for (; k > 0 && nominee.beats(list[k - 1]); --k) list[k] = list[k - 1];
+        list[k] = nominee;
+        floors_[position] = list[length_ - 1].excess;
+    }
+
+  private:
+    int length_;
+    std::vector<Nominee> nominees_;
+    std::vector<double> floors_;
+};
+
+/// Rows are sorted by weight, so a tile whose weights are too close to matter is skipped whole.
+class Scan {
+  public:
+    Scan(const Distances& costs, Values weights, int per_row)
+        : costs_(costs),
+          order_(sorted_rows(weights)),
+          panels_(costs, order_),
+          weights_(panels_.count() * kTileCols, weights[order_.back()]),
+          outgoing_(costs.size, per_row),
+          incoming_(costs.size, per_row),
+          panel_locks_(panels_.count()) {
+        for (Index k = 0; k < costs.size; ++k) weights_[k] = weights[order_[k]];
+    }
+
+    void run(const Execution& execution) {
+        const Index n_blocks = ceil_div(costs_.size, kTileRows);
+        parallel_workers(n_blocks, execution, [&] {
+            return [&, tiler = Tiler(panels_)](Index task) mutable {
+                const Index block = n_blocks - 1 - task;  // heavy rows raise the floors fastest
+                tiler.set_rows(row_block(order_, block));
+                for (Index p = 0; p < panels_.count(); ++p) scan_tile(tiler, block * kTileRows, p);
+            };
+        });
+    }
+
+    std::vector<Edge> edges() const {
+        std::vector<Edge> found;
+        const auto add = [&](Index from, Index to) {
+            const Index i = order_[from], j = order_[to];
+            found.push_back({static_cast<Node>(i), static_cast<Node>(j), costs_(i, j)});
+        };
+        for (Index k = 0; k < costs_.size; ++k) {
+            for (const Nominee& nominee : outgoing_.at(k)) {
+                if (nominee.other != kNone) add(k, nominee.other);
+            }
+            for (const Nominee& nominee : incoming_.at(k)) {
+                if (nominee.other != kNone) add(nominee.other, k);
+            }
+        }
+        return found;
+    }
+
+  private:
+    static std::vector<Index> sorted_rows(Values weights) {
+        std::vector<Index> order = index_range(0, std::ssize(weights));
+        std::ranges::stable_sort(order, {}, [&](Index i) { return weights[i]; });
+        return order;
+    }
+
+    void scan_tile(Tiler& tiler, Index top, Index panel) {
+        const Index left = panel * kTileCols;
+        std::array<double, kTileCols> col_floors;  // a stale floor only lets more pairs through
+        {
+            const std::lock_guard lock(panel_locks_[panel]);
+            std::copy_n(incoming_.floors(left), kTileCols, col_floors.begin());
+        }
+        const double* row_floors = outgoing_.floors(top);
+        const double spread = weights_[top + kTileRows - 1] - weights_[left];
+        const auto in_reach = [&](double floor) { return spread >= floor; };
+        if (std::none_of(row_floors, row_floors + kTileRows, in_reach) &&
+            std::ranges::none_of(col_floors, in_reach)) {
+            return;
+        }
+
+        // Terms only add cost, so a pair that is out after some of them stays out.
+        std::array<int, kTileSize + 1> cells;
+        const std::size_t n_terms = costs_.terms.size();
+        std::size_t n_added = 0;
+        int n_cells = 0;
+        tiler.clear();
+        do {
+            if (n_added < n_terms) tiler.add_term(n_added++, panel);
+            n_cells = simd::kernels().select(
+                tiler.tile(), &weights_[top], row_floors, &weights_[left], col_floors.data(),
+                n_added < n_terms ? kFewPairs : kTileSize, cells.data());
+        } while (n_added < n_terms && n_cells > kFewPairs);
+        if (n_cells == 0) return;
+
+        const std::lock_guard lock(panel_locks_[panel]);
+        for (const int cell : std::span(cells).first(n_cells)) {
+            const Index from = top + cell / kTileCols, to = left + cell % kTileCols;
+            if (from == to || from >= costs_.size || to >= costs_.size) continue;
+            double cost = tiler.tile()[cell];
+            for (std::size_t t = n_added; t < n_terms; ++t) {
+                cost += costs_.terms[t](order_[from], order_[to]);
+            }
+            const double excess = weights_[from] - weights_[to] - cost;
+            outgoing_.offer(from, to, excess);
+            incoming_.offer(to, from, excess);
+        }
+    }
+
+    const Distances& costs_;
+    const std::vector<Index> order_;
+    const Panels panels_;
+    std::vector<double> weights_;
+    Shortlists outgoing_, incoming_;
+    std::vector<std::mutex> panel_locks_;  // each guards its columns' part of `incoming_`
+};
+
+}  // namespace
+
+std::vector<Edge> tightest_edges(const Distances& costs, Values weights, int per_row,
+                                 const Execution& execution) {
+    Scan scan(costs, weights, per_row);
+    scan.run(execution);
+    return scan.edges();
+}
+
+}  // namespace uvdro
