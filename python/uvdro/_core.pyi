@@ -1,0 +1,66 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from uvdro._backend import Term
+from uvdro._typing import FloatArray, IndexArray
+
+class Distances:
+    def __init__(self, n_rows: int, terms: Sequence[Term]) -> None: ...
+
+class Projector:
+    def __init__(self, costs: Distances, shares: FloatArray, alpha: float) -> None: ...
+    def project(
+        self, losses: FloatArray, center: FloatArray, mu: float, slack: float, n_threads: int
+    ) -> tuple[
+        FloatArray,
+        IndexArray,
+        IndexArray,
+        IndexArray,
+        FloatArray,
+        FloatArray,
+        float,
+        bool,
+        bool,
+        int,
+    ]: ...
+    def scan(self, per_row: int, n_threads: int) -> float: ...
+
+def fill_distances(
+    distances: Distances, first_column: int, out: FloatArray, n_threads: int
+) -> None: ...
+def paired_distances(distances: Distances, rows: IndexArray, columns: IndexArray) -> FloatArray: ...
+def mean_distance(distances: Distances, shares: FloatArray, n_threads: int) -> float: ...
+def distances_from_gram(
+    points: FloatArray,
+    metric: str,
+    norms: FloatArray,
+    first_column: int,
+    weight: float,
+    gram: FloatArray,
+    n_threads: int,
+) -> None: ...
+def tail_risk(
+    residuals: FloatArray, shares: FloatArray, alpha: float, eta: float | None
+) -> tuple[float, float, FloatArray]: ...
+def plan_sums(
+    distances: Distances, plan: FloatArray, n_threads: int
+) -> tuple[FloatArray, float]: ...
+def plan_gradient(
+    distances: Distances, weights: FloatArray, lipschitz: float, out: FloatArray, n_threads: int
+) -> None: ...
+def adagrad_step(
+    distances: NDArray[Any],
+    weights: FloatArray,
+    lipschitz: float,
+    learning_rate: float,
+    epsilon: float,
+    plan: NDArray[Any],
+    squares: NDArray[Any],
+    n_threads: int,
+) -> tuple[FloatArray, float]: ...
+def openmp_threads() -> int: ...
+def supported_targets() -> list[str]: ...
+def current_target() -> str: ...
+def use_target(name: str) -> None: ...

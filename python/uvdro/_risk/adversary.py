@@ -1,0 +1,139 @@
+"""The worst-case reweighting: proximal rounds over the back end's exact projection.
+
+Rows at distance 0 must have equal weights, so they are merged into one node. Everything here is
+in terms of nodes, except where a name says rows.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from uvdro._backend import Backend, Projection
+from uvdro._distances.duplicates import representatives
+from uvdro._distances.rows import RowDistances, bind, coincident_groups, tabulate_costly
+from uvdro._risk.objective import net_outflow, weighted_sum
+from uvdro._typing import FloatArray
+
+_EDGES_PER_ROW = 4
+_FIRST_MU = 1.0  # in units of the spread of the losses
+_MU_DECAY = 0.1
+_MAX_ROUNDS = 14
+_MAX_SCANS = 1000
+
+
+class Bounds(NamedTuple):
+    """A plan and weights, and the bounds that they put on the risk."""
+
+    upper: float
+    lower: float
+    eta: float
+    weights: FloatArray
+    projection: Projection
+
+    @property
+    def gap(self) -> float:
+        return relative_gap(self.upper, self.lower)
+
+
+def relative_gap(upper: float, lower: float) -> float:
+    return (upper - lower) / upper if upper > max(lower, 0) else 0.0
+
+
+class Adversary:
+    """Solves for the worst weights, each time starting from the last solution."""
+
+    def __init__(
+        self,
+        distances: RowDistances,
+        row_shares: FloatArray,
+        *,
+        alpha: float,
+        lipschitz: float,
+        backend: Backend,
+    ) -> None:
+        """`row_shares` must be positive and sum to 1."""
+        self.alpha, self.backend, self.row_shares = alpha, backend, row_shares
+        self._has_pairs = math.isfinite(lipschitz)
+        costs = distances * (lipschitz if self._has_pairs else 0.0)
+        self.node_of_row = coincident_groups(costs) if self._has_pairs else np.arange(len(costs))
+        self.first_row = representatives(self.node_of_row)
+        self.shares = np.bincount(self.node_of_row, row_shares).astype(np.float64)
+        self._row_parts = row_shares / self.shares[self.node_of_row]
+        costs = tabulate_costly(costs[self.first_row], backend)
+        self._projector = backend.kernels.Projector(
+            bind(costs, backend.kernels), self.shares, alpha
+        )
+        self._center = np.ones(len(self.shares))
+        self.n_scans = 0
+        self.scan()  # at equal weights, this seeds the pool with near neighbours
+
+    def merge(self, row_values: FloatArray) -> FloatArray:
+        """Average over each node's rows."""
+        return np.asarray(np.bincount(self.node_of_row, self._row_parts * row_values), np.float64)
+
+    def project(self, losses: FloatArray, center: FloatArray, mu: float) -> Projection:
+        """Maximise the weighted loss less ``mu / 2 * mean((w - center)**2)``, on the pool."""
+        return Projection(*self._projector.project(losses, center, mu, 0.0, self.backend.n_threads))
+
+    def scan(self) -> float:
+        """Check the last weights against all pairs, extend the pool, and return the violation."""
+        if not self._has_pairs:
+            return 0.0
+        self.n_scans += 1
+        return float(self._projector.scan(_EDGES_PER_ROW, self.backend.n_threads))
+
+    def enforce_all_pairs(
+        self, projection: Projection, losses: FloatArray, center: FloatArray, mu: float
+    ) -> Projection:
+        """Given the last result of `project` and its arguments, scan until no pair is violated."""
+        for _ in range(_MAX_SCANS):
+            if not projection.converged or self.scan() == 0:
+                return projection
+            projection = self.project(losses, center, mu)
+        return projection._replace(converged=False)
+
+    def feasible_weights(self, projection: Projection) -> FloatArray:
+        """Undo any rounding past the moment bounds. Clipping and shrinking break no pair's."""
+        if not projection.converged:
+            return np.ones_like(self.shares)
+        weights = np.maximum(projection.weights, 0)
+        norm = math.sqrt(weighted_sum(self.shares, weights**2))
+        return weights / max(1.0, weighted_sum(self.shares, weights), self.alpha * norm)
+
+    def net_outflow(self, projection: Projection) -> FloatArray:
+        return net_outflow(
+            projection.sources, projection.targets, projection.flows, len(self.shares)
+        )
+
+    def bounds(self, losses: FloatArray, projection: Projection) -> Bounds:
+        """The upper bound always holds; the lower one only once all pairs are enforced."""
+        residuals = losses - self.net_outflow(projection) / self.shares
+        tail, eta, _ = self.backend.kernels.tail_risk(residuals, self.shares, self.alpha, None)
+        weights = self.feasible_weights(projection)
+        upper = tail + weighted_sum(projection.flows, projection.costs)
+        return Bounds(upper, weighted_sum(self.shares, weights * losses), eta, weights, projection)
+
+    def spread(self, losses: FloatArray) -> float:
+        """The scale on which the losses differ, which is the natural unit of mu."""
+        mean = weighted_sum(self.shares, losses)
+        return max(weighted_sum(self.shares, np.abs(losses - mean)), 1e-12 * mean) or 1.0
+
+    def solve(self, losses: FloatArray, tol: float) -> Bounds:
+        """Bound the risk to a relative gap of `tol`, or as tightly as rounding allows."""
+        center, mu = self._center, _FIRST_MU * self.spread(losses)
+        best = None
+        for rounds_left in reversed(range(_MAX_ROUNDS)):
+            bounds = self.bounds(losses, self.project(losses, center, mu))
+            if bounds.gap <= tol or rounds_left == 0:
+                projection = self.enforce_all_pairs(bounds.projection, losses, center, mu)
+                bounds = self.bounds(losses, projection)
+                best = bounds if best is None or bounds.gap < best.gap else best
+                if bounds.gap <= tol:
+                    break
+            else:
+                self.scan()
+            center, mu = bounds.weights, mu * _MU_DECAY
+        assert best is not None
+        self._center = best.weights
+        return best

@@ -1,0 +1,199 @@
+"""The robust risk with its certificate, in terms of the user's rows."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from uvdro._backend import Projection, resolve_backend
+from uvdro._distances import as_row_distances
+from uvdro._risk.adversary import Adversary
+from uvdro._typing import FloatArray
+from uvdro._validation import check_alpha, check_lipschitz, check_losses, check_number, row_shares
+from uvdro._warnings import warn
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class RobustRisk:
+    """The worst-case risk of a vector of losses, and the proof.
+
+    Attributes
+    ----------
+    value : float
+        Equation 8 at `plan` and `eta`: an upper bound on the risk.
+    weights : ndarray of shape (n_rows,)
+        The worst smooth reweighting w, which averages at most 1. The mean of ``weights * losses``
+        is a lower bound on the risk, and ``weights / n_rows`` is its gradient in the losses. With
+        sample weights, each row's share of them replaces ``1 / n_rows``; rows of no weight get 0.
+    eta : float
+        The threshold in equation 8.
+    plan : scipy.sparse.csr_array of shape (n_rows, n_rows)
+        The transport plan B, with fewer than `n_rows` entries.
+    duality_gap : float
+        The distance between the two bounds, relative to `value`.
+    converged : bool
+        Whether `duality_gap` is within the tolerance.
+    """
+
+    value: float
+    weights: FloatArray = field(repr=False)
+    eta: float
+    plan: Any = field(repr=False)
+    duality_gap: float
+    converged: bool
+
+
+class RiskSolver:
+    """Evaluate the robust risk of many loss vectors over the same rows.
+
+    Each call to `solve` starts from the last solution, which pays in a training loop, where the
+    losses change little. A copy or an unpickled solver starts cold.
+
+    Parameters
+    ----------
+    distances : array-like of shape (n_rows, n_rows), or RowDistances
+        Used as given, with no normalising, and not copied.
+    alpha : float in (0, 1]
+        Bounds the weights' mean square by ``1 / alpha**2``. Smaller is more robust.
+    lipschitz : float
+        Bounds ``w[i] - w[j]`` by ``lipschitz * distances[i, j]``. 0 gives the mean loss, and
+        infinity removes the bound, even between rows at distance 0.
+    tol : float, default=1e-8
+        The relative duality gap to reach.
+    sample_weight : array-like of shape (n_rows,), optional
+        An integer weight acts as that many copies of the row.
+    backend : {"auto", "cpp", "numba"}
+    n_threads : int, optional
+    """
+
+    def __init__(
+        self,
+        distances: Any,
+        *,
+        alpha: float,
+        lipschitz: float,
+        tol: float = 1e-8,
+        sample_weight: ArrayLike | None = None,
+        backend: str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self._distances = as_row_distances(distances)
+        self._alpha, self._lipschitz = check_alpha(alpha), check_lipschitz(lipschitz)
+        self._tol = check_number(tol, "tol", positive=True)
+        self._shares = row_shares(sample_weight, len(self._distances))
+        self._rows = np.flatnonzero(self._shares)  # the rest would relay constraints
+        self._execution = (backend, n_threads)
+        resolve_backend(backend, n_threads)
+        self._adversary: Adversary | None = None
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_adversary": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _lock=threading.Lock())
+
+    def solve(self, losses: ArrayLike) -> RobustRisk:
+        """Compute the risk of `losses`, one non-negative value a row.
+
+        Warns with a ConvergenceWarning if the gap stays above `tol`.
+        """
+        kept = check_losses(losses, len(self._shares))[self._rows]
+        unit = float(kept.max()) or 1.0
+        kept = kept / unit
+        with self._lock:
+            adversary = self._current_adversary()
+            merged = adversary.merge(kept)
+            bounds = adversary.solve(merged, self._tol)
+        if bounds.gap > self._tol:
+            warn(
+                f"The robust risk stopped at a relative duality gap of {bounds.gap:.1e}, above "
+                f"tol={self._tol:g}. Its bounds still hold; raise tol to accept that gap.",
+                ConvergenceWarning,
+            )
+        weights = np.zeros(len(self._shares))
+        weights[self._rows] = bounds.weights[adversary.node_of_row]
+        surplus = adversary.row_shares * (kept - merged[adversary.node_of_row])
+        return RobustRisk(
+            value=unit * bounds.upper,
+            weights=weights,
+            eta=unit * bounds.eta,
+            plan=unit * self._row_plan(adversary, bounds.projection, surplus),
+            duality_gap=bounds.gap,
+            converged=bounds.gap <= self._tol,
+        )
+
+    def _current_adversary(self) -> Adversary:
+        backend = resolve_backend(*self._execution)  # a fork or a thread limit may have intervened
+        if self._adversary is None:
+            self._adversary = Adversary(
+                self._distances[self._rows],
+                self._shares[self._rows],
+                alpha=self._alpha,
+                lipschitz=self._lipschitz,
+                backend=backend,
+            )
+        self._adversary.backend = backend
+        return self._adversary
+
+    def _row_plan(self, adversary: Adversary, projection: Projection, surplus: FloatArray) -> Any:
+        """Route each node's flows through its first row, which evens out the others for free."""
+        node, hub = adversary.node_of_row, adversary.first_row
+        outflow = adversary.net_outflow(projection) / adversary.shares
+        to_hub = surplus + adversary.row_shares * outflow[node]
+        spokes = np.flatnonzero((hub[node] != np.arange(len(node))) & (to_hub != 0))
+        hubs, to_hub = hub[node[spokes]], to_hub[spokes]
+        sources = np.concatenate([hub[projection.sources], np.where(to_hub > 0, spokes, hubs)])
+        targets = np.concatenate([hub[projection.targets], np.where(to_hub > 0, hubs, spokes)])
+        n_rows = len(self._shares)
+        amounts = n_rows * np.concatenate([projection.flows, np.abs(to_hub)])
+        ends = (self._rows[sources], self._rows[targets])
+        return sparse.csr_array((amounts, ends), shape=(n_rows, n_rows))
+
+
+def robust_risk(
+    losses: ArrayLike,
+    distances: Any,
+    *,
+    alpha: float,
+    lipschitz: float,
+    tol: float = 1e-8,
+    sample_weight: ArrayLike | None = None,
+    backend: str = "auto",
+    n_threads: int | None = None,
+) -> RobustRisk:
+    """Compute the mean loss of the worst smooth subpopulation, with a certificate.
+
+    The risk is the largest ``mean(w * losses)`` over weights with ``w >= 0``, ``mean(w) <= 1``,
+    ``mean(w**2) <= 1 / alpha**2`` and ``w[i] - w[j] <= lipschitz * distances[i, j]``.
+
+    Parameters
+    ----------
+    losses : array-like of shape (n_rows,)
+        Non-negative.
+    distances, alpha, lipschitz, tol, sample_weight, backend, n_threads
+        As for `RiskSolver`, which is faster for repeated calls.
+
+    Returns
+    -------
+    RobustRisk
+
+    Examples
+    --------
+    >>> risk = robust_risk([1.0, 3.0], [[0, 1], [1, 0]], alpha=0.2, lipschitz=1)
+    >>> round(risk.value, 6), risk.weights.round(6)
+    (2.5, array([0.5, 1.5]))
+    """
+    return RiskSolver(
+        distances,
+        alpha=alpha,
+        lipschitz=lipschitz,
+        tol=tol,
+        sample_weight=sample_weight,
+        backend=backend,
+        n_threads=n_threads,
+    ).solve(losses)
