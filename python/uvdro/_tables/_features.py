@@ -33,7 +33,7 @@ class NumberFeature:
     kind: ClassVar[str] = "number"
     fill_rule: ClassVar[str] = "the training median"
     column: str
-    fill: float
+    fill: float | None  # None if training had no rule for missing values
     center: float
     scale: float
 
@@ -55,9 +55,13 @@ class NumberFeature:
         return [self.column]
 
     def encode(self, column: Column) -> Encoded:
-        values = column.numbers()
+        values = column.flags(blank_is_no=False) if column.is_flag else column.numbers()
         missing = np.isnan(values)
-        scaled = (np.where(missing, self.fill, values) - self.center) / self.scale
+        if self.fill is None and missing.any():
+            raise ValueError(
+                f"{column.cite(missing)} is missing, and this model has no rule for filling it in."
+            )
+        scaled = (np.where(missing, self.fill or 0.0, values) - self.center) / self.scale
         return Encoded(scaled[:, None], missing, np.zeros_like(missing))
 
 
@@ -121,9 +125,6 @@ class CategoryFeature:
 
 
 Feature: TypeAlias = NumberFeature | FlagFeature | CategoryFeature
-FEATURE_KINDS: dict[str, type[Feature]] = {
-    kind.kind: kind for kind in (NumberFeature, FlagFeature, CategoryFeature)
-}
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,8 @@ LIMITS = {
     "rows": 5_000_000,
     "columns": 10_000,
     "cells": 200_000_000,
-    "categories": 1_000,  # in one feature, group or target
+    "categories": 1_000,  # in one feature or target
+    "groups": 100,  # in an audit, which compares every pair
 }
 
 

@@ -1,10 +1,11 @@
 """Named columns, looked up as forgivingly as is safe."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from uvdro._tables._cells import name_key
+from uvdro._tables._cells import fold, name_key
 from uvdro._tables._column import Column
 from uvdro._typing import IndexArray
 
@@ -67,6 +68,15 @@ class Table:
                 "Spell it exactly."
             )
         raise ValueError(f"{self.source} has no column {name!r}. {self._suggest(name)}")
+
+    def select(self, patterns: Iterable[str]) -> list[Column]:
+        """The named columns, once each. A `*` in a name stands for any text."""
+        found: list[Column] = []
+        for pattern in patterns:
+            shape = re.compile(".*".join(map(re.escape, fold(pattern).split("*"))))
+            matches = [] if pattern in self else [c for c in self if shape.fullmatch(fold(c.name))]
+            found += matches or [self[pattern]]
+        return list(dict.fromkeys(found))
 
     @property
     def names(self) -> list[str]:
