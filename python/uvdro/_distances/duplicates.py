@@ -13,7 +13,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _mix(values: FloatArray) -> NDArray[np.uint64]:
-    bits = (values + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
+    bits = np.add(values, 0.0, dtype=np.float64, order="C").view(np.uint64)  # -0.0 becomes 0.0
     bits ^= bits >> np.uint64(32)
     bits *= _ODD
     bits ^= bits >> np.uint64(29)

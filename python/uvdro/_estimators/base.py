@@ -1,0 +1,201 @@
+"""What the regressor and the classifier share: everything but the loss."""
+
+from abc import ABCMeta, abstractmethod
+from contextlib import closing
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from uvdro._annotations import Variable, encode_annotations
+from uvdro._backend import Backend, limit_blas, resolve_backend
+from uvdro._distances import RowDistances
+from uvdro._estimators import diagnostics
+from uvdro._estimators.problem import Problem
+from uvdro._estimators.settings import Settings, read_settings
+from uvdro._training.losses import Loss, Model
+from uvdro._training.progress import Progress
+from uvdro._training.rows import TrainingRows, feature_distances
+from uvdro._typing import FloatArray, Matrix
+from uvdro._validation import as_canonical_csr, check_sample_weight
+
+_MIN_THREADED_BLAS = 500_000  # entries of X; on fewer, BLAS threads only get in OpenMP's way
+_MAX_MAGNITUDE = 1e60
+
+
+def check_magnitude(values: NDArray[Any], name: str) -> None:
+    largest = float(max(values.max(initial=0), -values.min(initial=0)))
+    if largest and not 1 / _MAX_MAGNITUDE <= largest <= _MAX_MAGNITUDE:
+        raise ValueError(
+            f"The largest value in {name} has size {largest:.1e}, at which the solver's squares "
+            f"overflow or vanish. Rescale {name}."
+        )
+
+
+class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """A linear model that minimises the robust risk of its losses."""
+
+    # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
+
+    @abstractmethod
+    def _encode_targets(self, y: NDArray[Any], weights: FloatArray) -> NDArray[Any]:
+        """Turn validated targets into numbers, and note what predicting will need."""
+
+    @abstractmethod
+    def _make_loss(self, targets: NDArray[Any]) -> Loss: ...
+
+    @abstractmethod
+    def _store_model(self, model: Model) -> None: ...
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments untouched, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(
+        self, X: Any, y: ArrayLike, annotations: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit the model. If that fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        annotations : array-like, DataFrame or RowDistances, optional
+            What is known about the unmeasured variable, for each row and in the same order: a
+            note, a list of notes, a label, a number or a vector. Predicting does not need it.
+        sample_weight : array-like of shape (n_rows,), optional
+            An integer weight acts as that many copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        before = self.__dict__.copy()
+        try:
+            self._fit(X, y, annotations, sample_weight, previous=before)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+        return self
+
+    def _fit(
+        self, X: Any, y: Any, annotations: Any, sample_weight: Any, *, previous: dict[str, Any]
+    ) -> None:
+        settings, backend = read_settings(self), resolve_backend(self.backend, self.n_threads)
+        index = X.index if hasattr(X, "iloc") else None
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
+        X = as_canonical_csr(X, "X") if sparse.issparse(X) else X
+        check_magnitude(X.data if sparse.issparse(X) else X, "X")
+        weights = check_sample_weight(sample_weight, len(y))
+        targets = self._encode_targets(y, weights)
+        variables = encode_annotations(
+            annotations,
+            n_rows=len(y),
+            metric=self.annotation_metric,
+            embedder=self.embedder,
+            text_columns=self.text_columns,
+            replicate_distance=self.replicate_distance,
+        )
+        diagnostics.review_annotations(variables, settings)
+
+        self.training_index_ = range(len(y)) if index is None else index
+        self.training_weights_ = weights / weights.sum()
+        self.annotation_variables_ = variables
+        missing = [variable.missing for variable in variables] or [np.ones(len(y), dtype=bool)]
+        self.n_unannotated_ = int(np.all(missing, axis=0).sum())
+
+        if settings.solver == "exact":
+            rows = TrainingRows.merged(X, targets, [v.distances for v in variables], weights)
+        else:  # merging would change AdaGrad's path
+            rows = TrainingRows.unmerged(weights)
+        with limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1):
+            X, loss = X[rows.kept], self._make_loss(targets[rows.kept])
+            distances = self._scaled_distances(X, variables, rows, settings, backend)
+            problem = Problem(X, loss, rows.shares, distances, settings, backend)
+            self._solve(problem, rows, settings, *self._warm_start(previous, rows))
+
+    def _scaled_distances(
+        self,
+        X: Matrix,
+        variables: list[Variable],
+        rows: TrainingRows,
+        settings: Settings,
+        backend: Backend,
+    ) -> RowDistances:
+        normalize = settings.normalize_distances and settings.uses_distances
+        distances, self.feature_scale_ = feature_distances(
+            X,
+            rows.shares,
+            weight=settings.feature_weight * settings.uses_distances,
+            normalize=normalize,
+            backend=backend,
+        )
+        self.annotation_scales_ = np.ones(len(variables))
+        for k, variable in reversed(list(enumerate(variables))):
+            kept = variable.take(rows.kept)
+            if normalize:
+                self.annotation_scales_[k] = kept.scale(
+                    rows.shares, backend=backend.name, n_threads=backend.n_threads
+                )
+            # Annotations come first: they rule out most pairs before the features are looked at.
+            distances = kept.distances / self.annotation_scales_[k] + distances
+        return distances
+
+    def _warm_start(
+        self, previous: dict[str, Any], rows: TrainingRows
+    ) -> tuple[Model | None, FloatArray | None]:
+        """The last fit's model and weights, as far as they suit the new data."""
+        if not (
+            self.warm_start
+            and "coef_" in previous
+            and previous["n_features_in_"] == self.n_features_in_
+            and np.array_equal(previous.get("classes_", []), getattr(self, "classes_", []))
+        ):
+            return None, None
+        intercept = np.atleast_1d(previous["intercept_"]) * self.fit_intercept
+        weights = previous.get("worst_case_weights_", ())
+        same_rows = len(weights) == len(rows.is_present)
+        return Model(np.atleast_2d(previous["coef_"]), intercept), (
+            weights[rows.kept] if same_rows else None
+        )
+
+    def _solve(
+        self,
+        problem: Problem,
+        rows: TrainingRows,
+        settings: Settings,
+        start: Model | None,
+        start_weights: FloatArray | None,
+    ) -> None:
+        total = settings.max_iter * len(settings.etas) if settings.solver == "adagrad" else None
+        with closing(Progress(verbose=settings.verbose, total=total)) as progress:
+            solution = problem.solve(progress, start, start_weights)
+        self._store_model(problem.model(solution))
+        self.objective_, self.duality_gap_ = solution.objective, solution.gap
+        self.converged_ = solution.gap <= settings.tol
+        self.worst_case_weights_ = rows.expand(problem.row_weights(solution))
+        self.training_losses_ = rows.expand(problem.row_losses(solution.parameters))
+        self.eta_, self.n_iter_ = solution.risk.eta, solution.n_iter
+        self.history_ = progress.history()
+
+        if not self.converged_:
+            diagnostics.warn_unconverged(solution, settings)
+        elif problem.has_collapsed(solution):
+            diagnostics.warn_collapsed(settings)
+        else:
+            diagnostics.review_weights(self.worst_case_weights_, self.training_weights_, settings)
+
+    def _linear_scores(self, X: Any) -> FloatArray:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=["csr", "csc"], dtype=np.float64, reset=False)
+        return np.asarray(X @ self.coef_.T + self.intercept_)

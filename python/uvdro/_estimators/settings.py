@@ -1,0 +1,79 @@
+"""An estimator's parameters, validated."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uvdro._validation import (
+    check_alpha,
+    check_choice,
+    check_count,
+    check_flag,
+    check_lipschitz,
+    check_number,
+)
+
+_DEFAULT_MAX_ITER = {"exact": 500, "adagrad": 3000}
+_DEFAULT_LEARNING_RATE = 0.01
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    alpha: float
+    lipschitz: float
+    feature_weight: float
+    normalize_distances: bool
+    l2: float
+    fit_intercept: bool
+    solver: str
+    tol: float
+    max_iter: int
+    learning_rate: float
+    etas: tuple[float | None, ...]  # None stands for the exact minimiser
+    verbose: bool
+
+    @property
+    def uses_distances(self) -> bool:
+        return 0 < self.lipschitz < math.inf
+
+
+def _read_etas(eta: Any) -> tuple[float | None, ...]:
+    if isinstance(eta, str) and eta == "exact":
+        return (None,)
+    hint = 'Pass "exact", a number, or a non-empty list of numbers.'
+    grid = np.ravel(np.asarray(eta, dtype=object)).tolist() or [eta]
+    return tuple(check_number(value, "eta", hint=hint) for value in grid)
+
+
+def read_settings(estimator: Any) -> Settings:
+    solver, max_iter, rate = estimator.solver, estimator.max_iter, estimator.learning_rate
+    check_choice(solver, "solver", list(_DEFAULT_MAX_ITER))
+    for name in ("normalize_distances", "fit_intercept", "warm_start"):
+        check_flag(getattr(estimator, name), name)
+    if max_iter is not None:
+        check_count(max_iter, "max_iter", hint="Pass None for the solver's default.")
+    if rate is not None:
+        check_number(rate, "learning_rate", positive=True)
+    etas = _read_etas(estimator.eta)
+    for name, is_set in [("learning_rate", rate is not None), ("eta", etas != (None,))]:
+        if is_set and solver == "exact":
+            raise ValueError(
+                f"{name}={getattr(estimator, name)!r} would be ignored by solver='exact'. Leave "
+                "it at its default, or pass solver='adagrad'."
+            )
+    return Settings(
+        alpha=check_alpha(estimator.alpha),
+        lipschitz=check_lipschitz(estimator.lipschitz),
+        feature_weight=check_number(estimator.feature_weight, "feature_weight"),
+        normalize_distances=bool(estimator.normalize_distances),
+        l2=check_number(estimator.l2, "l2"),
+        fit_intercept=bool(estimator.fit_intercept),
+        solver=solver,
+        tol=check_number(estimator.tol, "tol", positive=True),
+        max_iter=int(max_iter or _DEFAULT_MAX_ITER[solver]),
+        learning_rate=float(rate or _DEFAULT_LEARNING_RATE),
+        etas=etas,
+        verbose=bool(check_number(estimator.verbose, "verbose")),
+    )
