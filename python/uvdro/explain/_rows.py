@@ -1,0 +1,83 @@
+"""The rows that make up the worst-case subpopulation."""
+
+from typing import Any
+
+import numpy as np
+
+from uvdro._annotations import Variable
+from uvdro._fitted import fitted_model, relative_weights
+from uvdro._optional import require
+from uvdro._validation import check_count
+
+
+def worst_case_rows(model: Any, *, top: int | None = 10) -> Any:
+    """List the training rows that the worst case weights most.
+
+    Parameters
+    ----------
+    model : fitted UV-DRO estimator, or a pipeline or search that ends in one
+    top : int or None, default=10
+        Number of rows to return; None returns all.
+
+    Returns
+    -------
+    DataFrame
+        Under the index that X had in `fit`, ordered by weight and then by loss. ``weight`` is how
+        many times more the row counts in the worst case than in the data, ``share`` its part of
+        the worst case, and ``loss`` its loss. Its notes, labels and single numbers follow.
+    """
+    model = fitted_model(model)
+    if top is not None:
+        check_count(top, "top")
+    pandas = require("pandas", extra="pandas", purpose="worst_case_rows")
+    weights, losses, shares = (
+        relative_weights(model),
+        model.training_losses_,
+        model.training_weights_,
+    )
+    # Rows with one note often share one weight, up to rounding.
+    order = np.lexsort((-losses, -weights.round(9)))
+    rows = order[shares[order] > 0][:top]
+
+    columns = {"weight": weights[rows], "share": (weights * shares)[rows], "loss": losses[rows]}
+    for variable in model.annotation_variables_:
+        if (cells := _readable(variable.take(rows))) is not None:
+            name = variable.name
+            while name in columns:
+                name += "_annotation"
+            columns[name] = cells
+    index = model.training_index_
+    return pandas.DataFrame(
+        columns, index=(index if hasattr(index, "take") else pandas.Index(index))[rows]
+    )
+
+
+def effective_size(model: Any) -> float:
+    """Return how many equally weighted rows the worst-case subpopulation is worth.
+
+    This is Kish's ``sum(w)**2 / sum(w**2)``. It is the number of rows under ERM, and a few rows
+    when the fit is guarding against outliers. Under `sample_weight` it is the subpopulation's
+    share of the total weight, times the number of rows that have any.
+
+    Parameters
+    ----------
+    model : fitted UV-DRO estimator, or a pipeline or search that ends in one
+
+    Returns
+    -------
+    float
+    """
+    model = fitted_model(model)
+    shares = model.training_weights_
+    return float(np.count_nonzero(shares) / (shares @ relative_weights(model) ** 2))
+
+
+def _readable(variable: Variable) -> Any:
+    """One cell a row, or None for vectors and precomputed distances."""
+    if variable.kind == "text":
+        return [" | ".join(notes) for notes in variable.values]
+    if variable.kind == "categorical":
+        return variable.values
+    if isinstance(variable.values, np.ndarray) and variable.values.shape[1] == 1:
+        return np.where(variable.missing, np.nan, variable.values[:, 0])
+    return None

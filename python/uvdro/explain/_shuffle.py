@@ -1,0 +1,206 @@
+"""A permutation test of whether the annotations carry signal."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
+from sklearn.utils.parallel import Parallel, delayed
+
+from uvdro._annotations import EncodedAnnotations
+from uvdro._fitted import fitted_model
+from uvdro._typing import FloatArray, IndexArray
+from uvdro._validation import check_count
+from uvdro.datasets._samplers import RandomState, _generator
+
+_LEVEL = 0.05
+_ENCODING_DEFAULTS = {
+    "annotation_metric": "auto",
+    "embedder": None,
+    "text_columns": "replicates",
+    "replicate_distance": "mean_embedding",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class ShuffleTest:
+    """The result of `shuffle_test`. Printing it gives the verdict in a sentence.
+
+    Attributes
+    ----------
+    statistic : {"robust objective", "test score"}
+        What was compared. For both, informative annotations give the higher value.
+    score : float
+        The statistic with the annotations in place.
+    shares : ndarray of shape (n_shares,)
+        The shares of the annotated rows that were shuffled.
+    shuffled_scores : ndarray of shape (n_shares, n_repeats)
+        The statistic of each refit.
+    """
+
+    statistic: str
+    score: float
+    shares: FloatArray
+    shuffled_scores: FloatArray = field(repr=False)
+
+    @property
+    def p_value(self) -> float:
+        """The rank of `score` among the refits at the largest share; exact if that share is 1."""
+        shuffled = self.shuffled_scores[self.shares.argmax()]
+        matched = (shuffled >= self.score) | np.isclose(shuffled, self.score, rtol=1e-9, atol=0)
+        return float(1 + matched.sum()) / (1 + len(shuffled))
+
+    @property
+    def carries_signal(self) -> bool | None:
+        """Whether `p_value` is at most 0.05; None with under 19 repeats, which cannot show it."""
+        if 1 / (1 + self.shuffled_scores.shape[1]) > _LEVEL:
+            return None
+        return self.p_value <= _LEVEL
+
+    def __str__(self) -> str:
+        verdict = {
+            True: "The annotations carry signal",
+            False: "No sign that the annotations carry signal",
+            None: "Too few repeats for a verdict, which takes 19",
+        }[self.carries_signal]
+        shuffled = self.shuffled_scores[self.shares.argmax()]
+        return (
+            f"{verdict}: the {self.statistic} is {self.score:.4g}, against {shuffled.min():.4g} to "
+            f"{shuffled.max():.4g} in {len(shuffled)} refits with {self.shares.max():.0%} of them "
+            f"shuffled (p = {self.p_value:.2g})."
+        )
+
+
+def shuffle_test(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    annotations: Any,
+    *,
+    shares: ArrayLike = 1.0,
+    n_repeats: int = 19,
+    X_test: Any = None,
+    y_test: Any = None,
+    scoring: Any = None,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: RandomState = None,
+) -> ShuffleTest:
+    """Refit with the annotations permuted among rows, to see whether they carry signal.
+
+    With test data, the fits are compared by their score on it. Without, they are compared by their
+    robust objective: annotations that single out a hard subpopulation let the worst case find it,
+    which raises the objective, and shuffled ones do not.
+
+    Parameters
+    ----------
+    estimator : UV-DRO estimator, or a pipeline that ends in one
+        It is cloned, and need not be fitted.
+    X, y, annotations
+        As for `fit`. The notes are embedded once, and rows without any keep their place.
+    shares : float or sequence of float, default=1.0
+        Shares of the annotated rows to shuffle. Several give the paper's curve of quality.
+    n_repeats : int, default=19
+        Refits for each share. Nineteen is the fewest that can reach p = 0.05.
+    X_test, y_test : array-like, optional
+        Rows from the shifted population. Held-out rows of the training population will not do:
+        robustness costs a little there, so real annotations tend to score lower.
+    scoring : str or callable, optional
+        A scikit-learn scorer for the test data. The default is the estimator's `score`.
+    sample_weight : array-like of shape (n_samples,), optional
+        Passed to `fit`.
+    n_jobs : int, optional
+        Number of refits to run at once, through joblib.
+    random_state : int, Generator or RandomState, optional
+        Seed or source of the permutations. The result does not depend on `n_jobs`.
+
+    Returns
+    -------
+    ShuffleTest
+    """
+    check_count(n_repeats, "n_repeats")
+    share_list = np.array(shares, dtype=np.float64, ndmin=1)
+    in_range = (share_list >= 0) & (share_list <= 1)
+    if share_list.ndim != 1 or not in_range.all() or not share_list.any():
+        raise ValueError(f"shares must lie from 0 to 1, with one above 0; got {shares!r}.")
+    if (X_test is None) != (y_test is None):
+        raise ValueError("Pass both X_test and y_test, or neither to compare robust objectives.")
+    if X_test is None and scoring is not None:
+        raise ValueError("scoring needs rows to score. Pass X_test and y_test, or leave it out.")
+
+    estimator = clone(estimator)
+    encoded = _move_encoding(estimator, annotations)
+    test = None if X_test is None else (check_scoring(estimator, scoring), X_test, y_test)
+    annotated = np.flatnonzero(~np.all([v.missing for v in encoded.variables], axis=0))
+    rng = _generator(random_state)
+    orders = [np.arange(len(encoded))] + [
+        _partly_shuffled(len(encoded), annotated, share, rng)
+        for share in share_list[share_list > 0]
+        for _ in range(n_repeats)
+    ]
+    scores = Parallel(n_jobs=n_jobs)(
+        delayed(_refit)(estimator, X, y, encoded[order], sample_weight, test) for order in orders
+    )
+    if not np.isfinite(scores).all():
+        raise ValueError("scoring gave NaN or an infinite value, so the fits cannot be ranked.")
+    shuffled = np.full((len(share_list), n_repeats), scores[0])
+    shuffled[share_list > 0] = np.reshape(scores[1:], (-1, n_repeats))
+    return ShuffleTest(
+        statistic="robust objective" if test is None else "test score",
+        score=scores[0],
+        shares=share_list,
+        shuffled_scores=shuffled,
+    )
+
+
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    """Return the prefix that addresses a pipeline's last step, and that step."""
+    if not isinstance(estimator, Pipeline):
+        return "", estimator
+    name, step = estimator.steps[-1]
+    prefix, last = _last_step(step)
+    return f"{name}__{prefix}", last
+
+
+def _move_encoding(estimator: Any, annotations: Any) -> EncodedAnnotations:
+    """Encode the annotations as the estimator would, and leave it to take them as they are."""
+    _, model = _last_step(estimator)
+    parameters = model.get_params(deep=False)
+    if not parameters.keys() >= _ENCODING_DEFAULTS.keys():
+        raise ValueError(
+            f"estimator is a {type(model).__name__}, which takes no annotations. Pass a "
+            "UVDROClassifier or UVDRORegressor, or a pipeline that ends in one."
+        )
+    if isinstance(annotations, EncodedAnnotations):
+        return annotations
+    model.set_params(**_ENCODING_DEFAULTS)
+    return EncodedAnnotations(
+        annotations, **{name: parameters[name] for name in _ENCODING_DEFAULTS}
+    )
+
+
+def _partly_shuffled(
+    n_rows: int, annotated: IndexArray, share: float, rng: np.random.Generator
+) -> IndexArray:
+    order = np.arange(n_rows)
+    chosen = rng.choice(annotated, size=round(share * len(annotated)), replace=False)
+    order[np.sort(chosen)] = chosen
+    return order
+
+
+def _refit(
+    estimator: Any, X: Any, y: Any, annotations: EncodedAnnotations, sample_weight: Any, test: Any
+) -> float:
+    prefix = "" if get_config()["enable_metadata_routing"] else _last_step(estimator)[0]
+    arguments = {f"{prefix}annotations": annotations}
+    if sample_weight is not None:
+        arguments[f"{prefix}sample_weight"] = sample_weight
+    fitted = clone(estimator).fit(X, y, **arguments)
+    if test is None:
+        return float(fitted_model(fitted).objective_)
+    scorer, X_test, y_test = test
+    return float(scorer(fitted, X_test, y_test))

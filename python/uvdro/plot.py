@@ -1,0 +1,258 @@
+"""Plots of annotations and fitted models. They need ``pip install "uvdro[plot]"``.
+
+Each function draws on `ax`, or on a new figure without one, and returns the axes.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uvdro._annotations import EncodedAnnotations
+from uvdro._distances import RowDistances
+from uvdro._fitted import fitted_model, read_groups, relative_weights
+from uvdro._optional import require
+from uvdro._typing import IndexArray
+from uvdro._validation import check_count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from uvdro.explain import ShuffleTest
+
+__all__ = ["convergence", "distance_matrix", "shuffle_curve", "tradeoff", "weights_against_loss"]
+
+
+def distance_matrix(
+    annotations: Any,
+    groups: ArrayLike | None = None,
+    *,
+    max_rows: int = 600,
+    ax: Axes | None = None,
+) -> Axes:
+    """Show the annotation distances with the rows ordered by group.
+
+    Annotations that capture the groups give dark blocks on the diagonal.
+
+    Parameters
+    ----------
+    annotations : fitted UV-DRO estimator, RowDistances, or annotations as for `fit`
+        A model shows the scaled distances that it was trained on. Wrap a square matrix as
+        ``RowDistances(matrix, metric="precomputed")``.
+    groups : array-like of shape (n_rows,), optional
+        A known label for each row. Without it the rows keep their order.
+    max_rows : int, default=600
+        Larger data are thinned to this many evenly spaced rows, keeping one of every group.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    check_count(max_rows, "max_rows")
+    distances = _annotation_distances(annotations)
+    n_rows = len(distances)
+    names, codes = _named_groups(np.zeros(n_rows) if groups is None else groups, n_rows)
+    order = np.argsort(codes, kind="stable")
+    spaced = np.linspace(0, n_rows - 1, min(n_rows, max_rows)).round().astype(np.int64)
+    firsts = np.unique(codes[order], return_index=True)[1][:max_rows]
+    rows = order[np.union1d(spaced, firsts)]
+
+    ax = _axes(ax)
+    image = ax.imshow(distances[rows].toarray(), vmin=0, cmap="viridis")
+    ax.figure.colorbar(image, ax=ax, label="Annotation distance")
+    if groups is None:
+        label = "Rows" if len(rows) == n_rows else f"{len(rows)} of {n_rows} rows"
+        ax.set(xticks=[], yticks=[], xlabel=label)
+        return ax
+    shown, sizes = np.unique(codes[rows], return_counts=True)
+    ends = np.cumsum(sizes) - 0.5
+    labels = [names[code] for code in shown]
+    ax.set_xticks(ends - sizes / 2, labels, rotation=45, ha="right", parse_math=False)
+    ax.set_yticks(ends - sizes / 2, labels, parse_math=False)
+    for end in ends[:-1]:
+        ax.axhline(end, color="white", linewidth=0.8)
+        ax.axvline(end, color="white", linewidth=0.8)
+    return ax
+
+
+def weights_against_loss(
+    model: Any, groups: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot each training row's worst-case weight against its loss.
+
+    Weights that follow the loss alone are chasing noise. Bands of weight that span many losses
+    are subpopulations.
+
+    Parameters
+    ----------
+    model : fitted UV-DRO estimator, or a pipeline or search that ends in one
+    groups : array-like of shape (n_rows,), optional
+        A known label for each training row, shown by colour.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    model = fitted_model(model)
+    weights, losses = relative_weights(model), model.training_losses_
+    names, codes = _named_groups(np.zeros(len(losses)) if groups is None else groups, len(losses))
+    ax = _axes(ax)
+    ax.axhline(1, color="grey", linewidth=0.8, linestyle="--")
+    for code, name in enumerate(names):
+        rows = (codes == code) & (model.training_weights_ > 0)
+        label = None if groups is None else name
+        ax.scatter(losses[rows], weights[rows], s=12, alpha=0.6, linewidths=0, label=label)
+    ax.set(xlabel="Training loss", ylabel="Worst-case weight (1 is average)")
+    if groups is not None:
+        for text in ax.legend(markerscale=2).get_texts():
+            text.set_parse_math(False)
+    return ax
+
+
+def convergence(model: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the certified duality gap of a fit against time.
+
+    A fit that found no lower bound, as can happen with ``l2=0``, shows its objective instead.
+
+    Parameters
+    ----------
+    model : fitted UV-DRO estimator, or a pipeline or search that ends in one
+    label : str, optional
+        Legend entry, for several fits on one axes.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    history = fitted_model(model).history_
+    seconds, gaps = np.asarray(history["seconds"]), np.asarray(history["duality_gap"])
+    known = np.isfinite(gaps)
+    ax = _axes(ax)
+    if known.any():
+        floored = np.maximum(gaps[known], np.finfo(np.float64).eps)  # a log scale has no 0
+        ax.semilogy(seconds[known], floored, marker="o", markersize=4, label=label)
+        ax.set_ylabel("Relative duality gap")
+    else:
+        ax.plot(seconds, history["objective"], marker="o", markevery=[-1], label=label)
+        ax.set_ylabel("Objective")
+    ax.set_xlabel("Seconds")
+    if label is not None:
+        ax.legend()
+    return ax
+
+
+def tradeoff(
+    average_loss: ArrayLike,
+    worst_case_loss: ArrayLike,
+    *,
+    values: ArrayLike | None = None,
+    parameter: str = "lipschitz",
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot worst-case against average loss along a path of models.
+
+    Parameters
+    ----------
+    average_loss, worst_case_loss : array-like of shape (n_models,)
+        In path order. Measure every model's worst case in one way, such as its worst group.
+    values : array-like of shape (n_models,), optional
+        The parameter's value for each model, written beside its point.
+    parameter : str, default="lipschitz"
+        The parameter's name.
+    label : str, optional
+        Legend entry, for several paths on one axes.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    average = np.asarray(average_loss, dtype=np.float64)
+    worst = np.asarray(worst_case_loss, dtype=np.float64)
+    shapes = [average.shape, worst.shape] + ([] if values is None else [np.shape(values)])
+    if average.ndim != 1 or not average.size or len(set(shapes)) > 1:
+        raise ValueError(
+            f"average_loss, worst_case_loss and values have shapes {shapes}. Give each one number "
+            "for every model on the path."
+        )
+    if not np.isfinite([average, worst]).all():
+        raise ValueError("average_loss or worst_case_loss is not finite. Leave those models out.")
+
+    ax = _axes(ax)
+    ax.plot(average, worst, marker="o", label=label)
+    if values is not None:
+        points = np.column_stack([average, worst])
+        spans = np.ptp(points, axis=0)
+        written: list[int] = []
+        for k, value in enumerate(np.asarray(values).tolist()):
+            if any((abs(points[k] - points[j]) <= 0.04 * spans).all() for j in written):
+                continue  # it would print over an earlier label
+            text = f"{value:.3g}" if isinstance(value, float) else str(value)
+            text = text if written else f"{parameter} = {text}"
+            ax.annotate(text, points[k], xytext=(6, 4), textcoords="offset points", size="small")
+            written.append(k)
+        ax.margins(0.08)
+    ax.set(xlabel="Average loss", ylabel="Worst-case loss")
+    if label is not None:
+        ax.legend()
+    return ax
+
+
+def shuffle_curve(result: ShuffleTest, *, ax: Axes | None = None) -> Axes:
+    """Plot the statistic of a shuffle test against the share of annotations shuffled.
+
+    Parameters
+    ----------
+    result : ShuffleTest
+        From `uvdro.explain.shuffle_test`. Each refit is a dot, and the line joins their means.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    order = np.argsort(result.shares)
+    percents, scores = 100 * result.shares[order], result.shuffled_scores[order]
+    ax = _axes(ax)
+    (line,) = ax.plot([0, *percents], [result.score, *scores.mean(axis=1)], marker="o")
+    dots = np.repeat(percents, scores.shape[1]), scores.ravel()
+    ax.scatter(*dots, s=12, alpha=0.4, linewidths=0, color=line.get_color())
+    ax.set(xlabel="Annotations shuffled (%)", ylabel=result.statistic.capitalize())
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    pyplot = require("matplotlib.pyplot", extra="plot", purpose="uvdro.plot")
+    created: Axes = pyplot.subplots(layout="constrained")[1]
+    return created
+
+
+def _named_groups(groups: ArrayLike, n_rows: int) -> tuple[list[str], IndexArray]:
+    """Name the groups, with the rows that have none as a last group."""
+    labels, codes = read_groups(groups, n_rows)
+    names = [str(label) for label in labels] + ["(no group)"] * bool((codes < 0).any())
+    return names, np.where(codes < 0, len(labels), codes)
+
+
+def _annotation_distances(source: Any) -> RowDistances:
+    if not hasattr(source, "get_params"):
+        encoded = source if isinstance(source, EncodedAnnotations) else EncodedAnnotations(source)
+        return encoded.distances(normalize=len(encoded.variables) > 1)
+    model = fitted_model(source)
+    if not model.annotation_variables_:
+        raise ValueError("The model was fitted without annotations. Pass the annotations instead.")
+    terms: list[RowDistances] = [
+        variable.distances / scale
+        for variable, scale in zip(
+            model.annotation_variables_, model.annotation_scales_, strict=True
+        )
+    ]
+    return sum(terms[1:], start=terms[0])
