@@ -1,6 +1,5 @@
 """Decides what each annotation column is, and groups the columns into variables."""
 
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -21,10 +20,13 @@ from uvdro._annotations.notes import text_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
+from uvdro._validation import check_choice
+from uvdro._warnings import warn
 
 METRICS = ("auto", "categorical", "cosine", "euclidean", "text", "precomputed")
 TEXT_COLUMNS = ("replicates", "separate")
 REPLICATE_DISTANCES = ("mean_embedding", "mean_distance")
+_TEXT_DEFAULTS = (None, "replicates", "mean_embedding")
 
 Metric = str | Mapping[Any, str]
 
@@ -49,9 +51,9 @@ def encode_annotations(
     `EncodedAnnotations` documents the arguments. `n_rows` is the number of rows to insist on.
     """
     for choice in metric.values() if isinstance(metric, Mapping) else [metric]:
-        _check_choice("annotation_metric", choice, METRICS)
-    _check_choice("text_columns", text_columns, TEXT_COLUMNS)
-    _check_choice("replicate_distance", replicate_distance, REPLICATE_DISTANCES)
+        check_choice(choice, "annotation_metric", METRICS)
+    check_choice(text_columns, "text_columns", TEXT_COLUMNS)
+    check_choice(replicate_distance, "replicate_distance", REPLICATE_DISTANCES)
     check_embedder(embedder)
     if annotations is None:
         return []
@@ -67,7 +69,7 @@ def encode_annotations(
     columns = _read_columns(annotations, n_rows, metric)
     groups = _group(columns, _resolve_metrics(columns, metric), text_columns)
     if embedder is not None and all(kind != "text" for kind, _ in groups):
-        _warn("embedder is ignored, because no annotation is read as text.")
+        warn("embedder is ignored, because no annotation is read as text.", UserWarning)
 
     # Numbers come last: whether NaN is allowed depends on what the other columns leave blank.
     variables: dict[int, Variable] = {}
@@ -94,14 +96,6 @@ def encode_annotations(
     return [variables[k] for k in range(len(groups))]
 
 
-_TEXT_DEFAULTS = (None, TEXT_COLUMNS[0], REPLICATE_DISTANCES[0])
-
-
-def _check_choice(name: str, value: object, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-
-
 def _check_rows(label: str, found: int, n_rows: int | None) -> None:
     if n_rows is not None and found != n_rows:
         raise ValueError(
@@ -110,10 +104,6 @@ def _check_rows(label: str, found: int, n_rows: int | None) -> None:
         )
     if found == 0:
         raise ValueError(f"{label} has no rows. Give one entry for each row.")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=4)
 
 
 def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[Column]:
@@ -200,19 +190,21 @@ def _warn_if_ambiguous(columns: Sequence[Column]) -> None:
     """Warn about numbers that "auto" reads as coordinates but that may mean something else."""
     for column in columns:
         if _looks_like_distances(column.cells):
-            _warn(
+            warn(
                 f"{column.label} looks like a distance matrix, but is read as one vector a row. "
                 'Set annotation_metric="precomputed" to use it as distances, or "euclidean" to '
-                "keep this reading."
+                "keep this reading.",
+                UserWarning,
             )
             return
     if integers := [column for column in columns if _could_be_codes(column)]:
         others = f" (and {len(integers) - 1} more columns)" if len(integers) > 1 else ""
-        _warn(
+        warn(
             f"{integers[0].label}{others} holds integers with more than two values. They are "
             "read as quantities, so 1 is nearer to 2 than to 3. Set "
             'annotation_metric="categorical" if they are labels, or "euclidean" to keep this '
-            "reading; a dict sets the metric by column."
+            "reading; a dict sets the metric by column.",
+            UserWarning,
         )
 
 

@@ -103,7 +103,7 @@ def _from_objects(column: Column) -> tuple[FloatArray, BoolArray]:
                 raise _not_numbers(column, f"holds {entry!r} in row {i}")
         if not row or not all(isinstance(entry, NUMBER_TYPES) for entry in row):
             missing[i] = True
-        elif len(row) == width or (len(row) == 1 and is_null(row[0])):
+        elif len(row) == width:
             vectors[i] = row
         else:
             raise ValueError(

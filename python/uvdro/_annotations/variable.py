@@ -34,9 +34,9 @@ class Variable:
     missing: BoolArray = field(repr=False)
     values: Any = field(repr=False)
 
-    def scale(self, sample_weight: FloatArray | None = None) -> float:
+    def scale(self, sample_weight: FloatArray | None = None, **execution: Any) -> float:
         """Return the divisor that normalises the distances: their mean, or 1 if that is 0."""
-        mean = self.distances.mean(sample_weight)
+        mean = self.distances.mean(sample_weight, **execution)
         if mean > 0 and self.kind == "categorical":
             return max(mean, MIN_CATEGORICAL_SCALE)
         return mean or 1.0

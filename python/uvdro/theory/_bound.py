@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from uvdro._annotations.encode import Metric
 from uvdro._annotations.labels import label_codes
 from uvdro._typing import IndexArray
+from uvdro._validation import check_number
 from uvdro.theory._spaces import Space, joint_space, lipschitz_constant
 from uvdro.theory._transport import wasserstein
 
@@ -91,10 +91,9 @@ def estimate_excess_risk_bound(
     -------
     ExcessRiskBound
     """
-    limits = {"best_risk": best_risk, "max_loss": max_loss, "lipschitz": lipschitz}
-    for name, number in limits.items():
-        if not isinstance(number, Real) or not 0 <= number < math.inf:
-            raise ValueError(f"{name} must be a finite number, at least 0; got {number!r}.")
+    best_risk = check_number(best_risk, "best_risk")
+    max_loss = check_number(max_loss, "max_loss")
+    lipschitz = check_number(lipschitz, "lipschitz")
     for name, function in (("f", f), ("g", g)):
         if not callable(function):
             raise ValueError(f"{name} must be a function of the whole sample; got {function!r}.")
