@@ -1,0 +1,171 @@
+"""The exact solver for the proximal form of the robust risk: see `cpp/solver/projector.hpp`."""
+
+import math
+
+import numpy as np
+
+from uvdro._backend.fallback.distances import Distances
+from uvdro._backend.fallback.forest import EDGE, NONE, empty_forest, offer_edges
+from uvdro._backend.fallback.levels import Levels
+from uvdro._backend.fallback.multipliers import Bracket, propose_eta, propose_scale
+from uvdro._backend.fallback.pairwise import paired_distances
+from uvdro._backend.fallback.pricing import tightest_edges
+from uvdro._backend.fallback.runtime import Records, kernel, read_only
+from uvdro._backend.structures import Projection
+from uvdro._typing import FloatArray
+
+_WEIGHT_ROUNDING = 1e-13
+_GAIN_ROUNDING = 1e-15
+_ROUGH = 1e-3  # the multipliers need be no better than the forest
+
+
+def _clamp(x: float, low: float, high: float) -> float:
+    return min(max(x, low), high)
+
+
+@kernel()
+def _find_violations(
+    pool: Records, weights: FloatArray, tolerance: float, edges: Records, excesses: FloatArray
+) -> int:
+    """List each row's most violated outgoing edge and each negative weight, and count them."""
+    ground, count = len(weights) - 1, 0
+    for k in range(len(pool)):
+        edge = pool[k]
+        excess = weights[edge.source] - weights[edge.target] - edge.cost
+        if excess <= tolerance:
+            continue
+        if count == 0 or edge.source != edges[count - 1].source:
+            count += 1
+        elif excess <= excesses[count - 1]:
+            continue
+        edges[count - 1], excesses[count - 1] = edge, excess
+    for node in range(ground):
+        if -weights[node] > tolerance:
+            edge = edges[count]
+            edge.source, edge.target, edge.cost = ground, node, 0.0
+            excesses[count] = -weights[node]
+            count += 1
+    return count
+
+
+class Projector:
+    """Each call starts from the last one's forest and pool. Not thread-safe."""
+
+    def __init__(self, costs: Distances, shares: FloatArray, alpha: float) -> None:
+        n = costs.size
+        self._costs, self._shares = costs, np.array(shares, np.float64).reshape(n)
+        self._max_square = 1 / float(alpha) / float(alpha)
+        self._links, self._levels = empty_forest(n), Levels(n + 1)
+        self._pool = np.empty(0, EDGE)  # sorted by source, then target
+        self._weights, self._roots = np.zeros(n + 1), np.zeros(n + 1, np.int64)
+        self._violated, self._excesses = np.empty(2 * n, EDGE), np.empty(2 * n)
+        self._eta = self._lowest_eta = 0.0
+        self._scale = self._lowest_scale = 1.0
+
+    def project(
+        self, losses: FloatArray, center: FloatArray, mu: float, slack: float, n_threads: int
+    ) -> Projection:
+        """Solve under the pool's constraints, each to within `slack` or rounding. Needs mu > 0."""
+        self._load_gains(read_only(losses), read_only(center), float(mu))
+        max_rounds, accuracy = 1000 + 2 * len(self._links), _ROUGH
+        for n_rounds in range(1, max_rounds + 1):
+            is_exact = self._settle(accuracy)
+            tolerance = max(float(slack), self._rounding())
+            edges, worst = self._violations(tolerance)
+            changed = offer_edges(self._links, self._roots, edges, tolerance / 2)
+            if not changed and (is_exact or accuracy == 0):
+                return self._result(True, n_rounds)
+            accuracy = min(_ROUGH, worst) if changed else 0.0
+        self._settle(0.0)
+        return self._result(False, max_rounds)
+
+    def scan(self, per_row: int, n_threads: int) -> float:
+        """Pool the tightest edges at the last weights; return the worst violation of any pair."""
+        n, weights, pool = self._costs.size, self._weights, self._pool
+        sources, targets = tightest_edges(self._costs, weights[:n], per_row, n_threads)
+        known = pool["source"] * n + pool["target"]
+        keys = np.sort(sources * n + targets)
+        places = np.searchsorted(known, keys)
+        is_new = (np.diff(keys, prepend=NONE) > 0) & (np.append(known, NONE)[places] != keys)
+        found = np.empty(np.count_nonzero(is_new), EDGE)
+        found["source"], found["target"] = np.divmod(keys[is_new], n)
+        found["cost"] = paired_distances(self._costs, found["source"], found["target"])
+        self._pool = pool = np.insert(pool, places[is_new], found)
+        worst = np.max(weights[pool["source"]] - weights[pool["target"]] - pool["cost"], initial=0)
+        return float(worst) if worst > 2 * self._rounding() else 0.0
+
+    def _rounding(self) -> float:
+        return _WEIGHT_ROUNDING * max(1.0, float(self._weights.max()))
+
+    def _load_gains(self, losses: FloatArray, center: FloatArray, mu: float) -> None:
+        """Centre and scale the losses, so that tolerances need no units."""
+        mean = float(np.sum(self._shares * losses))
+        gains = (losses - mean) + mu * center
+        self._unit = mu + float(np.sum(self._shares * np.abs(gains)))
+        self._gains = gains / self._unit
+        norm_was_slack = self._scale == self._lowest_scale
+        self._lowest_eta, self._lowest_scale = -mean / self._unit, mu / self._unit
+        self._highest_eta = max(self._lowest_eta, float(self._gains.max()))
+        widest = self._highest_eta - min(self._lowest_eta, float(self._gains.min()))
+        self._highest_scale = self._lowest_scale + widest / math.sqrt(self._max_square)
+        if norm_was_slack:
+            self._scale = self._lowest_scale
+
+    def _settle(self, accuracy: float) -> bool:
+        """Solve on the current forest, with the two moment bounds met to within `accuracy`.
+
+        Returns whether they are met to within rounding.
+        """
+        self._levels.load(self._links, self._shares, self._gains)
+        eta_range = self._lowest_eta, self._highest_eta
+        scale_range = self._lowest_scale, self._highest_scale
+        eta, scale = _clamp(self._eta, *eta_range), _clamp(self._scale, *scale_range)
+        scales, etas = Bracket(*scale_range), Bracket(*eta_range)
+        while True:
+            moments = self._levels.solve(eta, scale)
+            mean_excess = moments.mean(eta, scale) - 1
+            noise = _GAIN_ROUNDING * (10 + abs(eta) / scale)
+            next_eta = etas.advance(eta, mean_excess, noise + accuracy, propose_eta(moments, scale))
+            if next_eta != eta:
+                eta = next_eta
+                continue
+            square_excess = moments.mean_square(eta, scale) / self._max_square - 1
+            proposal = propose_scale(moments, self._max_square, self._lowest_eta)
+            next_scale = scales.advance(scale, square_excess, 4 * (noise + accuracy), proposal)
+            if next_scale == scale:
+                break
+            scale, etas = next_scale, Bracket(*eta_range)
+            if moments.free_mass > 0:
+                eta = _clamp(propose_eta(moments, scale), *eta_range)
+        self._eta, self._scale = eta, scale
+        self._levels.store(self._links, self._weights, self._roots)
+        mean_error = mean_excess if eta == self._lowest_eta else abs(mean_excess)
+        square_error = square_excess if scale == self._lowest_scale else abs(square_excess)
+        return mean_error <= noise and square_error <= 4 * noise
+
+    def _violations(self, tolerance: float) -> tuple[Records, float]:
+        """The edges to offer, worst first, and the worst one's excess."""
+        edges, excesses = self._violated, self._excesses
+        count = _find_violations(self._pool, self._weights, tolerance, edges, excesses)
+        order = np.argsort(-excesses[:count], kind="stable")
+        return edges.take(order), float(excesses[order[0]]) if count else 0.0
+
+    def _result(self, converged: bool, n_rounds: int) -> Projection:
+        ground, links = self._costs.size, self._links
+        is_root = self._roots[:ground] == np.arange(ground)
+        labels = np.append(np.cumsum(is_root) - 1, NONE)
+        parents = links["parent"]
+        nodes = np.flatnonzero((parents != NONE) & (parents != ground) & (links["flow"] != 0))
+        upward = links["upward"][nodes]
+        return Projection(
+            weights=self._weights[:ground].copy(),
+            trees=labels[self._roots[:ground]],
+            sources=np.where(upward, nodes, parents[nodes]),
+            targets=np.where(upward, parents[nodes], nodes),
+            costs=links["cost"][nodes],
+            flows=links["flow"][nodes] * self._unit,
+            norm_multiplier=(self._scale - self._lowest_scale) * self._unit,
+            mean_is_tight=self._eta > self._lowest_eta,
+            converged=converged,
+            n_rounds=n_rounds,
+        )
