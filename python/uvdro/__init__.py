@@ -4,8 +4,11 @@ from uvdro._annotations import EncodedAnnotations
 from uvdro._backend import show_config
 from uvdro._distances import RowDistances, pairwise_distances
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
+from uvdro._model_file import load, save
 from uvdro._risk import DualObjective, RiskSolver, RobustRisk, dual_objective, robust_risk
+from uvdro._table_model import TableModel
 from uvdro._warnings import RobustnessWarning
+from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
 __version__ = "0.1.0"
 
@@ -16,10 +19,15 @@ __all__ = [
     "RobustRisk",
     "RobustnessWarning",
     "RowDistances",
+    "TableModel",
     "UVDROClassifier",
+    "UVDROClassifierCV",
     "UVDRORegressor",
+    "UVDRORegressorCV",
     "dual_objective",
+    "load",
     "pairwise_distances",
     "robust_risk",
+    "save",
     "show_config",
 ]

@@ -1,0 +1,129 @@
+"""Estimators that choose `lipschitz` and `l2` by cross-validation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from uvdro._estimators import UVDROClassifier, UVDRORegressor
+from uvdro.model_selection._search import BaseSearch
+
+
+class UVDRORegressorCV(BaseSearch, UVDRORegressor):
+    """`UVDRORegressor`, with `lipschitz` and `l2` chosen by the held-out worst case.
+
+    Each fold builds its distances once and walks the grid with the exact solver, starting every
+    fit from its neighbour's. The best point is refitted on all rows. Ties go to the smaller
+    `lipschitz`, and then to the larger `l2`.
+
+    Parameters
+    ----------
+    lipschitz_grid : array-like, default=(0, 0.3, 1, 3, 10)
+        The values to try. 0 is ERM, and ``float("inf")`` is baseline DRO.
+    l2_grid : array-like, default=(0, 0.01, 0.1)
+    cv : int, splitter or iterable of (train, test), default=5
+        As in scikit-learn: a number gives unshuffled folds, stratified for a classifier.
+    scoring : scorer or str, optional
+        The default is ``RobustRiskScorer(alpha=alpha)``, which also gets `feature_weight` if there
+        are no annotations. A `RobustRiskScorer` or `WorstGroupScorer` made without data gets the
+        `annotations` or `groups` of `fit`. Any scikit-learn scorer works too.
+    n_jobs : int, optional
+        How many folds joblib runs at once, on any of its back ends.
+    alpha, feature_weight, normalize_distances, fit_intercept, tol, max_iter, backend, n_threads
+        As for `UVDRORegressor`.
+    annotation_metric, embedder, text_columns, replicate_distance
+        As for `UVDRORegressor`.
+    verbose : int, default=0
+        joblib's level of progress messages.
+
+    Attributes
+    ----------
+    lipschitz_, l2_ : float
+        The chosen values.
+    best_estimator_ : UVDRORegressor
+        The refitted model. Its attributes, `coef_` and the rest, are on this estimator too.
+    best_score_ : float
+        The chosen point's mean score. Having been selected, it is optimistic.
+    cv_results_ : dict of ndarray
+        One entry a grid point, ready for a DataFrame: "param_l2", "param_lipschitz",
+        "mean_test_score", "std_test_score", "split0_test_score" and so on; the held-out
+        "average_loss" and "worst_case_loss"; and the fits' "max_duality_gap" and "mean_n_iter".
+        The worst case is that of `scoring` if it measures one, and else that of the default.
+    path_ : dict of ndarray
+        "lipschitz", "average_loss" and "worst_case_loss" at `l2_`, for `uvdro.plot.tradeoff`.
+
+    Examples
+    --------
+    >>> from uvdro.datasets import make_medical
+    >>> X, y, c = make_medical(random_state=0)
+    >>> UVDRORegressorCV(lipschitz_grid=[0, 3], l2_grid=[0]).fit(X, y, annotations=c).lipschitz_
+    3.0
+    """
+
+    _model_class = UVDRORegressor
+
+    def __init__(
+        self,
+        *,
+        lipschitz_grid: ArrayLike = (0.0, 0.3, 1.0, 3.0, 10.0),
+        l2_grid: ArrayLike = (0.0, 0.01, 0.1),
+        cv: Any = 5,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        alpha: float = 0.2,
+        feature_weight: float = 0.03,
+        normalize_distances: bool = True,
+        annotation_metric: str | Mapping[Any, str] = "auto",
+        embedder: Any = None,
+        text_columns: str = "replicates",
+        replicate_distance: str = "mean_embedding",
+        fit_intercept: bool = True,
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        backend: str = "auto",
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+class UVDROClassifierCV(BaseSearch, UVDROClassifier):
+    """`UVDROClassifier`, with `lipschitz` and `l2` chosen by the held-out worst case.
+
+    The parameters and attributes are those of `UVDRORegressorCV`, apart from these.
+
+    Parameters
+    ----------
+    l2_grid : array-like, default=(0.001, 0.01, 0.1)
+
+    Attributes
+    ----------
+    best_estimator_ : UVDROClassifier
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    _model_class = UVDROClassifier
+
+    def __init__(
+        self,
+        *,
+        lipschitz_grid: ArrayLike = (0.0, 0.3, 1.0, 3.0, 10.0),
+        l2_grid: ArrayLike = (0.001, 0.01, 0.1),
+        cv: Any = 5,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        alpha: float = 0.2,
+        feature_weight: float = 0.03,
+        normalize_distances: bool = True,
+        annotation_metric: str | Mapping[Any, str] = "auto",
+        embedder: Any = None,
+        text_columns: str = "replicates",
+        replicate_distance: str = "mean_embedding",
+        fit_intercept: bool = True,
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        backend: str = "auto",
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store_parameters(locals())

@@ -1,0 +1,235 @@
+"""Scorers that judge any estimator by its worst case on held-out rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from uvdro._annotations import EncodedAnnotations, encode_annotations
+from uvdro._backend import resolve_backend
+from uvdro._distances.duplicates import joint_codes
+from uvdro._distances.rows import coincident_groups
+from uvdro._fitted import read_groups
+from uvdro._risk import RiskSolver
+from uvdro._training.rows import feature_distances
+from uvdro._typing import FloatArray, IndexArray
+from uvdro._validation import check_alpha, check_lipschitz, check_number, row_shares
+from uvdro.model_selection._losses import RowLoss, check_loss, row_losses
+from uvdro.model_selection._row_finder import RowFinder
+
+WorstCase: TypeAlias = Callable[[FloatArray], float]  # of one loss a row
+
+_RISK_TOL = 1e-7
+
+
+class WorstCaseScorer(ABC):
+    """What the scorers share: getting hold of the held-out rows' metadata."""
+
+    _metadata: ClassVar[str]  # its keyword
+
+    def __init__(self, X: Any, y: Any, metadata: Any, loss: RowLoss) -> None:
+        self.loss = check_loss(loss)
+        self._finder, self._stored = None, None
+        if len({X is None, y is None, metadata is None}) > 1:
+            raise ValueError(
+                f"Give {type(self).__name__} all of X, y and {self._metadata}, so that it can "
+                "recognise held-out rows, or none of them, to use metadata routing."
+            )
+        if metadata is not None:
+            self._stored, codes = self._encode(metadata)
+            self._finder = RowFinder(X, y, codes, self._metadata)
+
+    @abstractmethod
+    def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
+        """Return a form that rows can be selected from, and a code for each distinct entry."""
+
+    @abstractmethod
+    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
+        """Prepare to measure many models' losses on these rows."""
+
+    def _find_metadata(self, X: Any, y: Any, given: Any) -> Any:
+        if given is None and self._finder is not None and self._stored is not None:
+            return self._stored[self._finder.find(X, y)]
+        return given
+
+    def _score(self, estimator: Any, X: Any, y: Any, metadata: Any, sample_weight: Any) -> float:
+        losses = row_losses(self.loss, estimator, X, y)
+        shares = row_shares(sample_weight, len(losses))
+        return -self._worst_case(X, self._find_metadata(X, y, metadata), shares)(losses)
+
+    def _missing_metadata(self) -> ValueError:
+        name, scorer = self._metadata, type(self).__name__
+        return ValueError(
+            f"{scorer} got no {name} for the held-out rows. Make it as {scorer}(X, y, {name}), or "
+            f"pass {name} to fit. scikit-learn's searches hand them on only after "
+            "sklearn.set_config(enable_metadata_routing=True)."
+        )
+
+    def get_metadata_routing(self) -> Any:
+        """Ask scikit-learn for sample weights, and for whatever the scorer was not made with."""
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=True)
+        if self._finder is None:
+            request.score.add_request(param=self._metadata, alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        return True  # scikit-learn asks this of every scorer in a dict
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_"]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class WorstGroupScorer(WorstCaseScorer):
+    """Score any estimator by minus the mean loss of its worst group.
+
+    Parameters
+    ----------
+    X, y : optional
+        The very data that the search will be fitted on, in which the scorer finds each held-out
+        row by its values and pandas index. Leave out X, y and `groups` to get the groups from
+        `fit` instead, by metadata routing or in `UVDROClassifierCV` and `UVDRORegressorCV`.
+    groups : array-like of shape (n_rows,), optional
+        A label for each row. Rows with a missing label belong to no group.
+    loss : str or callable, default="auto"
+        "log_loss", "zero_one", "squared_error", "absolute_error", or a function of
+        ``(estimator, X, y)`` that gives each row a loss >= 0. "auto" is the log loss for a
+        classifier and the squared error otherwise.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> X, y = [[0], [1], [2]], [0.0, 0.0, 3.0]
+    >>> WorstGroupScorer()(DummyRegressor().fit(X, y), X, y, groups=["a", "a", "b"])
+    -4.0
+    """
+
+    _metadata = "groups"
+
+    def __init__(
+        self, X: Any = None, y: Any = None, groups: Any = None, *, loss: RowLoss = "auto"
+    ) -> None:
+        super().__init__(X, y, groups, loss)
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """Score a fitted estimator on these rows. Higher is better."""
+        return self._score(estimator, X, y, groups, sample_weight)
+
+    def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
+        _, codes = read_groups(metadata, len(metadata))
+        return np.where(codes < 0, np.nan, codes), codes
+
+    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
+        if metadata is None:
+            raise self._missing_metadata()
+        _, codes = read_groups(metadata, len(shares))
+        rows = np.flatnonzero((codes >= 0) & (shares > 0))
+        if not rows.size:
+            raise ValueError("No row has both a group and a positive sample_weight to score.")
+        codes = codes[rows]
+        within_group = shares[rows] / np.bincount(codes, shares[rows])[codes]
+        return lambda losses: float(np.bincount(codes, within_group * losses[rows]).max())
+
+
+class RobustRiskScorer(WorstCaseScorer):
+    """Score any estimator by minus the robust risk of its losses, at a fixed reference setting.
+
+    The setting belongs to the scorer, so that every candidate, ERM included, meets the same
+    adversary. Distances are normalised over the held-out rows, as the estimators normalise them
+    over the training rows.
+
+    Parameters
+    ----------
+    X, y : optional
+        The very data that the search will be fitted on, in which the scorer finds each held-out
+        row by its values and pandas index. Leave out X, y and `annotations` to get these from
+        `fit` instead, by metadata routing or in `UVDROClassifierCV` and `UVDRORegressorCV`.
+    annotations : array-like, DataFrame, RowDistances or EncodedAnnotations, optional
+        Use `EncodedAnnotations` to choose a metric or an embedder.
+    alpha : float in (0, 1], default=0.2
+    lipschitz : float, default=3.0
+    feature_weight : float, default=0.0
+        The weight of the distance between rows of X. Above 0, X must be numeric, and annotations
+        are optional.
+    loss : str or callable, default="auto"
+        As for `WorstGroupScorer`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from uvdro.datasets import make_medical
+    >>> X, y, c = make_medical(random_state=0)
+    >>> search = GridSearchCV(Ridge(), {"alpha": [1, 1000]}, scoring=RobustRiskScorer(X, y, c))
+    >>> search.fit(X, y).best_params_
+    {'alpha': 1000}
+    """
+
+    _metadata = "annotations"
+
+    def __init__(
+        self,
+        X: Any = None,
+        y: Any = None,
+        annotations: Any = None,
+        *,
+        alpha: float = 0.2,
+        lipschitz: float = 3.0,
+        feature_weight: float = 0.0,
+        loss: RowLoss = "auto",
+    ) -> None:
+        self.alpha, self.lipschitz = check_alpha(alpha), check_lipschitz(lipschitz)
+        self.feature_weight = check_number(feature_weight, "feature_weight")
+        super().__init__(X, y, annotations, loss)
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        annotations: Any = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """Score a fitted estimator on these rows. Higher is better."""
+        return self._score(estimator, X, y, annotations, sample_weight)
+
+    def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
+        encoded = EncodedAnnotations(metadata)
+        codes = (coincident_groups(variable.distances) for variable in encoded.variables)
+        return encoded, joint_codes(codes, len(encoded))
+
+    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
+        if metadata is None and self.feature_weight == 0 and 0 < self.lipschitz < np.inf:
+            raise self._missing_metadata()
+        distances, _ = feature_distances(
+            check_array(X, accept_sparse="csr", input_name="X") if self.feature_weight else None,
+            shares,
+            weight=self.feature_weight,
+            normalize=True,
+            backend=resolve_backend(execution.get("backend", "auto"), execution.get("n_threads")),
+        )
+        for variable in encode_annotations(metadata, n_rows=len(shares)):
+            distances = variable.distances / variable.scale(shares, **execution) + distances
+        solver = RiskSolver(
+            distances,
+            alpha=self.alpha,
+            lipschitz=self.lipschitz,
+            tol=_RISK_TOL,
+            sample_weight=shares,
+            **execution,
+        )
+        return lambda losses: solver.solve(losses).value

@@ -1,0 +1,201 @@
+"""What the two cross-validated estimators share: everything but the loss."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import validate_data
+
+from uvdro._annotations import EncodedAnnotations, encode_annotations
+from uvdro._estimators import diagnostics
+from uvdro._estimators.base import BaseUVDRO, check_magnitude
+from uvdro._estimators.settings import read_settings
+from uvdro._typing import IndexArray
+from uvdro._validation import check_lipschitz, check_number, check_sample_weight
+from uvdro._warnings import warn
+from uvdro.model_selection._path import Outcome, Point, Sample, score_path, snake
+from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
+
+_ENCODING = ("annotation_metric", "embedder", "text_columns", "replicate_distance")
+_SOLVING = (
+    *("alpha", "feature_weight", "normalize_distances", "fit_intercept"),
+    *("tol", "max_iter", "backend", "n_threads"),
+)
+
+
+def _read_grid(grid: Any, name: str, check: Callable[[Any], float]) -> list[float]:
+    try:
+        values = {check(value) for value in np.ravel(np.asarray(grid, dtype=object))}
+    except ValueError as error:
+        raise ValueError(f"{name} has a bad value: {error}") from None
+    if not values:
+        raise ValueError(f"{name} is empty. Give at least one value to try.")
+    return sorted(values)
+
+
+def _tabulate(folds: list[dict[Point, Outcome]]) -> dict[str, NDArray[Any]]:
+    points = sorted(folds[0])
+    outcomes = np.array([[fold[point] for point in points] for fold in folds])
+    scores, average, worst, gaps, n_iter = np.moveaxis(outcomes, -1, 0)
+    if not np.isfinite(scores).all():
+        fold, place = np.argwhere(~np.isfinite(scores))[0]
+        raise ValueError(
+            f"scoring gave {scores[fold, place]} on split {fold} at l2={points[place].l2:g}, "
+            f"lipschitz={points[place].lipschitz:g}. Use larger folds, or another scorer."
+        )
+    return {
+        "param_l2": np.array([point.l2 for point in points]),
+        "param_lipschitz": np.array([point.lipschitz for point in points]),
+        "mean_test_score": scores.mean(axis=0),
+        "std_test_score": scores.std(axis=0),
+        **{f"split{k}_test_score": row for k, row in enumerate(scores)},
+        "average_loss": average.mean(axis=0),
+        "worst_case_loss": worst.mean(axis=0),
+        "max_duality_gap": gaps.max(axis=0),
+        "mean_n_iter": n_iter.mean(axis=0),
+    }
+
+
+class BaseSearch(BaseUVDRO):
+    """Cross-validates a grid, refits at its best point, and takes on that model's attributes."""
+
+    _model_class: ClassVar[Callable[..., BaseUVDRO]]
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        annotations: Any = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Search and refit. If that fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        annotations : array-like, DataFrame, RowDistances or EncodedAnnotations, optional
+            They are read and embedded once, for all of the fits and scores.
+        sample_weight : array-like of shape (n_rows,), optional
+            Used in fitting and in scoring.
+        groups : array-like of shape (n_rows,), optional
+            For a splitter such as ``GroupKFold``, or for a `WorstGroupScorer` made without data.
+
+        Returns
+        -------
+        self
+        """
+        model = self._model_class(**{name: getattr(self, name) for name in _SOLVING})
+        settings = read_settings(model)
+        path = snake(
+            _read_grid(self.l2_grid, "l2_grid", lambda value: check_number(value, "l2")),
+            _read_grid(self.lipschitz_grid, "lipschitz_grid", check_lipschitz),
+        )
+        reference, scorer = self._scorers(model, is_annotated=annotations is not None)
+        sample = self._read_sample(X, y, annotations, sample_weight, groups, clone(model))
+        results = _tabulate(
+            Parallel(n_jobs=self.n_jobs, verbose=self.verbose)(
+                delayed(score_path)(model, sample, split, path, reference, scorer)
+                for split in self._splits(sample, reference)
+            )
+        )
+        self._warn_unconverged(results)
+
+        l2, lipschitz = results["param_l2"], results["param_lipschitz"]
+        best = int(np.lexsort([-l2, lipschitz, -results["mean_test_score"]])[0])
+        model.set_params(l2=float(l2[best]), lipschitz=float(lipschitz[best]))
+        if annotations is None and model.lipschitz == 0:  # the refit alone would not mention it
+            diagnostics.review_annotations([], replace(settings, lipschitz=lipschitz.max()))
+        model.fit(X, y, sample.annotations, sample_weight)
+        model.set_params(**{name: getattr(self, name) for name in _ENCODING})
+
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update({name: value for name, value in vars(model).items() if name[-1] == "_"})
+        self.best_estimator_, self.l2_, self.lipschitz_ = model, model.l2, model.lipschitz
+        self.cv_results_, self.best_score_ = results, float(results["mean_test_score"][best])
+        self.path_ = {
+            name.removeprefix("param_"): results[name][l2 == model.l2]
+            for name in ("param_lipschitz", "average_loss", "worst_case_loss")
+        }
+        return self
+
+    def _scorers(self, model: BaseUVDRO, *, is_annotated: bool) -> tuple[WorstCaseScorer, Any]:
+        """The measure of the worst case, and the scorer that chooses if that is another."""
+        if isinstance(self.scoring, WorstCaseScorer):
+            return self.scoring, None
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(
+                f"scoring must be None, one scorer or its name; got {self.scoring!r}. For several "
+                "metrics, use GridSearchCV."
+            )
+        feature_weight = 0 if is_annotated else self.feature_weight
+        if is_annotated or feature_weight:
+            reference = RobustRiskScorer(alpha=self.alpha, feature_weight=feature_weight)
+        else:  # nothing tells rows apart, so the worst case is the mean
+            reference = RobustRiskScorer(lipschitz=0)
+        return reference, None if self.scoring is None else check_scoring(model, self.scoring)
+
+    def _read_sample(
+        self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any, probe: BaseUVDRO
+    ) -> Sample:
+        """Refuse bad data now, so that no error speaks of a fold's row numbers."""
+        matrix, targets = validate_data(probe, X, y, accept_sparse="csr", dtype=np.float64)
+        check_magnitude(matrix.data if sparse.issparse(matrix) else matrix, "X")
+        weights = check_sample_weight(sample_weight, len(targets))
+        probe._encode_targets(targets, weights)
+        if annotations is not None:
+            options = {name: getattr(self, name) for name in _ENCODING}
+            annotations = EncodedAnnotations(annotations, **options)
+            encode_annotations(annotations, n_rows=len(targets))
+        if groups is not None and len(groups) != len(targets):
+            raise ValueError(
+                f"groups has {len(groups)} entries, but X has {len(targets)} rows. Pass one label "
+                "a row."
+            )
+        X, y, groups = indexable(X, y if np.asarray(y).ndim == 1 else targets, groups)
+        return Sample(X, y, annotations, None if sample_weight is None else weights, groups)
+
+    def _splits(
+        self, sample: Sample, reference: WorstCaseScorer
+    ) -> list[tuple[IndexArray, IndexArray]]:
+        splitter = check_cv(self.cv, sample.y, classifier=is_classifier(self))
+        is_for_scorer_only = isinstance(reference, WorstGroupScorer) and not (
+            get_routing_for_object(splitter).consumes("split", ["groups"])
+        )
+        positions = np.arange(len(sample.y))
+        weights = check_sample_weight(sample.sample_weight, len(positions))
+        splits = splitter.split(sample.X, sample.y, None if is_for_scorer_only else sample.groups)
+        usable = [
+            (positions[train], positions[test]) for train, test in splits if weights[test].any()
+        ]
+        if not usable:
+            raise ValueError(
+                "cv gave no split with a held-out row of positive weight. Pass a number of folds, "
+                "a splitter, or a list of (train, test) pairs: a generator serves only one fit."
+            )
+        return usable
+
+    def _warn_unconverged(self, results: dict[str, NDArray[Any]]) -> None:
+        gaps = results["max_duality_gap"]
+        if (gaps > self.tol).any():
+            worst = gaps.argmax()
+            warn(
+                f"At {np.sum(gaps > self.tol)} of {len(gaps)} grid points a fold's fit stopped "
+                f"above tol={self.tol:g}, at worst at a gap of {gaps[worst]:.1e} (l2="
+                f"{results['param_l2'][worst]:g}, lipschitz={results['param_lipschitz'][worst]:g})."
+                " See cv_results_['max_duality_gap']. Raise max_iter, tol or the smallest l2.",
+                ConvergenceWarning,
+            )
