@@ -76,7 +76,7 @@ def decompose(
         *ls.attribute(moments, fit, ideal.coef, use_group=use_group, gap=gap),
         ls.change_if_exact(moments, fit, gap),
     )
-    identified = ~(use_group & ls.group_proxies(moments, fit).any(axis=-1))
+    identified = np.asarray(~(use_group & ls.group_proxies(moments, fit)).any(axis=-1))
     fitted = identified[..., None, None]
     corrected = (identified & admissible)[..., None, None]
     observed = measure(ls.evaluate(moments, fit.coef, fit.intercepts), moments.weights, pairs)

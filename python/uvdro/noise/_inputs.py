@@ -136,7 +136,7 @@ def as_vector(value: Any, name: str) -> FloatArray:
 def as_features(X: Any) -> tuple[FloatArray, tuple[str, ...]]:
     """Return the feature matrix and a name for each column."""
     if is_pandas(X) and X.ndim == 2 and X.shape[1]:
-        names = tuple(map(str, X.columns))
+        names = column_names(X)
         columns = [as_floats(X.iloc[:, j], f"Column {name!r} of X") for j, name in enumerate(names)]
         return np.column_stack(columns), names
     array = as_floats(X, "X")
@@ -145,8 +145,11 @@ def as_features(X: Any) -> tuple[FloatArray, tuple[str, ...]]:
             f"X must have shape (n_samples, n_features), got {array.shape}. "
             "For a single feature, pass it as one column."
         )
-    names = getattr(X, "columns", [f"x{j}" for j in range(array.shape[1])])
-    return array, tuple(map(str, names))
+    return array, column_names(X if hasattr(X, "columns") else array)
+
+
+def column_names(X: Any) -> tuple[str, ...]:
+    return tuple(map(str, getattr(X, "columns", [f"x{j}" for j in range(X.shape[1])])))
 
 
 def find_feature(key: Any, names: Sequence[str], argument: str) -> list[int]:
@@ -168,8 +171,8 @@ def as_groups(groups: Any) -> Groups:
         distinct = list(dict.fromkeys(entries))
     except TypeError as error:
         raise ValueError(f"groups must hold one hashable label a row ({error}).") from error
-    if any(map(_is_missing, distinct)):
-        rows = [row for row, label in enumerate(entries) if _is_missing(label)]
+    if any(map(is_missing, distinct)):
+        rows = [row for row, label in enumerate(entries) if is_missing(label)]
         raise ValueError(
             f"groups has a missing label in {len(rows)} of its rows, first at position {rows[0]}. "
             'Drop those rows, or give them a label of their own, such as "unknown".'
@@ -203,9 +206,9 @@ def _label_list(groups: Any) -> list[Any]:
     return list(array.ravel().tolist())
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     if isinstance(label, tuple):
-        return any(map(_is_missing, label))
+        return any(map(is_missing, label))
     try:
         return label is None or bool(label != label)
     except TypeError:  # pandas.NA has no truth value

@@ -78,6 +78,7 @@ class Solution:
     intercepts: FloatArray
     gram: FloatArray = field(repr=False)  # covariance of x, within groups if the group is used
     inverse: FloatArray = field(repr=False)  # its pseudo-inverse; 0 for omitted features
+    kept: BoolArray = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -110,14 +111,15 @@ def solve(moments: Moments, *, use_group: bool, kept: BoolArray | None = None) -
     """Fit y on the noisy features, leaving out those that are not `kept`."""
     joint = moments.covariance(within=use_group)
     gram = joint[..., :-1, :-1] + moments.pool(moments.noise)
-    mask = 1.0 if kept is None else np.outer(kept, kept)
+    kept = np.full(len(moments.scale), True) if kept is None else kept
+    mask = np.outer(kept, kept)
     root = inverse_root(gram * mask, moments.scale)
     inverse = root @ root.mT * mask
     coef = matvec(inverse, joint[..., :-1, -1])
     intercepts = moments.means[..., -1] - matvec(moments.means[..., :-1], coef)
     if not use_group:
         intercepts = (intercepts @ moments.weights)[..., None] * np.ones_like(moments.weights)
-    return Solution(coef=coef, intercepts=intercepts, gram=gram, inverse=inverse)
+    return Solution(coef=coef, intercepts=intercepts, gram=gram, inverse=inverse, kept=kept)
 
 
 def group_proxies(moments: Moments, solution: Solution) -> BoolArray:
@@ -127,7 +129,7 @@ def group_proxies(moments: Moments, solution: Solution) -> BoolArray:
     """
     between = moments.centred_means()[..., :-1].mT
     unexplained = between - solution.gram @ (solution.inverse @ between)
-    flagged: BoolArray = np.abs(unexplained).max(axis=-1) > 1e-4 * moments.scale
+    flagged: BoolArray = solution.kept & (np.abs(unexplained).max(axis=-1) > 1e-4 * moments.scale)
     return flagged
 
 
@@ -193,9 +195,9 @@ def attribute(
     """Split (beta - coef) @ gap over the features: by noise source, and by mean gap."""
     signal = moments.covariance(within=use_group)[..., :-1, :-1]
     h = matvec(solution.inverse, gap)
-    omitted = np.diagonal(solution.inverse, axis1=-2, axis2=-1) == 0
-    # The two forms agree for a kept feature, where the second is exactly 0 without noise.
-    missed = np.where(omitted, gap - matvec(signal, h), matvec(moments.pool(moments.noise), h))
+    noise = moments.pool(moments.noise)
+    # The two forms agree for a kept feature, where the first is exactly 0 without noise.
+    missed = np.where(solution.kept, matvec(noise, h), gap - matvec(signal, h))
     return beta * missed, (beta - solution.coef) * gap
 
 

@@ -20,13 +20,13 @@ from uvdro.noise._inputs import (
     is_pandas,
     listed,
 )
-from uvdro.noise._least_squares import Moments, group_proxies, solve
+from uvdro.noise._least_squares import Moments
 from uvdro.noise._repeats import Repeats, read_repeats
 from uvdro.noise._sample_moments import (
     independent_columns,
     packed_products,
-    refuse_proxies,
     sample_moments,
+    solve_identified,
     unpack_symmetric,
     varying_columns,
 )
@@ -113,9 +113,7 @@ class NoisySample:
                 f"X has {n_rows} rows, but the model with the group has {n_parameters} free "
                 "coefficients and would fit them exactly. Use more rows or fewer features."
             )
-        flagged = group_proxies(self.observed, solve(self.observed, use_group=True))
-        if flagged.any():
-            refuse_proxies(flagged, self.names)
+        solve_identified(self.observed, use_group=True, names=self.names)
 
     def estimate(self) -> tuple[Moments, FloatArray]:
         """Return the moments of the observed (x, y), and the noise covariance of each group."""
@@ -150,7 +148,8 @@ class NoisySample:
             sizes = self.groups.sizes
             return self._repeats.covariances(repeat_sums, sizes, pooled=self._pool_repeats)
         total = observed.covariance(within=False)[..., None, :-1, :-1]
-        return self._known + total * np.diag(self._unreliability)
+        noise: FloatArray = self._known + total * np.diag(self._unreliability)
+        return noise
 
 
 def read_noise_covariance(value: Any, names: Sequence[str], groups: Groups) -> FloatArray:

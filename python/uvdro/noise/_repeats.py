@@ -40,7 +40,7 @@ def read_repeats(repeats: Any, X: Any, x: FloatArray, names: Sequence[str]) -> R
     stack = _stack(repeats, X, names)
     repeated = ~np.isnan(stack).all(axis=(0, 1))
     stack, seen = stack[..., repeated], x[:, None, repeated]
-    taken = ~np.isnan(stack).all(axis=2)
+    taken = np.asarray(~np.isnan(stack).all(axis=2))
     partial = taken & np.isnan(stack).any(axis=2)
     if partial.any():
         row, repeat = np.argwhere(partial)[0]
@@ -63,14 +63,14 @@ def read_repeats(repeats: Any, X: Any, x: FloatArray, names: Sequence[str]) -> R
     # A tolerance, since a mean may have been rounded; a fresh measurement is 100 times farther.
     distance = ((seen - means)[measured] ** 2).sum(axis=(0, 1))
     is_mean = distance < 0.01 * (deviations**2).sum(axis=(0, 1))
-    is_copy = (taken[..., None] & ~differs[..., noisy]).any(axis=1)[measured].all(axis=0)
-    if any(role.any() != role.all() for role in (is_mean, is_copy)):
+    if is_mean.any() and not is_mean.all():
         raise ValueError(
-            "X relates to repeats differently from column to column. Let every column of X be the "
-            "mean of its repeats, or one of them, or a separate measurement."
+            "X is the mean of repeats in some columns but not in others. Use the mean in every "
+            "repeated column or in none."
         )
+    is_copy = (taken & ~differs.any(axis=2))[measured].any(axis=1).all()
     counts = taken.sum(axis=1)
-    if not is_mean.all() and not is_copy.all():
+    if not is_mean.all() and not is_copy:
         _, deviations = _centre(np.concatenate([seen, stack], axis=1))
         counts += 1
     padded = np.zeros((*deviations.shape[:2], len(names)))

@@ -1,13 +1,12 @@
 """Moments by group of a data set and of its resamples."""
 
 from collections.abc import Sequence
-from typing import NoReturn
 
 import numpy as np
 
 from uvdro._typing import BoolArray, FloatArray, IndexArray
 from uvdro.noise._inputs import Groups, listed
-from uvdro.noise._least_squares import Moments
+from uvdro.noise._least_squares import Moments, Solution, group_proxies, solve
 
 
 def varying_columns(table: FloatArray) -> BoolArray:
@@ -60,9 +59,16 @@ def unpack_symmetric(packed: FloatArray, width: int) -> FloatArray:
     return packed[..., position]
 
 
-def refuse_proxies(flagged: BoolArray, names: Sequence[str]) -> NoReturn:
-    raise ValueError(
-        f"The features {listed([names[j] for j in np.flatnonzero(flagged)])} determine the group "
-        "exactly, so the group coefficient is not identified. Remove the columns that encode "
-        "the group, or a finer division of it, from the features."
-    )
+def solve_identified(
+    moments: Moments, use_group: bool, kept: BoolArray | None = None, names: Sequence[str] = ()
+) -> Solution:
+    """Fit, but refuse to give the group a coefficient if features duplicate it."""
+    solution = solve(moments, use_group=use_group, kept=kept)
+    flagged = np.flatnonzero(use_group & group_proxies(moments, solution)).tolist()
+    if flagged:
+        raise ValueError(
+            f"The features {listed([names[j] if names else j for j in flagged])} determine the "
+            "group exactly, so the group coefficient is not identified. Leave out the columns "
+            "that encode the group, or a finer division of it."
+        )
+    return solution

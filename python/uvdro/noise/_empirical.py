@@ -1,0 +1,265 @@
+"""Statistical and counterfactual loss discrepancy of any fitted predictor."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uvdro._typing import FloatArray
+from uvdro.noise import _least_squares as ls
+from uvdro.noise._group_gaps import GroupGaps, group_gaps
+from uvdro.noise._inputs import (
+    Groups,
+    Pair,
+    Seed,
+    as_features,
+    as_groups,
+    as_vector,
+    check_aligned,
+    check_count,
+    is_pandas,
+    make_rng,
+)
+from uvdro.noise._noisy_sample import read_noise_covariance
+from uvdro.noise._predictors import GroupSwitch, Loss, as_table, predict, row_losses
+from uvdro.noise._sample_moments import sample_moments, varying_columns
+
+_CELL_ROWS = 200  # smaller cells would let sampling error lift the lower bound
+_MAX_CELLS = 10
+_LINEAR_TOLERANCE = 1e-6  # of the predictions' size; models may compute in float32
+_EXPLANATIONS = {
+    "blind": "as the model is not given the group, if all groups have the same noise",
+    "additive": "as the group adds a constant to every prediction, given equal noise",
+    "gaussian": "for a linear model with this noise, if its residuals are Gaussian within groups",
+    "simulated": "by drawing noise around the true features",
+    "bounded": "if all groups have the same noise. Noisy features alone do not identify it",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class CounterfactualDiscrepancy:
+    """The mean size of the change in a person's expected loss when their group is switched.
+
+    Attributes
+    ----------
+    value : float or None
+        None when the data only bound it.
+    bounds : tuple of two float
+        Estimates of a lower and an upper bound. They are not a confidence interval.
+    method : {"blind", "additive", "gaussian", "simulated", "bounded"}
+        How it was found. Printing the result gives the assumption.
+    pair : tuple of two labels
+        The groups switched between.
+    """
+
+    value: float | None
+    bounds: tuple[float, float]
+    method: str
+    pair: Pair
+
+    def __repr__(self) -> str:
+        low, high = self.bounds
+        bounds = f"between {low:.4g} and {high:.4g}"
+        if self.value is None:
+            finding = f"only bounded: {bounds}"
+        else:
+            finding = f"{self.value:.4g}" + (f" ({bounds})" if low < high else "")
+        return (
+            f"CLD of {self.pair[0]} and {self.pair[1]} is {finding}, {_EXPLANATIONS[self.method]}."
+        )
+
+
+def empirical_sld(
+    model: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    *,
+    loss: Loss = "squared",
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    random_state: Seed = None,
+) -> GroupGaps:
+    """Measure a fitted model's statistical loss discrepancy: its gaps in mean loss.
+
+    Parameters
+    ----------
+    model : estimator or callable
+        Anything with ``predict(X)``, or a function of X.
+    X : array-like or DataFrame of shape (n_samples, n_features)
+        Held-out rows, as the model takes them.
+    y, groups : array-like of shape (n_samples,)
+        Outcomes and group labels.
+    loss : {"squared", "residual", "absolute", "zero_one", "log"} or callable, default="squared"
+        A callable takes ``(y, predictions)`` and returns a loss for each row.
+    n_resamples, confidence_level, random_state
+        As in `group_gaps`.
+
+    Returns
+    -------
+    GroupGaps
+        Its `largest_gap` is the SLD.
+    """
+    check_aligned(X=X, y=y, groups=groups)
+    return group_gaps(
+        row_losses(model, X, y, loss),
+        groups,
+        n_resamples=n_resamples,
+        confidence_level=confidence_level,
+        random_state=random_state,
+    )
+
+
+def empirical_cld(
+    model: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    *,
+    group_columns: Any,
+    loss: Loss = "squared",
+    pair: Pair | None = None,
+    add_noise: Callable[[Any, Hashable, np.random.Generator], Any] | None = None,
+    noise_covariance: Any = None,
+    repeats: Any = None,
+    n_draws: int = 200,
+    random_state: Seed = None,
+) -> CounterfactualDiscrepancy:
+    """Measure or bound a fitted model's counterfactual loss discrepancy.
+
+    CLD averages a person's change in loss over the noise before taking its size. One noisy
+    measurement cannot do that, so flipping the group label gives only an upper bound, except
+    in the cases that the result's `method` names.
+
+    Parameters
+    ----------
+    model, X, y, groups, loss
+        As in `empirical_sld`.
+    group_columns : column name or position, list of them, or None
+        Where X holds the group, in any encoding. None says that the model is not given it.
+    pair : tuple of two labels, optional
+        The groups to switch between; needed if there are more than two.
+    add_noise : callable, optional
+        Says that X holds true features. ``add_noise(X, label, rng)`` returns a noisy copy of X as
+        it would be measured in that group, drawing only from `rng`.
+    noise_covariance : float, array-like, DataFrame or dict, optional
+        The noise in X, as in `audit`. It identifies the CLD of a linear model in squared loss.
+    repeats : list of tables like X, or array of shape (n_samples, n_repeats, n_features), optional
+        Further measurements of every row, which tighten the upper bound.
+    n_draws : int, default=200
+        Draws from `add_noise`. Too few bias the value upwards, which the bounds then show.
+    random_state : int, Generator or RandomState, optional
+        Seeds `add_noise`.
+
+    Returns
+    -------
+    CounterfactualDiscrepancy
+    """
+    check_aligned(X=X, y=y, groups=groups)
+    if sum(source is not None for source in (add_noise, noise_covariance, repeats)) > 1:
+        raise ValueError("Pass at most one of add_noise, noise_covariance and repeats.")
+    X, encoded = as_table(X), as_groups(groups)
+    positions = first, second = encoded.locate(pair)
+    labels = (encoded.labels[first], encoded.labels[second])
+    switch = GroupSwitch(X, group_columns, encoded)
+
+    def change(as_first: Any, as_second: Any) -> FloatArray:
+        before = row_losses(model, switch.apply(as_first, first), y, loss)
+        return row_losses(model, switch.apply(as_second, second), y, loss) - before
+
+    def result(method: str, value: Any, low: Any, high: Any) -> CounterfactualDiscrepancy:
+        return CounterfactualDiscrepancy(
+            value=None if value is None else float(value),
+            bounds=(float(low), float(high)),
+            method=method,
+            pair=labels,
+        )
+
+    if add_noise is not None:
+        check_count(n_draws, "n_draws", minimum=2)
+        halves = np.zeros((2, len(X)))
+        for draw, seed in enumerate(make_rng(random_state).integers(2**63, size=n_draws)):
+            # One seed for both labels, so that shared noise cancels in the difference.
+            noisy = [add_noise(X.copy(), label, np.random.default_rng(seed)) for label in labels]
+            halves[draw % 2] += change(*noisy) / n_draws
+        value = np.abs(halves.sum(axis=0)).mean()
+        # Taking each half's sign from the other half turns the upward bias into a downward one.
+        crossed = (halves * np.sign(halves[::-1])).sum(axis=0).mean()
+        return result("simulated", value, max(crossed, 0), value)
+
+    changes = change(X, X)
+    if noise_covariance is not None and loss != "residual":
+        losses = _linear_losses(model, X, y, loss, encoded, switch, noise_covariance)
+        values = ls.squared_cld(losses, encoded.sizes / len(X), np.array([positions]))
+        return result("gaussian", *(value[0] for value in values))
+    if not switch.columns:
+        return result("blind", 0, 0, 0)
+    if loss == "residual" and np.ptp(changes) <= _LINEAR_TOLERANCE * np.abs(changes).max():
+        size = abs(changes.mean())
+        return result("additive", size, size, size)
+    if repeats is not None:
+        tables = repeats if isinstance(repeats, list | tuple) else _split_repeats(repeats)
+        for table in tables:
+            check_aligned(X=X, repeats=table)
+        changes = np.mean([changes, *(change(table, table) for table in tables)], axis=0)
+    return result("bounded", None, _cell_bound(changes, y, encoded), np.abs(changes).mean())
+
+
+def _split_repeats(repeats: Any) -> list[Any]:
+    return list(np.moveaxis(repeats, 1, 0)) if np.ndim(repeats) == 3 else [repeats]
+
+
+def _cell_bound(changes: FloatArray, y: Any, groups: Groups) -> float:
+    """Average within cells of group and outcome, which the noise cannot move a person out of."""
+    _, ranks = np.unique(np.ravel(y), return_inverse=True)
+    total = 0.0
+    for rows in groups.rows:
+        ordered = rows[np.argsort(ranks[rows], kind="stable")]
+        sorted_ranks = ranks[ordered]
+        n_cells = int(np.clip(len(rows) // _CELL_ROWS, 1, _MAX_CELLS))
+        # Cut only between distinct outcomes, so that the order of the rows plays no part.
+        edges = np.unique(sorted_ranks[np.arange(1, n_cells) * len(rows) // n_cells])
+        cells = np.split(changes[ordered], np.searchsorted(sorted_ranks, edges))
+        total += sum(abs(cell.sum()) for cell in cells)
+    return total / len(changes)
+
+
+def _linear_losses(
+    model: Any, X: Any, y: Any, loss: Loss, groups: Groups, switch: GroupSwitch, stated: Any
+) -> ls.Losses:
+    """Recover a linear model's coefficients from its predictions, and score it on the true z."""
+    others = np.setdiff1d(np.arange(X.shape[1]), switch.columns)
+    numeric = X.copy()
+    for j in switch.columns if is_pandas(X) else ():
+        numeric.isetitem(j, np.zeros(len(X)))  # the group may be coded as text
+    x, names = as_features(numeric)
+    noise = read_noise_covariance(stated, names, groups)[:, others[:, None], others]
+    x = x[:, others]
+
+    as_each = [predict(model, switch.apply(X, k)) for k in range(len(groups.labels))]
+    predictions = np.column_stack([as_vector(p, "The model's prediction") for p in as_each])
+    centred = predictions - predictions.mean(axis=0)
+    scale = np.where(varying_columns(x), x.std(axis=0), np.inf)
+    design = (x - x.mean(axis=0)) / scale
+    slopes = np.linalg.lstsq(design, centred[:, 0], rcond=1e-10)[0]
+    misfit = np.abs(centred - (design @ slopes)[:, None]).max()
+    if loss != "squared" or misfit > _LINEAR_TOLERANCE * np.abs(predictions).max():
+        raise ValueError(
+            "noise_covariance identifies the CLD only in squared loss, and for a model that is "
+            "linear in X with an intercept for each group. Leave it out to get bounds."
+        )
+    coef = slopes / scale
+    moments = sample_moments(np.column_stack([x, as_vector(y, "y")]), groups).deconvolve(noise)
+    losses = ls.evaluate(moments, coef, predictions.mean(axis=0) - x.mean(axis=0) @ coef)
+    # Under the exact model the clean variance may be near 0, so allow for sampling error.
+    slack = 4 * np.sqrt(2 / groups.sizes) * losses.noise_variance
+    excess = (losses.clean_variance < -slack) & (slack > 0)
+    if excess.any():
+        largest = 1 + (losses.clean_variance[excess] / losses.noise_variance[excess]).min()
+        raise ValueError(
+            "noise_covariance is larger than the data allow: it would add more variance to the "
+            "predictions than a group's residuals have. The largest admissible scale is "
+            f"{largest:.4g}."
+        )
+    return losses

@@ -1,0 +1,321 @@
+"""Exact loss discrepancies of least squares on infinite data with noisy features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uvdro._typing import BoolArray, FloatArray
+from uvdro.noise import _least_squares as ls
+from uvdro.noise._inputs import Seed, as_covariances, as_floats, check_count, locate_pair, make_rng
+from uvdro.noise._sample_moments import solve_identified
+from uvdro.noise._shift import Shift
+from uvdro.noise._theory_results import (
+    Attribution,
+    Discrepancy,
+    LinearFit,
+    PairwiseDiscrepancy,
+    Sample,
+    discrepancies,
+    linear_fit,
+)
+
+
+class Population:
+    """Groups with true features z, observed features x = z + u and one linear outcome.
+
+    The outcome is ``y = beta @ z + intercept``. Within a group the noise u has mean 0 and is
+    independent of z and y. The methods describe least squares on x, with an intercept for each
+    group if `use_group` is true. Groups and features count from 0.
+
+    Parameters
+    ----------
+    weights : array-like of shape (n_groups,)
+        The groups' shares, which sum to 1.
+    means : array-like of shape (n_groups, n_features)
+        Mean of z in each group.
+    covariances, noise_covariances : array-like of shape (n_groups, n_features, n_features)
+        Covariance of z and of u in each group. One matrix stands for all groups.
+    beta : array-like of shape (n_features,)
+        The true coefficients.
+    intercept : float, default=0
+        The true intercept.
+    group_offsets : float or array-like of shape (n_groups,), default=0
+        Added to y in each group, which leaves a gap even at zero noise.
+    outcome_variances : float or array-like of shape (n_groups,), default=0
+        Variance of an independent error added to y.
+
+    Notes
+    -----
+    Each parameter is kept under its name, read-only and with an entry for every group.
+    """
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        noise_covariances: ArrayLike,
+        beta: ArrayLike,
+        intercept: float = 0.0,
+        *,
+        group_offsets: ArrayLike = 0.0,
+        outcome_variances: ArrayLike = 0.0,
+    ) -> None:
+        shares = as_floats(weights, "weights")
+        if shares.ndim != 1 or len(shares) < 2:
+            raise ValueError(
+                f"weights must hold a share for each of at least two groups, got {weights!r}."
+            )
+        if (shares <= 0).any() or abs(shares.sum() - 1) > 1e-6:
+            raise ValueError(f"weights must be positive and sum to 1, got {shares.tolist()}.")
+        slopes = as_floats(beta, "beta")
+        if slopes.ndim != 1 or not len(slopes):
+            raise ValueError(f"beta must have shape (n_features,), got {slopes.shape}.")
+        n_groups, n_features = len(shares), len(slopes)
+        sizes = {"n_groups": n_groups, "n_features": n_features}
+
+        self.weights = _frozen(shares / shares.sum())
+        self.beta = _frozen(slopes)
+        self.means = _shaped(means, "means", (n_groups, n_features))
+        self.covariances = _frozen(as_covariances(covariances, "covariances", **sizes))
+        self.noise_covariances = _frozen(
+            as_covariances(noise_covariances, "noise_covariances", **sizes)
+        )
+        self.intercept = float(_shaped(intercept, "intercept", ()))
+        self.group_offsets = _shaped(group_offsets, "group_offsets", (n_groups,), ())
+        self.outcome_variances = _shaped(outcome_variances, "outcome_variances", (n_groups,), ())
+        if (self.outcome_variances < 0).any():
+            raise ValueError(f"outcome_variances must not be negative, got {outcome_variances!r}.")
+
+    def __repr__(self) -> str:
+        return f"<Population of {len(self.weights)} groups with {len(self.beta)} features>"
+
+    def fit(self, *, use_group: bool, omit: Sequence[int] = ()) -> LinearFit:
+        """Return the attenuated coefficients and each group's losses.
+
+        Parameters
+        ----------
+        use_group : bool
+            Whether the model is given the group.
+        omit : sequence of int, default=()
+            Features to leave out, which is the exact limit of infinite noise on them.
+
+        Returns
+        -------
+        LinearFit
+        """
+        moments = self._moments()
+        return linear_fit(solve_identified(moments, use_group, self._kept(omit)), moments)
+
+    def discrepancy(
+        self, *, use_group: bool, groups: tuple[int, int] = (0, 1), omit: Sequence[int] = ()
+    ) -> Discrepancy:
+        """Return the statistical and counterfactual discrepancies between two groups.
+
+        Parameters
+        ----------
+        use_group, omit
+            As in `fit`.
+        groups : tuple of two int, default=(0, 1)
+            Gaps are the second minus the first. The model is fitted on all groups.
+
+        Returns
+        -------
+        Discrepancy
+        """
+        moments = self._moments()
+        solution = solve_identified(moments, use_group, self._kept(omit))
+        return discrepancies(solution, moments, np.array([self._pair(groups)]))[0]
+
+    def pairwise(self, *, use_group: bool, omit: Sequence[int] = ()) -> PairwiseDiscrepancy:
+        """Return `discrepancy` for every pair of groups, and the largest of each kind.
+
+        Parameters
+        ----------
+        use_group, omit
+            As in `fit`.
+
+        Returns
+        -------
+        PairwiseDiscrepancy
+        """
+        moments = self._moments()
+        solution = solve_identified(moments, use_group, self._kept(omit))
+        pairs = discrepancies(solution, moments, ls.all_pairs(len(self.weights)))
+        return PairwiseDiscrepancy(
+            pairs={pair.groups: pair for pair in pairs},
+            sld_residual=max(pair.sld_residual for pair in pairs),
+            sld_squared=max(pair.sld_squared for pair in pairs),
+            cld_residual=max(pair.cld_residual for pair in pairs),
+            cld_squared=max(pair.cld_squared for pair in pairs),
+        )
+
+    def noise_to_signal(self, *, use_group: bool) -> FloatArray:
+        """Return the matrix ``inv(C + U) @ U``, which maps beta to what the fit loses of it.
+
+        Parameters
+        ----------
+        use_group : bool
+            C is the covariance of z: pooled within groups if true, and total if false. U is the
+            pooled covariance of the noise.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            Not symmetric in general.
+        """
+        moments = self._moments()
+        return ls.solve(moments, use_group=use_group).inverse @ moments.pool(moments.noise)
+
+    def attribution(
+        self, *, use_group: bool, groups: tuple[int, int] = (0, 1), omit: Sequence[int] = ()
+    ) -> Attribution:
+        """Split the residual gap (without the group) or group coefficient (with it) by feature.
+
+        Parameters
+        ----------
+        use_group, groups, omit
+            As in `discrepancy`.
+
+        Returns
+        -------
+        Attribution
+        """
+        moments, kept = self._moments(), self._kept(omit)
+        solution = solve_identified(moments, use_group, kept)
+        gap = moments.mean_gap(self._pair(groups))
+        beta = self.beta
+        if not use_group:
+            # Without the group, even exact features absorb part of the group offsets.
+            between = moments.centred_means()[:, :-1].T @ (self.weights * self.group_offsets)
+            exact = self.with_noise(np.zeros_like(self.noise_covariances))._moments()
+            beta = beta + ls.solve(exact, use_group=False).inverse @ between
+        by_source, by_gap = ls.attribute(moments, solution, beta, use_group=use_group, gap=gap)
+
+        changes = []
+        for feature in np.eye(len(beta), dtype=bool):
+            better = self.with_noise(moments.noise * np.outer(~feature, ~feature))._moments()
+            refit = ls.solve(better, use_group=use_group, kept=kept | feature)
+            identified = not use_group or not ls.group_proxies(better, refit).any()
+            changes.append((solution.coef - refit.coef) @ gap if identified else np.nan)
+        return Attribution(
+            due_to_noise=float(by_gap.sum()),
+            by_noise_source=by_source,
+            by_mean_gap=by_gap,
+            change_if_exact=np.array(changes),
+            derivative=solution.inverse @ gap * solution.coef,
+        )
+
+    def with_noise(self, noise_covariances: ArrayLike) -> "Population":
+        """Return the same people measured with other noise, given as for the constructor."""
+        return self._replace(noise_covariances=noise_covariances)
+
+    def shift(self, means: ArrayLike, covariances: ArrayLike | None = None) -> Shift:
+        """Move the true features, to see how long a model trained on older data keeps its gaps.
+
+        Parameters
+        ----------
+        means : array-like of shape (n_features,) or (n_groups, n_features)
+            The new mean of z, common to all groups or one for each.
+        covariances : array-like, optional
+            The new covariances of z. The default keeps the old ones.
+
+        Returns
+        -------
+        Shift
+        """
+        new = self._replace(
+            means=_shaped(means, "means", self.means.shape, self.beta.shape),
+            covariances=self.covariances if covariances is None else covariances,
+        )
+        return Shift(self._moments(), new._moments())
+
+    def sample(self, n_samples: int, *, random_state: Seed = None) -> Sample:
+        """Draw people, with Gaussian features, noise and outcome error in each group.
+
+        Parameters
+        ----------
+        n_samples : int
+            Rows to draw.
+        random_state : int, Generator or RandomState, optional
+            Seeds the draw.
+
+        Returns
+        -------
+        Sample
+            The named tuple ``X, y, groups, Z``.
+        """
+        check_count(n_samples, "n_samples", minimum=1)
+        rng = make_rng(random_state)
+        groups = rng.choice(len(self.weights), size=n_samples, p=self.weights)
+        Z, noise = rng.standard_normal((2, n_samples, len(self.beta)))
+        for group, mean in enumerate(self.means):
+            rows = groups == group
+            Z[rows] = mean + Z[rows] @ _root(self.covariances[group])
+            noise[rows] = noise[rows] @ _root(self.noise_covariances[group])
+        error = rng.normal(self.group_offsets[groups], np.sqrt(self.outcome_variances)[groups])
+        return Sample(Z + noise, Z @ self.beta + self.intercept + error, groups, Z)
+
+    def _replace(self, **changes: Any) -> "Population":
+        return Population(**(vars(self) | changes))
+
+    def _moments(self) -> ls.Moments:
+        lift = np.vstack([np.eye(len(self.beta)), self.beta])  # z to (z, beta @ z)
+        means, covariances = self.means @ lift.T, lift @ self.covariances @ lift.T
+        means[:, -1] += self.intercept + self.group_offsets
+        covariances[:, -1, -1] += self.outcome_variances
+        return _rescaled(
+            ls.Moments(
+                weights=self.weights,
+                means=means,
+                covariances=covariances,
+                noise=self.noise_covariances,
+                scale=np.ones_like(self.beta),
+            )
+        )
+
+    def _pair(self, groups: tuple[int, int]) -> tuple[int, int]:
+        return locate_pair(groups, range(len(self.weights)), name="groups")
+
+    def _kept(self, omit: Sequence[int]) -> BoolArray:
+        positions = np.arange(len(self.beta))
+        if np.asarray(omit).dtype == bool or not np.isin(omit, positions).all():
+            raise ValueError(f"omit must list features from 0 to {positions[-1]}, got {omit!r}.")
+        return ~np.isin(positions, omit)
+
+
+def _rescaled(moments: ls.Moments) -> ls.Moments:
+    """Judge rank in units of the observed features' standard deviations."""
+    gram = moments.covariance(within=False)[:-1, :-1] + moments.pool(moments.noise)
+    deviations = np.sqrt(np.diagonal(gram))
+    return replace(moments, scale=np.where(deviations > 0, deviations, 1.0))
+
+
+def _root(covariance: FloatArray) -> FloatArray:
+    """Return R with R.T @ R equal to a covariance, which may be singular or badly scaled."""
+    deviations = np.sqrt(np.diagonal(covariance))
+    units = np.where(deviations > 0, deviations, 1.0)
+    values, vectors = np.linalg.eigh(covariance / np.outer(units, units))
+    values[values < ls.RANK_TOLERANCE] = 0
+    root: FloatArray = (vectors * np.sqrt(values)) @ vectors.T * deviations
+    return root
+
+
+def _frozen(array: FloatArray) -> FloatArray:
+    array = array.copy()
+    array.flags.writeable = False
+    return array
+
+
+def _shaped(value: ArrayLike, name: str, *shapes: tuple[int, ...]) -> FloatArray:
+    """Broadcast to the first of `shapes` from any of them."""
+    array = as_floats(value, name)
+    if array.shape not in shapes:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but to match weights and beta it must be "
+            f"{' or '.join(map(str, shapes))}."
+        )
+    return _frozen(np.broadcast_to(array, shapes[0]))

@@ -1,0 +1,130 @@
+"""Standardised data, and cross-validated least squares on it, for the experiments.
+
+Measurement here fits rows and scores rows. It shares no formula with the predictions it checks.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lstsq
+
+from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro.noise import _least_squares as ls
+from uvdro.noise._experiment_result import MEASURES, Experiment
+from uvdro.noise._inputs import Pair, as_features, as_groups, as_vector, check_aligned
+from uvdro.noise._sample_moments import sample_moments, solve_identified, varying_columns
+from uvdro.noise._theory_results import discrepancies
+
+_N_FOLDS = 10
+
+
+class Study:
+    """Rows of (z, y) with mean 0 and variance 1, whose features are taken as the true ones."""
+
+    def __init__(
+        self, X: Any, y: Any, groups: Any, pair: Pair | None, *, linear_outcome: bool = False
+    ) -> None:
+        check_aligned(X=X, y=y, groups=groups)
+        self.groups = as_groups(groups)
+        self.pair = self.groups.locate(pair)
+        features, self.names = as_features(X)
+        table = np.column_stack([features, as_vector(y, "y")])
+        scale = np.where(varying_columns(table), table.std(axis=0), np.inf)
+        self.table = (table - table.mean(axis=0)) / scale
+        self.n_rows, self.n_features = features.shape
+        if linear_outcome:
+            z, outcome = self.table[:, :-1], self.table[:, -1]
+            self.table[:, -1] = z @ np.linalg.lstsq(z, outcome, rcond=1e-10)[0]
+        self._indicators = np.eye(len(self.groups.labels))[self.groups.codes]
+
+    @property
+    def labels(self) -> Pair:
+        return self.groups.labels[self.pair[0]], self.groups.labels[self.pair[1]]
+
+    def moments(self, table: FloatArray, noise_variance: float) -> ls.Moments:
+        exact = sample_moments(table, self.groups)
+        noise = exact.noise + noise_variance * np.eye(self.n_features)
+        scale = np.full(self.n_features, np.sqrt(1 + noise_variance))
+        return replace(exact, noise=noise, scale=scale)
+
+    def predict(
+        self, training: ls.Moments, test: ls.Moments, kept: BoolArray | None = None
+    ) -> FloatArray:
+        """Return `MEASURES` by the formulas, without the group and with it."""
+        pairs, rows = np.array([self.pair]), []
+        for use_group in (False, True):
+            solution = solve_identified(training, use_group, kept, self.names)
+            (found,) = discrepancies(solution, test, pairs)
+            rows.append([getattr(found, measure) for measure in MEASURES])
+        return np.array(rows)
+
+    def draw_folds(self, rng: np.random.Generator) -> list[IndexArray]:
+        """Deal each group's rows evenly over the folds, so that every fit sees every group."""
+        order = np.concatenate([rng.permutation(rows) for rows in self.groups.rows])
+        return [order[fold::_N_FOLDS] for fold in range(_N_FOLDS)]
+
+    def cross_products(self, table: FloatArray, folds: list[IndexArray]) -> FloatArray:
+        """Return the products of the columns (x, 1, group indicators, y) outside each fold."""
+        design = np.column_stack(
+            [table[:, :-1], np.ones(len(table)), self._indicators, table[:, -1]]
+        )
+        inside = np.array([block.T @ block for block in map(design.__getitem__, folds)])
+        outside: FloatArray = inside.sum(axis=0) - inside
+        return outside
+
+    def measure(
+        self,
+        products: FloatArray,
+        folds: list[IndexArray],
+        noisy: FloatArray,
+        clean: FloatArray,
+        kept: BoolArray | None = None,
+    ) -> FloatArray:
+        """Return `MEASURES` on held-out rows, without the group and with it."""
+        p, codes, (first, second) = self.n_features, self.groups.codes, self.pair
+        features = np.arange(p) if kept is None else np.flatnonzero(kept)
+        results = []
+        for constants in ([p], p + 1 + np.arange(len(self.groups.labels))):
+            used = np.concatenate([features, constants])
+            residuals, switched = np.empty(self.n_rows), np.empty((2, self.n_rows))
+            for rows, gram in zip(folds, products, strict=True):
+                weights = np.zeros(len(gram) - 1)
+                weights[used] = lstsq(
+                    gram[np.ix_(used, used)], gram[used, -1], cond=1e-11, lapack_driver="gelsy"
+                )[0]
+                contrast, intercepts = np.append(-weights[:p], 1), weights[p] + weights[p + 1 :]
+                residuals[rows] = noisy[rows] @ contrast - intercepts[codes[rows]]
+                # With equal noise, a person's expected loss changes as their noise-free loss does.
+                switched[:, rows] = clean[rows] @ contrast - intercepts[[first, second], None]
+            a, b = (residuals[self.groups.rows[group]] for group in self.pair)
+            sld = [abs((b**power).mean() - (a**power).mean()) for power in (1, 2)]
+            cld = [np.abs(np.diff(switched**power, axis=0)).mean() for power in (1, 2)]
+            results.append(sld + cld)
+        return np.array(results)
+
+    def add_noise(self, table: FloatArray, variance: float, rng: np.random.Generator) -> FloatArray:
+        noisy = table.copy()
+        noisy[:, :-1] += np.sqrt(variance) * rng.standard_normal((self.n_rows, self.n_features))
+        return noisy
+
+    def report(
+        self,
+        parameter: str,
+        values: FloatArray,
+        measured: Sequence[Sequence[FloatArray]],
+        predicted: Sequence[Sequence[FloatArray]],
+    ) -> Experiment:
+        """Arrange results given by repeat and then by step."""
+
+        def keyed(runs: FloatArray) -> dict[tuple[bool, str], FloatArray]:
+            return {(bool(g), MEASURES[m]): runs[..., g, m] for g, m in np.ndindex(runs.shape[2:])}
+
+        return Experiment(
+            parameter=parameter,
+            values=values,
+            pair=self.labels,
+            measured=keyed(np.array(measured)),
+            predicted=keyed(np.array(predicted)),
+        )
