@@ -1,0 +1,57 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+WITHOUT_EXTRAS = """
+import runpy, sys
+
+class Absent:
+    def find_spec(self, name, *_):
+        if name in ("pandas", "matplotlib", "pyarrow", "openpyxl", "pooch", "torch"):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Absent())
+runpy.run_module("uvdro", run_name="__main__")
+"""
+
+
+def without_extras(line):
+    command = [sys.executable, "-c", WITHOUT_EXTRAS, *line.split()]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_demo_needs_no_extra_and_its_data_can_be_fitted(uvdro):
+    demo = without_extras("demo --json --write-data digits.csv")
+    assert (demo.returncode, demo.stderr) == (0, "")
+    models = json.loads(demo.stdout)["models"]
+    assert models["uvdro"]["accuracy"] > models["erm"]["accuracy"] + 0.2
+    assert models["uvdro_notes"]["accuracy"] > models["erm"]["accuracy"] + 0.1
+    assert max(model["duality_gap"] for model in models.values()) <= 1e-4
+
+    fit = "fit digits.csv --target digit --text note_* --holdout 0 --output model.json"
+    assert uvdro.json(fit)["classes"] == list(range(10))
+    refusal = without_extras(fit)
+    assert refusal.returncode == 2
+    assert 'pip install "uvdro[cli]"' in refusal.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["", "demo", "fit", "predict", "audit", "annotate", "annotate export", "annotate import"],
+)
+def test_help_has_an_example(uvdro, command):
+    assert f"example: uvdro {command}" in uvdro.text(f"{command} --help")
+
+
+@pytest.mark.parametrize("line", ["", "fitt", "annotate", "demo --seed -1", "demo --se 1"])
+def test_usage_error(uvdro, line):
+    assert "--help" in uvdro.error(line)
+
+
+def test_cells_cannot_steer_the_terminal(uvdro, patients):
+    patients["severity"] = ["\x1b[2Jill" if y > 0 else "well" for y in patients.severity]
+    patients.to_csv("data.csv", index=False)
+    out = uvdro.text("fit data.csv --target severity --text note --holdout 0 --output model.json")
+    assert "\\x1b[2Jill" in out
