@@ -1,0 +1,155 @@
+"""Time uvdro beside its peers, check every answer, and write JSON, Markdown and a plot.
+
+  python -m bench                    everything; set UVDRO_DATA for the MNIST and police rows
+  python -m bench --quick            small sizes and no data files
+  python -m bench risk 'hard-fit-*'  some rows; see --list
+  python -m bench --resume           go on after an interruption
+  python -m bench --compare OLD NEW  flag regressions between two results.json
+
+The peers come from: pip install ".[bench]" && pip install --no-deps dro
+The exit status is 1 after a wrong answer, a crash, a time-out or a regression.
+"""
+
+import argparse
+import contextlib
+import io
+import signal
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from bench import report
+from bench.compare import compare
+from bench.jobs import Job, measure
+from bench.results import Results, current_revision, describe_hardware, installed_versions
+from bench.rows import Row, all_rows
+
+REPEAT_SECONDS = 1.0
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    try:
+        if options.compare:
+            old, new = map(Results.load, options.compare)
+            text, regressed = compare(old, new, threshold=options.threshold)
+            print(text)
+            return int(regressed)
+        rows = _select(all_rows(quick=options.quick), options.rows)
+        if options.list:
+            print("\n".join(f"{row.name:28}{row.title}" for row in rows))
+            return 0
+        results = _open_results(options.output, quick=options.quick, resume=options.resume)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    try:
+        _run(rows, results, options)
+    except KeyboardInterrupt:
+        print("\nInterrupted. Repeat the command with --resume to go on.", file=sys.stderr)
+        return 130
+    return _finish(rows, results, options.output)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="a row's name, a pattern, or a prefix such as hard")
+    add("--list", action="store_true", help="show the rows and stop")
+    add("--quick", action="store_true", help="small sizes, one run each, targets not judged")
+    add("--no-peers", action="store_true", help="time only uvdro")
+    add("--resume", action="store_true", help="keep what the output folder has measured")
+    add("--output", type=Path, default=Path("build/bench"), metavar="DIR", help="(%(default)s)")
+    add("--patience", type=_positive, default=1.0, metavar="X", help="multiplies the time limits")
+    add("--compare", type=Path, nargs=2, metavar=("OLD", "NEW"), help="compare two result files")
+    add(
+        "--threshold",
+        type=_positive,
+        default=1.25,
+        metavar="X",
+        help="the growth in time or memory that --compare calls a regression (%(default)s)",
+    )
+    return parser
+
+
+def _positive(text: str) -> float:
+    if not 0 < (value := float(text)) < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return value
+
+
+def _select(rows: list[Row], patterns: list[str]) -> list[Row]:
+    def matches(row: Row, pattern: str) -> bool:
+        return fnmatchcase(row.name, pattern) or fnmatchcase(row.name, f"{pattern}-*")
+
+    for pattern in patterns:
+        if not any(matches(row, pattern) for row in rows):
+            raise ValueError(f"No row matches {pattern!r}. --list shows the names.")
+    return [row for row in rows if any(matches(row, pattern) for pattern in patterns or ["*"])]
+
+
+def _open_results(folder: Path, *, quick: bool, resume: bool) -> Results:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "results.json"
+    results = Results(quick, describe_hardware(), installed_versions(), build=_build())
+    if resume and path.exists():
+        earlier = Results.load(path)
+        for setting in ("quick", "hardware", "versions", "build"):
+            if getattr(earlier, setting) != getattr(results, setting):
+                raise ValueError(
+                    f"{path} was measured with {setting} = {getattr(earlier, setting)}, so its "
+                    "times cannot be mixed with new ones. Drop --resume or change --output."
+                )
+        results = earlier
+    elif path.exists():
+        path.replace(folder / "previous.json")
+        (folder / "scaling.png").unlink(missing_ok=True)
+    if (revision := current_revision()) not in results.revisions:
+        results.revisions.append(revision)
+    return results
+
+
+def _build() -> str:
+    import uvdro
+
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        uvdro.show_config()
+    return output.getvalue().strip()
+
+
+def _run(rows: list[Row], results: Results, options: argparse.Namespace) -> None:
+    jobs: dict[str, Job] = {}
+    for row in rows:
+        peers = () if options.no_peers else row.peers
+        for job in (row.ours, *(job for peer in peers for job in peer.jobs.values())):
+            jobs.setdefault(job.key, job)
+    done = {key for key, measurement in results.measurements.items() if measurement.ok}
+    pending = [job for key, job in jobs.items() if key not in done]
+    budget = 0.0 if options.quick else REPEAT_SECONDS
+    for position, job in enumerate(pending, start=1):
+        print(f"[{position}/{len(pending)}] {job.key}: ", end="", file=sys.stderr, flush=True)
+        measurement = measure(job, budget=budget, patience=options.patience)
+        results.measurements[job.key] = measurement
+        results.save(options.output / "results.json", all_rows(quick=results.quick))
+        print(f"{report.format_time(measurement)}; {measurement.detail}", file=sys.stderr)
+
+
+def _finish(selected: list[Row], results: Results, folder: Path) -> int:
+    """Write the report on every row measured so far, and print it for the selected ones."""
+    rows = all_rows(quick=results.quick)
+    (folder / "results.md").write_text(report.markdown(results, rows), encoding="utf-8")
+    print(report.markdown(results, selected))
+    try:
+        report.plot_scaling(results, rows, folder / "scaling.png")
+    except ImportError:
+        print('The plot needs matplotlib: pip install ".[bench]"', file=sys.stderr)
+    faults = dict.fromkeys(fault for row in selected for fault in results.faults(row))
+    print(*faults, f"The results are in {folder}.", sep="\n", file=sys.stderr)
+    return int(bool(faults))
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the worker stops too
+    sys.exit(main())
