@@ -61,8 +61,12 @@ def distance_matrix(
     rows = order[np.union1d(spaced, firsts)]
 
     ax = _axes(ax)
-    image = ax.imshow(distances[rows].toarray(), vmin=0, cmap="viridis")
-    ax.figure.colorbar(image, ax=ax, label="Annotation distance")
+    matrix = distances[rows].toarray()
+    # Notes are mostly far apart, so a scale from 0 would leave the blocks little contrast.
+    floor = float(np.quantile(matrix, 0.02))
+    image = ax.imshow(matrix, vmin=floor, cmap="viridis")
+    extend = "min" if floor > 0 else "neither"
+    ax.figure.colorbar(image, ax=ax, label="Annotation distance", extend=extend)
     if groups is None:
         label = "Rows" if len(rows) == n_rows else f"{len(rows)} of {n_rows} rows"
         ax.set(xticks=[], yticks=[], xlabel=label)

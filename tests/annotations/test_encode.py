@@ -28,6 +28,9 @@ def encode_one(annotations, **options):
         ([-1, 1, 1], "numeric"),
         ([True, False, True], "categorical"),
         ([True, None, False], "categorical"),
+        (pd.Series([True, np.nan, False]), "categorical"),
+        ([np.array(0.5), np.array(1.5), None], "numeric"),
+        (["\udce9", "b", "c"], "text"),
         (pd.Series([True, None, False], dtype="boolean"), "categorical"),
         (pd.Categorical(["a", "b", "c"]), "categorical"),
         (pd.Series([3, 1, 2], dtype="category"), "categorical"),
@@ -117,8 +120,8 @@ def test_mixed_columns_become_separate_variables():
 
 
 def test_rows_of_mixed_tuples_keep_their_types():
-    variables = encode_annotations([("wet road", 1.5), ("ice", 2.5)])
-    assert [variable.kind for variable in variables] == ["text", "numeric"]
+    variables = encode_annotations([("wet road", 1.5, True), ("ice", 2.5, False)])
+    assert [variable.kind for variable in variables] == ["text", "numeric", "categorical"]
 
 
 @pytest.mark.parametrize(
@@ -184,6 +187,7 @@ def test_an_unused_embedder_is_pointed_out():
         ([{}, {}], {"metric": "categorical"}, "cannot be read as categorical"),
         (["a"], {"metric": "jaccard"}, "annotation_metric must be one of"),
         ({"a": ["x"]}, {"metric": {"b": "text"}}, r"names \['b'\]"),
+        ([["a", "b"], ["c"]], {"text_columns": "separate"}, "Pad the lists"),
         (["a"], {"text_columns": "both"}, "text_columns must be one of"),
         (["a"], {"replicate_distance": "max"}, "replicate_distance must be one of"),
         (["a"], {"embedder": 3}, "embedder=3 cannot embed"),

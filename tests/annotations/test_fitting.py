@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -6,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from uvdro import EncodedAnnotations, RowDistances, UVDROClassifier, UVDRORegressor
+from uvdro._annotations.cache import fingerprint
 from uvdro.datasets import make_confounded_digits, make_medical, simulate_notes
 
 X, y, c = make_medical(150, q=0.15, random_state=0)
@@ -68,6 +70,8 @@ def test_minilm_knows_synonyms_and_makes_digits_robust(tmp_path):
     for embedder in (tmp_path, instance):
         encoded = EncodedAnnotations(notes, embedder=embedder)
         assert_allclose(encoded.distances(normalize=False).toarray(), by_name, atol=1e-5)
+
+    assert fingerprint(copy.deepcopy(instance)) == fingerprint(copy.deepcopy(instance))
 
     pixels, labels, _ = make_confounded_digits(rotated=0, random_state=0)
     rotated = pixels[500:, ::-1], labels[500:]

@@ -93,6 +93,11 @@ def test_text_columns_can_be_separate_variables():
     )
 
 
+def test_a_column_of_lists_is_one_variable_under_its_name():
+    column = pd.Series([["a", "b"], ["c", "d"]], name="why")
+    assert [v.name for v in encode_annotations(column, text_columns="separate")] == ["why"]
+
+
 @pytest.mark.parametrize("replicate_distance", ["mean_embedding", "mean_distance"])
 @pytest.mark.parametrize("unknown", [[0, 0], [np.nan, np.nan], np.nan, None])
 def test_empty_missing_and_unknown_notes_form_one_group(unknown, replicate_distance):

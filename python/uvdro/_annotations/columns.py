@@ -14,6 +14,7 @@ from scipy import sparse
 from uvdro._distances import RowDistances
 from uvdro._typing import BoolArray
 
+BOOL_TYPES = {bool, np.bool_}
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 SEQUENCE_TYPES = (list, tuple, np.ndarray)
 
@@ -75,7 +76,8 @@ def split_columns(annotations: Any, *, keep_matrix: bool) -> list[Column]:
     cells = whole.cells
     if not isinstance(cells, np.ndarray) or cells.ndim == 1:
         return [whole]
-    if keep_matrix and cells.dtype.kind in "iuf":
+    is_column_of_lists = getattr(annotations, "ndim", 2) == 1
+    if is_column_of_lists or (keep_matrix and cells.dtype.kind in "iuf"):
         return [whole]
     source = annotations if np.ma.isMaskedArray(annotations) else cells
     return [_column(j, source[:, j]) for j in range(cells.shape[1])]
@@ -112,10 +114,13 @@ def _column(key: Hashable, data: Any) -> Column:
 
 
 def _from_list(items: Sequence[Any]) -> NDArray[Any]:
-    """Convert as NumPy would, except that numbers and NaN never become strings."""
+    """Convert as NumPy would, except that numbers never become strings, nor booleans numbers."""
     types = set(map(type, items))
-    if all(issubclass(kind, NUMBER_TYPES) for kind in types):
+    numbers = all(issubclass(kind, NUMBER_TYPES) for kind in types)
+    if types <= BOOL_TYPES or (numbers and not types & BOOL_TYPES):
         return np.asarray(items)
+    if np.ndarray in types and any(getattr(item, "ndim", 1) == 0 for item in items):
+        return _from_list([np.asarray(item).tolist() for item in items])
     rectangular = all(issubclass(kind, SEQUENCE_TYPES) for kind in types) and (
         len(set(map(len, items))) == 1 and len(items[0]) > 0
     )

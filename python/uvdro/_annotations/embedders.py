@@ -59,6 +59,7 @@ def embed(strings: list[str], embedder: Any) -> Matrix:
 
 def fold_case(text: str) -> str:
     """Remove the differences of case and of Unicode form."""
+    text = text.encode(errors="replace").decode()  # a lone surrogate cannot be hashed
     return unicodedata.normalize("NFKC", text).casefold()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from uvdro._annotations.columns import (
+    BOOL_TYPES,
     NUMBER_TYPES,
     SEQUENCE_TYPES,
     Column,
@@ -165,7 +166,7 @@ def _infer_metric(column: Column) -> str:
     types = _types_held(column) if cells.dtype == object else {cells.dtype.type}
     if not types or cells.dtype.kind == "T" or any(issubclass(kind, str) for kind in types):
         return "text"
-    if types <= {bool, np.bool_}:
+    if types <= BOOL_TYPES:
         return "categorical"
     if cells.dtype == object and all(issubclass(kind, NUMBER_TYPES) for kind in types):
         return "euclidean"
@@ -242,10 +243,19 @@ def _group(
     for k, (column, metric) in enumerate(zip(columns, metrics, strict=True)):
         if metric == "text":
             joins = text_columns == "replicates"
+            if not joins and column.key is None and _holds_lists(column):
+                raise ValueError(
+                    'text_columns="separate" needs columns, but annotations holds lists of notes '
+                    "that do not form any. Pad the lists with None, or pass a DataFrame."
+                )
         else:
             joins = metric in ("euclidean", "cosine") and not column.is_matrix
         groups.setdefault(metric if joins else k, (metric, []))[1].append(column)
     return list(groups.values())
+
+
+def _holds_lists(column: Column) -> bool:
+    return column.is_matrix or any(isinstance(cell, SEQUENCE_TYPES) for cell in column.cells)
 
 
 def _name(members: Sequence[Column], columns: Sequence[Column]) -> str:
