@@ -122,8 +122,8 @@ class BaseSearch(BaseUVDRO):
         model.fit(X, y, sample.annotations, sample_weight)
         model.set_params(**{name: getattr(self, name) for name in _ENCODING})
 
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({name: value for name, value in vars(model).items() if name[-1] == "_"})
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({key: value for key, value in vars(model).items() if key[-1] == "_"})
         self.best_estimator_, self.l2_, self.lipschitz_ = model, model.l2, model.lipschitz
         self.cv_results_, self.best_score_ = results, float(results["mean_test_score"][best])
         self.path_ = {
