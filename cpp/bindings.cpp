@@ -94,9 +94,10 @@ class BoundDistances : public Distances {
     BoundDistances(Index n_rows, const py::sequence& source) : Distances{n_rows, {}} {
         require(0 < size && size < std::numeric_limits<Node>::max(), "unsupported number of rows");
         for (const py::handle term : source) {
-            terms.push_back({read_items(term.attr("metric").cast<std::string>(), term.attr("items")),
-                             vector_view(hold<Index>(term.attr("item_of_row")), size),
-                             term.attr("weight").cast<double>()});
+            terms.push_back(
+                {read_items(term.attr("metric").cast<std::string>(), term.attr("items")),
+                 vector_view(hold<Index>(term.attr("item_of_row")), size),
+                 term.attr("weight").cast<double>()});
             require_below(terms.back().item_of_row,
                           std::visit([](auto& kind) { return kind.size(); }, terms.back().items));
         }
@@ -280,6 +281,12 @@ void bind_solver(py::module_& m) {
                     run(n_threads, [&](auto& on) { return self.project(l, c, mu, slack, on); }));
             },
             "losses"_a, "center"_a, "mu"_a, "slack"_a, "n_threads"_a)
+        .def(
+            "seed",
+            [](Projector& self, int n_threads) {
+                run(n_threads, [&](auto& on) { self.seed(on); });
+            },
+            "n_threads"_a)
         .def(
             "scan",
             [](Projector& self, int per_row, int n_threads) {

@@ -94,7 +94,8 @@ void Tiler::add_term(std::size_t t, Index panel) {
     const Term& term = panels_.distances_.terms[t];
     const Panels::Packed& packed = panels_.terms_[t];
     const Index* items = packed.items.data() + panel * kTileCols;
-    const double* values = packed.values.data() + std::ssize(packed.values) / panels_.count_ * panel;
+    const double* values =
+        packed.values.data() + std::ssize(packed.values) / panels_.count_ * panel;
     std::visit([&](const auto& kind) { add(kind, term.weight, rows_[t], items, values); },
                term.items);
 }

@@ -5,6 +5,11 @@
 #include <utility>
 
 namespace uvdro {
+namespace {
+
+constexpr double kSigns[2] = {1, -1};  // a look-up, since a branch here is a coin toss
+
+}  // namespace
 
 Forest::Forest(Node n_rows) : links_(n_rows + 1) {}
 
@@ -21,14 +26,14 @@ Node Forest::find_tree(Node node) {
     return node;
 }
 
-bool Forest::offer(const Edge& edge, double tolerance) {
+bool Forest::offer(const Edge& edge, double flow, double tolerance) {
     Node moved = find_tree(edge.source), kept = find_tree(edge.target);
-    if (moved == kept) return push_round_cycle(edge, tolerance);
+    if (moved == kept) return push_round_cycle(edge, flow, tolerance);
 
     if (kept == ground() || (moved != ground() && tree_sizes_[moved] <= tree_sizes_[kept])) {
-        rehang(edge.source, {edge.cost, 0, edge.target, true}, kNone);
+        rehang(edge.source, {edge.cost, flow, edge.target, true}, kNone);
     } else {
-        rehang(edge.target, {edge.cost, 0, edge.source, false}, kNone);
+        rehang(edge.target, {edge.cost, flow, edge.source, false}, kNone);
         std::swap(moved, kept);
     }
     trees_[moved] = kept;
@@ -48,34 +53,38 @@ Node Forest::common_ancestor(Node a, Node b) {
 }
 
 /// The cycle runs along the edge, up from its target to the apex, and down to its source.
-bool Forest::push_round_cycle(const Edge& edge, double tolerance) {
+bool Forest::push_round_cycle(const Edge& edge, double flow, double tolerance) {
     const Node apex = common_ancestor(edge.source, edge.target);
-    double unit_cost = edge.cost, amount = std::numeric_limits<double>::infinity();
-    Node emptied = kNone;
-    bool emptied_above_source = false;
+    struct Bottleneck {
+        double room;
+        Node node = kNone;
+        bool above_source = false;
+    };
+    Bottleneck limits[2] = {{flow}, {std::numeric_limits<double>::infinity()}};  // back, forward
+    double unit_cost = edge.cost;
     for (const bool climbing : {false, true}) {
         for (Node v = climbing ? edge.target : edge.source; v != apex; v = links_[v].parent) {
             const Link& link = links_[v];
             const bool against = link.upward != climbing;
-            unit_cost += against ? -link.cost : link.cost;
-            if (against && link.flow < amount) {
-                amount = link.flow;
-                emptied = v;
-                emptied_above_source = !climbing;
-            }
+            unit_cost += kSigns[against] * link.cost;
+            if (link.flow < limits[against].room) limits[against] = {link.flow, v, !climbing};
         }
     }
-    if (unit_cost >= -tolerance) return false;
+    const bool forward = unit_cost < -tolerance;
+    if (!forward && flow == 0) return false;
 
+    const Bottleneck& limit = limits[forward];
+    const double amount = forward ? limit.room : -limit.room;
     for (const bool climbing : {false, true}) {
         for (Node v = climbing ? edge.target : edge.source; v != apex; v = links_[v].parent) {
-            links_[v].flow += links_[v].upward != climbing ? -amount : amount;
+            links_[v].flow += kSigns[links_[v].upward != climbing] * amount;
         }
     }
-    if (emptied_above_source) {
-        rehang(edge.source, {edge.cost, amount, edge.target, true}, emptied);
+    if (limit.node == kNone) return false;
+    if (limit.above_source) {
+        rehang(edge.source, {edge.cost, flow + amount, edge.target, true}, limit.node);
     } else {
-        rehang(edge.target, {edge.cost, amount, edge.source, false}, emptied);
+        rehang(edge.target, {edge.cost, flow + amount, edge.source, false}, limit.node);
     }
     return true;
 }

@@ -36,15 +36,16 @@ class Forest {
     /// Must precede a batch of `offer` calls if links were changed from outside.
     /// roots[v] is the root of v's tree.
     void begin_offers(const std::vector<Node>& roots);
-    /// Joins two trees with the edge, at no flow. Within one tree, pushes flow round the edge's
-    /// cycle if that saves more than `tolerance` a unit, and swaps the edge for one that empties.
-    /// Neither changes any node's net outflow. Returns whether the forest changed.
-    bool offer(const Edge& edge, double tolerance);
+    /// Adds `flow` along the edge, and keeps a forest without changing any other net outflow. If
+    /// the edge closes a cycle, flow goes round that in the cheaper direction until an edge is
+    /// empty, and that edge leaves; a saving below `tolerance` a unit does not count as cheaper.
+    /// Returns whether the edge entered.
+    bool offer(const Edge& edge, double flow, double tolerance);
 
   private:
     Node find_tree(Node node);
     Node common_ancestor(Node a, Node b);
-    bool push_round_cycle(const Edge& edge, double tolerance);
+    bool push_round_cycle(const Edge& edge, double flow, double tolerance);
     void rehang(Node node, Link link, Node last);
 
     std::vector<Link> links_;

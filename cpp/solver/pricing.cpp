@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <mutex>
+#include <random>
 
 #include "simd/dispatch.hpp"
 #include "tiles.hpp"
@@ -12,6 +13,8 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// With this few of a tile's pairs still in the running, the other terms are cheaper pair by pair.
 constexpr int kFewPairs = kTileSize / 32;
+constexpr Index kSmallestBlock = 16, kBlockGrowth = 8;
+constexpr int kNeighbours = 2;
 
 struct Nominee {
     double excess = -kInfinity;
@@ -26,9 +29,9 @@ struct Nominee {
 /// The best few nominees at each position of the sorted rows, best first.
 class Shortlists {
   public:
-    Shortlists(Index n, int length)
+    Shortlists(Index n, int length, double floor)
         : length_(length), nominees_(n * length), floors_(ceil_div(n, kTileCols) * kTileCols) {
-        std::fill_n(floors_.begin(), n, -kInfinity);
+        std::fill_n(floors_.begin(), n, floor);
         std::fill(floors_.begin() + n, floors_.end(), kInfinity);
     }
 
@@ -47,7 +50,7 @@ class Shortlists {
         if (!nominee.beats(list[k])) return;
         for (; k > 0 && nominee.beats(list[k - 1]); --k) list[k] = list[k - 1];
         list[k] = nominee;
-        floors_[position] = list[length_ - 1].excess;
+        floors_[position] = std::max(floors_[position], list[length_ - 1].excess);
     }
 
   private:
@@ -59,19 +62,20 @@ class Shortlists {
 /// Rows are sorted by weight, so a tile whose weights are too close to matter is skipped whole.
 class Scan {
   public:
-    Scan(const Distances& costs, Values weights, int per_row)
+    Scan(const Distances& costs, Indices rows, Values weights, double floor, int per_row)
         : costs_(costs),
-          order_(sorted_rows(weights)),
+          size_(std::ssize(rows)),
+          order_(sorted_rows(rows, weights)),
           panels_(costs, order_),
           weights_(panels_.count() * kTileCols, weights[order_.back()]),
-          outgoing_(costs.size, per_row),
-          incoming_(costs.size, per_row),
+          outgoing_(size_, per_row, floor),
+          incoming_(size_, per_row, floor),
           panel_locks_(panels_.count()) {
-        for (Index k = 0; k < costs.size; ++k) weights_[k] = weights[order_[k]];
+        for (Index k = 0; k < size_; ++k) weights_[k] = weights[order_[k]];
     }
 
     void run(const Execution& execution) {
-        const Index n_blocks = ceil_div(costs_.size, kTileRows);
+        const Index n_blocks = ceil_div(size_, kTileRows);
         parallel_workers(n_blocks, execution, [&] {
             return [&, tiler = Tiler(panels_)](Index task) mutable {
                 const Index block = n_blocks - 1 - task;  // heavy rows raise the floors fastest
@@ -87,7 +91,7 @@ class Scan {
             const Index i = order_[from], j = order_[to];
             found.push_back({static_cast<Node>(i), static_cast<Node>(j), costs_(i, j)});
         };
-        for (Index k = 0; k < costs_.size; ++k) {
+        for (Index k = 0; k < size_; ++k) {
             for (const Nominee& nominee : outgoing_.at(k)) {
                 if (nominee.other != kNone) add(k, nominee.other);
             }
@@ -99,8 +103,8 @@ class Scan {
     }
 
   private:
-    static std::vector<Index> sorted_rows(Values weights) {
-        std::vector<Index> order = index_range(0, std::ssize(weights));
+    static std::vector<Index> sorted_rows(Indices rows, Values weights) {
+        std::vector<Index> order(rows.begin(), rows.end());
         std::ranges::stable_sort(order, {}, [&](Index i) { return weights[i]; });
         return order;
     }
@@ -137,7 +141,7 @@ class Scan {
         const std::lock_guard lock(panel_locks_[panel]);
         for (const int cell : std::span(cells).first(n_cells)) {
             const Index from = top + cell / kTileCols, to = left + cell % kTileCols;
-            if (from == to || from >= costs_.size || to >= costs_.size) continue;
+            if (from == to || from >= size_ || to >= size_) continue;
             double cost = tiler.tile()[cell];
             for (std::size_t t = n_added; t < n_terms; ++t) {
                 cost += costs_.terms[t](order_[from], order_[to]);
@@ -149,6 +153,7 @@ class Scan {
     }
 
     const Distances& costs_;
+    const Index size_;
     const std::vector<Index> order_;
     const Panels panels_;
     std::vector<double> weights_;
@@ -158,11 +163,37 @@ class Scan {
 
 }  // namespace
 
-std::vector<Edge> tightest_edges(const Distances& costs, Values weights, int per_row,
+std::vector<Edge> violated_edges(const Distances& costs, Values weights, double floor, int per_row,
                                  const Execution& execution) {
-    Scan scan(costs, weights, per_row);
+    Scan scan(costs, index_range(0, costs.size), weights, floor, per_row);
     scan.run(execution);
     return scan.edges();
+}
+
+std::vector<Edge> nearby_edges(const Distances& costs, const Execution& execution) {
+    const std::vector<double> equal_weights(costs.size);
+    std::vector<Index> rows = index_range(0, costs.size);
+    std::mt19937_64 random;
+    std::vector<Edge> found;
+    for (Index size = kSmallestBlock; size < costs.size; size *= kBlockGrowth) {
+        // Not std::shuffle, whose order differs between standard libraries.
+        for (std::size_t k = 1; k < rows.size(); ++k) std::swap(rows[k], rows[random() % (k + 1)]);
+        std::vector<std::vector<Edge>> blocks(ceil_div(costs.size, size));
+        const auto search = [&](Index b, const Execution& within) {
+            const Indices block =
+                Indices(rows).subspan(b * size, std::min(size, costs.size - b * size));
+            Scan scan(costs, block, equal_weights, -kInfinity, kNeighbours);
+            scan.run(within);
+            blocks[b] = scan.edges();
+        };
+        if (size <= kTileCols) {
+            parallel_for(std::ssize(blocks), execution, [&](Index b) { search(b, {}); });
+        } else {
+            for (Index b = 0; b < std::ssize(blocks); ++b) search(b, execution);
+        }
+        for (const auto& edges : blocks) found.insert(found.end(), edges.begin(), edges.end());
+    }
+    return found;
 }
 
 }  // namespace uvdro

@@ -9,11 +9,16 @@
 
 namespace uvdro {
 
-/// For every row, its `per_row` outgoing and `per_row` incoming edges with the largest
-/// weights[source] - weights[target] - cost, violated or not; an edge may come twice. At equal
-/// weights these are the nearest neighbours. The set does not depend on the number of threads.
+// Neither result depends on the number of threads. Both may list an edge twice.
+
+/// Each row's `per_row` outgoing and `per_row` incoming edges with the largest
+/// weights[source] - weights[target] - cost, among those where it is at least `floor`.
 /// O(n^2) time at worst, O(n) memory.
-std::vector<Edge> tightest_edges(const Distances& costs, Values weights, int per_row,
+std::vector<Edge> violated_edges(const Distances& costs, Values weights, double floor, int per_row,
                                  const Execution& execution);
+
+/// Each row's nearest neighbours within random blocks of growing size. The edges come in all
+/// lengths, so flow can cross the data in a few hops even in one dimension.
+std::vector<Edge> nearby_edges(const Distances& costs, const Execution& execution);
 
 }  // namespace uvdro

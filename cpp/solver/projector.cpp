@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "solver/pricing.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kWeightRounding = 1e-13;
 constexpr double kGainRounding = 1e-15;
+constexpr double kOverRelaxation = 1.5;  // anything below 2 still descends
 constexpr int kMaxSearchSteps = 200;
 
 /// Finds the least x in a closed interval where a decreasing function is not positive.
@@ -64,10 +66,6 @@ double propose_scale(const Moments& moments, double max_square, double lowest_et
     return std::sqrt((moments.free_scatter + moments.free_mass * lead * lead) / room);
 }
 
-std::uint64_t ends(const Edge& edge) {
-    return static_cast<std::uint64_t>(edge.source) << 32 | static_cast<std::uint32_t>(edge.target);
-}
-
 }  // namespace
 
 Projector::Projector(const Distances& costs, Values shares, double alpha)
@@ -75,6 +73,7 @@ Projector::Projector(const Distances& costs, Values shares, double alpha)
       shares_(shares.begin(), shares.end()),
       max_square_(1 / (alpha * alpha)),
       forest_(static_cast<Node>(shares.size())),
+      pool_starts_(forest_.size()),
       weights_(forest_.size()),
       roots_(forest_.size()),
       gains_(shares.size()) {}
@@ -91,16 +90,9 @@ Projection Projector::project(Values losses, Values center, double mu, double sl
     for (int round = 1; round <= max_rounds; ++round) {
         execution.poll();
         const bool exact = settle(accuracy);
-        const double tolerance = std::max(slack, rounding());
-        const double worst = collect_violations(tolerance);
-        forest_.begin_offers(roots_);
-        bool changed = false;
-        for (std::size_t k = 0; k < violations_.size(); ++k) {
-            if (k % 1024 == 1023) execution.poll();
-            changed |= forest_.offer(violations_[k].edge, tolerance / 2);
-        }
-        if (!changed && (exact || accuracy == 0)) return result(true, round);
-        accuracy = changed ? std::min(1e-3, worst) : 0;
+        const double worst = offer_violated_edges(std::max(slack, rounding()), execution);
+        if (worst == 0 && (exact || accuracy == 0)) return result(true, round);
+        accuracy = std::min(1e-3, worst);
     }
     settle(0);
     return result(false, max_rounds);
@@ -154,39 +146,71 @@ bool Projector::settle(double accuracy) {
            (scale == lowest_.scale ? square_excess : std::abs(square_excess)) <= 4 * noise;
 }
 
-/// Lists each row's most violated outgoing edge and each negative weight, worst first.
-double Projector::collect_violations(double tolerance) {
-    violations_.clear();
-    Node last_source = kNone;
-    for (const Edge& edge : pool_) {
-        const double excess = weights_[edge.source] - weights_[edge.target] - edge.cost;
-        if (excess <= tolerance) continue;
-        if (edge.source != last_source) {
-            violations_.push_back({excess, edge});
-            last_source = edge.source;
-        } else if (excess > violations_.back().excess) {
-            violations_.back() = {excess, edge};
-        }
-    }
-    for (Node v = 0; v < forest_.ground(); ++v) {
-        if (-weights_[v] > tolerance) violations_.push_back({-weights_[v], {forest_.ground(), v, 0}});
-    }
-    std::ranges::sort(violations_, std::greater{}, &Violation::excess);
-    return violations_.empty() ? 0 : violations_.front().excess;
+double Projector::excess(const Edge& edge) const {
+    return weights_[edge.source] - weights_[edge.target] - edge.cost;
 }
+
+/// Between two trees the edge brings about the flow that would make it tight if only its ends
+/// moved. Without that, a round could carry flow from one tree to another along a single path only.
+bool Projector::offer(const Edge& edge, double tolerance) {
+    if (roots_[edge.source] == roots_[edge.target]) return forest_.offer(edge, 0, tolerance / 2);
+    const double source_give = edge.source == forest_.ground() ? 0 : 1 / shares_[edge.source];
+    const double target_give = 1 / shares_[edge.target];
+    const double mass = kOverRelaxation * excess(edge) / (source_give + target_give);
+    weights_[edge.source] -= mass * source_give;
+    weights_[edge.target] += mass * target_give;
+    forest_.offer(edge, mass * multipliers_.scale, tolerance / 2);
+    return true;
+}
+
+/// Offers each row's most violated outgoing edge, and its edge from the ground if its weight is
+/// negative. Returns the worst violation that changed anything, or 0.
+double Projector::offer_violated_edges(double tolerance, const Execution& execution) {
+    forest_.begin_offers(roots_);
+    double worst = 0;
+    for (Node v = 0; v < forest_.ground(); ++v) {
+        if (v % 1024 == 1023) execution.poll();
+        const Edge pin{forest_.ground(), v, 0};
+        const Edge* best = &pin;
+        double most = excess(pin);
+        for (std::size_t k = pool_starts_[v]; k < pool_starts_[v + 1]; ++k) {
+            const double violation = excess(pool_[k]);
+            if (violation > tolerance && violation > most) {
+                most = violation;
+                best = &pool_[k];
+            }
+        }
+        if (most > tolerance && offer(*best, tolerance)) worst = std::max(worst, most);
+    }
+    return worst;
+}
+
+void Projector::extend_pool(std::vector<Edge> edges) {
+    edges.insert(edges.end(), pool_.begin(), pool_.end());
+    std::vector<std::size_t> next(forest_.size());
+    for (const Edge& edge : edges) ++next[edge.source];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
+    pool_.resize(edges.size());
+    for (const Edge& edge : edges) pool_[next[edge.source]++] = edge;
+
+    std::vector<Node> last_source_into(forest_.size(), kNone);
+    std::erase_if(pool_, [&](const Edge& edge) {
+        return std::exchange(last_source_into[edge.target], edge.source) == edge.source;
+    });
+    std::ranges::fill(pool_starts_, 0);
+    for (const Edge& edge : pool_) ++pool_starts_[edge.source + 1];
+    std::partial_sum(pool_starts_.begin(), pool_starts_.end(), pool_starts_.begin());
+}
+
+void Projector::seed(const Execution& execution) { extend_pool(nearby_edges(costs_, execution)); }
 
 double Projector::scan(int per_row, const Execution& execution) {
     std::vector<Edge> found =
-        tightest_edges(costs_, Values(weights_).first(shares_.size()), per_row, execution);
+        violated_edges(costs_, Values(weights_).first(size()), 2 * rounding(), per_row, execution);
     double worst = 0;
-    for (const Edge& edge : found) {
-        worst = std::max(worst, weights_[edge.source] - weights_[edge.target] - edge.cost);
-    }
-    std::ranges::sort(found, {}, ends);
-    const auto added = pool_.insert(pool_.end(), found.begin(), found.end());
-    std::ranges::inplace_merge(pool_, added, {}, ends);
-    pool_.erase(std::ranges::unique(pool_, {}, ends).begin(), pool_.end());
-    return worst > 2 * rounding() ? worst : 0;
+    for (const Edge& edge : found) worst = std::max(worst, excess(edge));
+    if (!found.empty()) extend_pool(std::move(found));
+    return worst;
 }
 
 Projection Projector::result(bool converged, int n_rounds) const {

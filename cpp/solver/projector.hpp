@@ -7,7 +7,7 @@
 // A round offers each row's most violated edge to the forest, which reroutes flow at the cost of a
 // cycle's length, then solves the problem on that forest exactly. Both steps lower the dual
 // objective and there are finitely many forests. Pair constraints are drawn from a pool, which
-// only `scan` extends.
+// only `seed` and `scan` extend.
 #pragma once
 
 #include <vector>
@@ -49,20 +49,20 @@ class Projector {
     /// Requires mu > 0.
     Projection project(Values losses, Values center, double mu, double slack,
                        const Execution& execution);
-    /// Adds the tightest edges at the last weights to the pool, and returns the largest violation
-    /// over all pairs, or 0 if none is beyond rounding.
+    /// Adds edges between near rows to the pool. Optional, but it saves scans and rounds.
+    void seed(const Execution& execution);
+    /// Adds the edges that the last weights violate most to the pool, and returns the largest
+    /// violation over all pairs, or 0 if none is beyond rounding.
     double scan(int per_row, const Execution& execution);
 
   private:
-    struct Violation {
-        double excess;
-        Edge edge;
-    };
-
     double rounding() const;
     void load_gains(Values losses, Values center, double mu);
     bool settle(double accuracy);
-    double collect_violations(double tolerance);
+    double excess(const Edge& edge) const;
+    bool offer(const Edge& edge, double tolerance);
+    double offer_violated_edges(double tolerance, const Execution& execution);
+    void extend_pool(std::vector<Edge> edges);
     Projection result(bool converged, int n_rounds) const;
 
     const Distances& costs_;
@@ -70,10 +70,10 @@ class Projector {
     const double max_square_;
     Forest forest_;
     Levels levels_;
-    std::vector<Edge> pool_;  // sorted by source, then target
+    std::vector<Edge> pool_;  // grouped by source
+    std::vector<std::size_t> pool_starts_;
     std::vector<double> weights_;
     std::vector<Node> roots_;
-    std::vector<Violation> violations_;
 
     // The losses are centred and scaled, so that tolerances need no units.
     std::vector<double> gains_;

@@ -18,8 +18,11 @@ from uvdro._typing import FloatArray
 _EDGES_PER_ROW = 4
 _FIRST_MU = 1.0  # in units of the spread of the losses
 _MU_DECAY = 0.1
-_MAX_ROUNDS = 14
+_USUAL_ROUNDS, _MAX_ROUNDS = 8, 14
 _MAX_SCANS = 1000
+
+# Below this gap, a smaller mu may add more rounding error than it removes bias.
+ROUNDING_GAP = 1e-11
 
 
 class Bounds(NamedTuple):
@@ -37,6 +40,8 @@ class Bounds(NamedTuple):
 
 
 def relative_gap(upper: float, lower: float) -> float:
+    if not math.isfinite(upper - lower):
+        return math.inf
     return (upper - lower) / upper if upper > max(lower, 0) else 0.0
 
 
@@ -65,33 +70,37 @@ class Adversary:
             bind(costs, backend.kernels), self.shares, alpha
         )
         self._center = np.ones(len(self.shares))
-        self.n_scans = 0
-        self.scan()  # at equal weights, this seeds the pool with near neighbours
+        if self._has_pairs:
+            self._projector.seed(backend.n_threads)
 
     def merge(self, row_values: FloatArray) -> FloatArray:
         """Average over each node's rows."""
         return np.asarray(np.bincount(self.node_of_row, self._row_parts * row_values), np.float64)
 
-    def project(self, losses: FloatArray, center: FloatArray, mu: float) -> Projection:
-        """Maximise the weighted loss less ``mu / 2 * mean((w - center)**2)``, on the pool."""
-        return Projection(*self._projector.project(losses, center, mu, 0.0, self.backend.n_threads))
+    def project(
+        self, losses: FloatArray, center: FloatArray, mu: float, slack: float = 0.0
+    ) -> Projection:
+        """Maximise the weighted loss less ``mu / 2 * mean((w - center)**2)``, on the pool.
+
+        Pair constraints may be left violated by up to `slack`.
+        """
+        return Projection(
+            *self._projector.project(losses, center, mu, slack, self.backend.n_threads)
+        )
 
     def scan(self) -> float:
         """Check the last weights against all pairs, extend the pool, and return the violation."""
         if not self._has_pairs:
             return 0.0
-        self.n_scans += 1
         return float(self._projector.scan(_EDGES_PER_ROW, self.backend.n_threads))
 
-    def enforce_all_pairs(
-        self, projection: Projection, losses: FloatArray, center: FloatArray, mu: float
-    ) -> Projection:
-        """Given the last result of `project` and its arguments, scan until no pair is violated."""
+    def certify(self, losses: FloatArray, center: FloatArray, mu: float) -> Bounds:
+        """Project exactly, under the constraints of all pairs, so that both bounds hold."""
         for _ in range(_MAX_SCANS):
-            if not projection.converged or self.scan() == 0:
-                return projection
             projection = self.project(losses, center, mu)
-        return projection._replace(converged=False)
+            if not projection.converged or self.scan() == 0:
+                return self.bounds(losses, projection)
+        return self.bounds(losses, projection._replace(converged=False))
 
     def feasible_weights(self, projection: Projection) -> FloatArray:
         """Undo any rounding past the moment bounds. Clipping and shrinking break no pair's."""
@@ -106,12 +115,18 @@ class Adversary:
             projection.sources, projection.targets, projection.flows, len(self.shares)
         )
 
-    def bounds(self, losses: FloatArray, projection: Projection) -> Bounds:
-        """The upper bound always holds; the lower one only once all pairs are enforced."""
+    def _equation_8(self, losses: FloatArray, projection: Projection) -> tuple[float, float]:
         residuals = losses - self.net_outflow(projection) / self.shares
         tail, eta, _ = self.backend.kernels.tail_risk(residuals, self.shares, self.alpha, None)
+        return tail + weighted_sum(projection.flows, projection.costs), eta
+
+    def bounds(self, losses: FloatArray, projection: Projection) -> Bounds:
+        """The upper bound always holds; the lower one only if no pair is violated."""
+        upper, eta = self._equation_8(losses, projection)
+        if not upper <= losses.max():  # the plan is worse than none
+            projection = projection._replace(flows=np.zeros_like(projection.flows))
+            upper, eta = self._equation_8(losses, projection)
         weights = self.feasible_weights(projection)
-        upper = tail + weighted_sum(projection.flows, projection.costs)
         return Bounds(upper, weighted_sum(self.shares, weights * losses), eta, weights, projection)
 
     def spread(self, losses: FloatArray) -> float:
@@ -122,18 +137,18 @@ class Adversary:
     def solve(self, losses: FloatArray, tol: float) -> Bounds:
         """Bound the risk to a relative gap of `tol`, or as tightly as rounding allows."""
         center, mu = self._center, _FIRST_MU * self.spread(losses)
-        best = None
-        for rounds_left in reversed(range(_MAX_ROUNDS)):
+        certified: list[Bounds] = []
+        pool_is_lacking = True
+        for n_rounds in range(_MAX_ROUNDS):
             bounds = self.bounds(losses, self.project(losses, center, mu))
-            if bounds.gap <= tol or rounds_left == 0:
-                projection = self.enforce_all_pairs(bounds.projection, losses, center, mu)
-                bounds = self.bounds(losses, projection)
-                best = bounds if best is None or bounds.gap < best.gap else best
+            if bounds.gap <= max(tol, ROUNDING_GAP) or n_rounds >= _USUAL_ROUNDS:
+                bounds = self.certify(losses, center, mu)
+                certified.append(bounds)
                 if bounds.gap <= tol:
                     break
-            else:
-                self.scan()
+            elif pool_is_lacking:
+                pool_is_lacking = self.scan() > 0
             center, mu = bounds.weights, mu * _MU_DECAY
-        assert best is not None
+        best = min(certified, key=lambda bounds: bounds.gap)
         self._center = best.weights
         return best

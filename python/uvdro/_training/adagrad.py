@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from uvdro._backend import Backend
 from uvdro._distances.rows import RowDistances, tabulate_costly
 from uvdro._memory import require_memory
-from uvdro._training.losses import Loss, Model
+from uvdro._training.losses import Expansion, Loss, Model
 from uvdro._typing import FloatArray, Matrix
 
 _EPSILON = 1e-10
@@ -55,6 +55,7 @@ class DensePlan:
         return outflow, self._lipschitz * cost / len(weights)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # overflow gets an error of its own
 def run_adagrad(
     X: Matrix,
     loss: Loss,
@@ -89,16 +90,19 @@ def run_adagrad(
         squares += gradient**2
         value -= learning_rate * gradient / (np.sqrt(squares) + _EPSILON)
 
-    for _ in range(n_steps):
-        with np.errstate(over="ignore", invalid="ignore"):
-            slopes, offsets = loss.from_model(Model(coef, intercept))
-            expansion = loss.expand(slopes.astype(X.dtype) @ X.T + offsets[:, None])
-            residuals = expansion.values - outflow / (n_rows * shares)
-        if not math.isfinite(residuals.sum()):
+    def expand() -> Expansion:
+        slopes, offsets = loss.from_model(Model(coef, intercept))
+        expansion = loss.expand(slopes.astype(X.dtype) @ X.T + offsets[:, None])
+        if not math.isfinite(expansion.values.sum() + outflow.sum() + np.sum(coef**2)):
             raise ValueError(
                 f"AdaGrad overflowed at learning_rate={learning_rate:g}. Lower it, scale X and y, "
                 "or use solver='exact'."
             )
+        return expansion
+
+    expansion = expand()
+    for _ in range(n_steps):
+        residuals = expansion.values - outflow / (n_rows * shares)
         if lipschitz == 0:
             tail, weights = float(np.sum(shares * residuals)), np.ones(n_rows)
         else:
@@ -111,4 +115,5 @@ def run_adagrad(
             move(intercept, intercept_squares, per_score.sum(axis=1))
         if plan is not None:
             outflow, transport = plan.step(weights)
+        expansion = expand()
     return Model(coef, intercept)

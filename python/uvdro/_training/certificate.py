@@ -14,10 +14,25 @@ from uvdro._training.newton import NewtonSystem, solve_semidefinite
 from uvdro._typing import FloatArray
 
 _CANCELLED = 1e-10  # relative to the terms that cancel
+_STEP_ACCURACIES = (1, 1e-1, 1e-4, 1e-12)  # cheapest first; 1 is no step at all
 
 
-def lower_bound(system: NewtonSystem, parameters: FloatArray, step: FloatArray) -> float:
-    """Bound the minimum of `system`'s weighted problem from any `step`; -inf if that fails."""
+def lower_bound(system: NewtonSystem, parameters: FloatArray, tol: float) -> float:
+    """Bound the minimum of `system`'s weighted problem, to about `tol`; -inf if that fails."""
+    design, expansion, masses = system.design, system.expansion, system.masses
+    value = float(masses @ expansion.values) + design.penalty(parameters)
+    gradient = design.pull_back(masses * expansion.slopes) + design.penalties * parameters
+    best = -math.inf
+    for accuracy in _STEP_ACCURACIES:
+        step = system.solve(gradient, accuracy) if accuracy < 1 else np.zeros_like(gradient)
+        best = max(best, _bound_from_step(system, parameters, step))
+        attainable = value + float(np.vdot(gradient, step)) / 2
+        if best >= attainable - tol / 10 * value or (system.is_direct and accuracy < 1):
+            break
+    return best
+
+
+def _bound_from_step(system: NewtonSystem, parameters: FloatArray, step: FloatArray) -> float:
     design, expansion, masses = system.design, system.expansion, system.masses
     change = design.scores(step)
     slopes = expansion.slopes + expansion.bend(change)
@@ -27,13 +42,14 @@ def lower_bound(system: NewtonSystem, parameters: FloatArray, step: FloatArray) 
         slopes = expansion.slopes + expansion.bend(change)
 
     gradient = design.pull_back(masses * slopes) + design.penalties * parameters
-    free = design.penalties == 0
     size = math.sqrt(np.sum(masses**2 / design.shares * expansion.slopes**2))
-    column_sizes = 1.0 if design.l2 > 0 else np.sqrt(design.mean_squares)
-    if (np.abs(gradient[:, free]) > _CANCELLED * size * column_sizes).any():
+    gradient[np.abs(gradient) <= _CANCELLED * size * np.sqrt(design.mean_squares)] = 0
+    free = design.penalties == 0
+    if gradient[:, free].any():
         return -math.inf
 
     weighted = masses > 0
     tangents = masses[weighted] @ (expansion.values - expansion.tangent_drop(change))[weighted]
-    descent = np.sum(gradient[:, ~free] ** 2 / (2 * design.penalties[~free]))
+    with np.errstate(over="ignore"):
+        descent = np.sum(gradient[:, ~free] ** 2 / (2 * design.penalties[~free]))
     return float(tangents + design.penalty(parameters) - descent)

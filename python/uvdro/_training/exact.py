@@ -6,13 +6,12 @@ the plan's upper bound meets the weights' lower bound.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uvdro._backend import Projection
-from uvdro._risk.adversary import Adversary, Bounds
+from uvdro._risk.adversary import ROUNDING_GAP, Adversary, Bounds, relative_gap
 from uvdro._training.certificate import lower_bound
 from uvdro._training.design import Design
 from uvdro._training.losses import Expansion, Loss
@@ -20,14 +19,15 @@ from uvdro._training.newton import NewtonSystem, WeightResponse
 from uvdro._training.progress import Progress
 from uvdro._typing import FloatArray
 
-_FIRST_MU = 1.0  # in units of the objective
-_LAST_MU = 1e-8
-_MAX_ROUNDS = 60
+_FIRST_MU, _LAST_MU = 1.0, 1e-8  # in units of the objective
+# Large moves of the weights are slow at a small mu, so it falls gently until they are over.
+_EARLY_DECAY, _LATE_DECAY, _LATE_GAP = 0.4, 0.15, 0.02
+# A round's allowances, as shares of the gap that it starts from.
+_NEWTON_SHARE, _SLACK_SHARE = 0.1, 0.08
+_STEP_ACCURACY = 0.2
+_MAX_ROUNDS, _MAX_FINE_ROUNDS = 100, 8
 _MAX_STEPS_A_ROUND = 20
 _MAX_BACKTRACKS = 30
-_DECAY = 0.2
-_INNER = 0.01
-_CG = 0.2
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,9 +53,10 @@ class _Point:
 
 
 def objective_gap(objective: float, lower: float, loss: Loss) -> float:
-    if objective <= loss.negligible:  # zero is a bound too, of use only for a perfect fit
-        return objective / loss.negligible if loss.negligible else 0.0
-    return max(objective - lower, 0) / objective if lower > 0 else math.inf
+    """The relative gap, or infinity where there is no bound."""
+    gap = relative_gap(objective, lower) if lower > 0 else math.inf
+    # Zero is a bound too, of use only for a perfect fit.
+    return min(gap, objective / loss.negligible) if objective < loss.negligible else gap
 
 
 class ExactTrainer:
@@ -63,6 +64,7 @@ class ExactTrainer:
         self._design, self._loss, self._adversary = design, loss, adversary
         self._center = np.ones_like(adversary.shares)
         self._mu = math.inf  # the weights stay at the centre
+        self._slack = 0.0
         self._steps_left = 0
 
     def fit(
@@ -75,42 +77,77 @@ class ExactTrainer:
         row_weights: FloatArray | None = None,
     ) -> Solution:
         """Minimise to a relative gap of `tol`, in at most `max_iter` Newton steps."""
-        adversary, self._steps_left = self._adversary, max_iter
+        self._steps_left = max_iter
         if row_weights is not None:
-            self._center = adversary.merge(row_weights)
+            self._center = self._adversary.merge(row_weights)
         point = self._evaluate(self._constant_model() if parameters is None else parameters)
-        point = self._descend(point, lambda value: 0.01 * value)
+        point, _ = self._descend(point, _NEWTON_SHARE)
 
-        strength, gap, lower = _FIRST_MU, 1.0, -math.inf
+        best: Solution | None = None
+        strength, gap, n_fine_rounds = _FIRST_MU, 1.0, 0
         for rounds_left in reversed(range(_MAX_ROUNDS)):
+            aim = max(min(gap, 1.0), 2 * tol, ROUNDING_GAP)
             self._mu = strength * (max(point.value, self._loss.negligible) or 1.0)
+            self._slack = _SLACK_SHARE * aim
             point = self._evaluate(point.parameters, point.expansion)
-            accuracy = _INNER * max(min(gap, 1.0) * _DECAY, tol)
-            point = self._descend(point, lambda value: accuracy * value)
+            point, is_settled = self._descend(point, _NEWTON_SHARE * aim)
+            current = self._estimate(point)
 
-            losses = adversary.merge(point.expansion.values)
-            assert point.projection is not None
-            risk = adversary.bounds(losses, point.projection)
-            penalty = self._design.penalty(point.parameters)
-            gap = objective_gap(risk.upper + penalty, risk.lower + penalty, self._loss)
-            is_last = rounds_left == 0 or self._steps_left == 0
-            if gap <= tol or is_last:
-                projection = adversary.enforce_all_pairs(
-                    point.projection, losses, self._center, self._mu
-                )
-                risk = adversary.bounds(losses, projection)
-                if is_last:
-                    risk = adversary.solve(losses, tol)
-                lower = max(lower, self._lower_bound(point, risk.weights))
-                gap = objective_gap(risk.upper + penalty, lower, self._loss)
+            is_fine = current.gap <= max(tol, ROUNDING_GAP) or strength == _LAST_MU
+            n_fine_rounds += is_fine
+            is_last = (
+                0 in (rounds_left, self._steps_left)
+                or n_fine_rounds == _MAX_FINE_ROUNDS
+                or self._has_no_minimum(point)
+            )
+            if is_fine or is_last:
+                current = self._certify(point, tol, polish=is_last)
+                best = current if best is None else self._combine(best, current)
+                is_last = is_last or best.gap <= tol
             else:
-                adversary.scan()
-            progress.record(max_iter - self._steps_left, risk.upper + penalty, gap)
-            if gap <= tol or is_last:
+                self._adversary.scan()
+            if is_last:
                 break
-            self._center, strength = risk.weights, max(strength * _DECAY, _LAST_MU)
-        n_iter = max_iter - self._steps_left
-        return Solution(point.parameters, risk, risk.upper + penalty, lower, gap, n_iter)
+            progress.record(max_iter - self._steps_left, current.objective, current.gap)
+            if is_settled:
+                self._center, gap = current.risk.weights, min(gap, current.gap)
+                decay = _LATE_DECAY if gap < _LATE_GAP else _EARLY_DECAY
+                strength = max(strength * decay, _LAST_MU)
+        assert best is not None
+        progress.record(max_iter - self._steps_left, best.objective, best.gap)
+        return replace(best, n_iter=max_iter - self._steps_left)
+
+    def _solution(self, parameters: FloatArray, risk: Bounds, lower: float) -> Solution:
+        objective = risk.upper + self._design.penalty(parameters)
+        gap = objective_gap(objective, lower, self._loss)
+        return Solution(parameters, risk, objective, lower, gap, n_iter=0)
+
+    def _estimate(self, point: _Point) -> Solution:
+        """The gap if the model were the best for its weights, and those were feasible."""
+        assert point.projection is not None
+        losses = self._adversary.merge(point.expansion.values)
+        risk = self._adversary.bounds(losses, point.projection)
+        lower = risk.lower + self._design.penalty(point.parameters)
+        return self._solution(point.parameters, risk, lower)
+
+    def _certify(self, point: _Point, tol: float, *, polish: bool) -> Solution:
+        """With `polish`, work for the best upper bound on this model, as no better will come."""
+        losses = self._adversary.merge(point.expansion.values)
+        risk = self._adversary.certify(losses, self._center, self._mu)
+        lower = self._lower_bound(point, risk.weights, tol)
+        solution = self._solution(point.parameters, risk, lower)
+        if polish and solution.gap > tol:
+            risk = self._adversary.solve(losses, tol)
+            return self._combine(solution, self._solution(point.parameters, risk, lower))
+        return solution
+
+    def _combine(self, first: Solution, second: Solution) -> Solution:
+        """The better model, with the better lower bound."""
+        better = min(second, first, key=lambda solution: solution.objective)
+        return self._solution(better.parameters, better.risk, max(first.lower, second.lower))
+
+    def _has_no_minimum(self, point: _Point) -> bool:
+        return self._design.l2 == 0 and self._loss.falls_for_ever(point.expansion.values)
 
     def _constant_model(self) -> FloatArray:
         parameters = np.zeros((self._loss.n_outputs, self._design.width))
@@ -130,7 +167,7 @@ class ExactTrainer:
         weights, projection, value = self._center, None, design.penalty(parameters)
         if math.isfinite(self._mu):
             losses = adversary.merge(expansion.values)
-            projection = adversary.project(losses, self._center, self._mu)
+            projection = adversary.project(losses, self._center, self._mu, self._slack)
             weights = projection.weights
             value -= self._mu / 2 * float(adversary.shares @ (weights - self._center) ** 2)
         masses = self._masses(weights)
@@ -138,20 +175,23 @@ class ExactTrainer:
         gradient = self._gradient(parameters, expansion, masses)
         return _Point(parameters, expansion, masses, value, gradient, projection)
 
-    def _descend(self, point: _Point, enough: Callable[[float], float]) -> _Point:
-        """Take Newton steps until one promises less than `enough` of the value."""
+    def _descend(self, point: _Point, accuracy: float) -> tuple[_Point, bool]:
+        """Take Newton steps, and say whether the last promised under `accuracy` of the value."""
         for _ in range(min(_MAX_STEPS_A_ROUND, self._steps_left)):
-            response = point.projection and WeightResponse(
-                self._adversary, point.projection, self._mu
-            )
+            response = None
+            if point.projection is not None:
+                response = WeightResponse(self._adversary, point.projection, self._mu)
             system = NewtonSystem(self._design, point.expansion, point.masses, response)
-            step = system.solve(point.gradient, _CG)
+            step = system.solve(point.gradient, _STEP_ACCURACY)
             promise = -float(np.vdot(point.gradient, step))
             self._steps_left -= 1
+            if not promise > 0:
+                return point, True
             point = self._line_search(point, step, promise)
-            if promise <= enough(max(point.value, self._loss.negligible)):
-                break
-        return point
+            is_small = promise <= accuracy * max(point.value, self._loss.negligible)
+            if is_small or self._has_no_minimum(point):
+                return point, True
+        return point, False
 
     def _line_search(self, start: _Point, step: FloatArray, promise: float) -> _Point:
         length = 1.0
@@ -163,15 +203,11 @@ class ExactTrainer:
                 return trial
             # The two tangents cross near the kink that the step overshot.
             crossing = (slope * length - rise) / (slope + promise)
-            length = min(max(crossing, 0.02 * length), 0.7 * length)
+            length = min(0.7 * length, max(0.02 * length, crossing))  # in this order, NaN loses
         return self._evaluate(start.parameters, start.expansion)
 
-    def _lower_bound(self, point: _Point, weights: FloatArray) -> float:
-        masses = self._masses(weights)
-        system = NewtonSystem(self._design, point.expansion, masses)
-        gradient = self._gradient(point.parameters, point.expansion, masses)
-        step = system.solve(gradient, 0.1 if self._design.l2 > 0 else 1e-12)
-        bound = lower_bound(system, point.parameters, step)
-        if bound == -math.inf:
-            return lower_bound(system, point.parameters, np.zeros_like(step))
-        return bound
+    def _lower_bound(self, point: _Point, weights: FloatArray, tol: float) -> float:
+        if self._has_no_minimum(point):
+            return -math.inf
+        system = NewtonSystem(self._design, point.expansion, self._masses(weights))
+        return lower_bound(system, point.parameters, tol)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.special import xlogy
+from scipy.special import expit, xlogy
 
 from uvdro._typing import FloatArray, IndexArray
 
@@ -34,12 +34,15 @@ class Expansion(Protocol):
 
 class Loss(Protocol):
     n_outputs: int
-    negligible: float  # an objective below this is rounding error about an attained zero
+    negligible: float  # a gap to 0 is measured against this, when the objective is smaller
 
     def expand(self, scores: FloatArray) -> Expansion: ...
 
     def best_constant(self, masses: FloatArray) -> FloatArray:
         """The scores, the same for all rows, with the least weighted loss."""
+
+    def falls_for_ever(self, values: FloatArray) -> bool:
+        """Whether scaling up a model with these losses lowers them all, without end."""
 
     def to_model(self, coef: FloatArray, intercept: FloatArray) -> Model:
         """From a linear model of the scores to one of the user's outputs."""
@@ -69,14 +72,18 @@ class SquaredLoss:
     def __init__(self, targets: FloatArray, *, fit_intercept: bool) -> None:
         self._origin = float(np.median(targets)) if fit_intercept else 0.0
         self._targets = targets - self._origin
-        # Squared rounding errors of the targets, with room for the fit's own.
-        self.negligible = float(1e-18 * np.mean(self._targets**2) + 1e-30 * self._origin**2)
+        # Squared rounding errors of the targets, divided by a tight tolerance.
+        rounding = 1e-14 * np.mean(self._targets**2) + 1e-24 * self._origin**2
+        self.negligible = max(float(rounding), 1e-300)
 
     def expand(self, scores: FloatArray) -> Expansion:
         return _SquaredExpansion(scores - self._targets)
 
     def best_constant(self, masses: FloatArray) -> FloatArray:
         return np.array([masses @ self._targets / (masses.sum() or 1)])
+
+    def falls_for_ever(self, values: FloatArray) -> bool:
+        return False
 
     def to_model(self, coef: FloatArray, intercept: FloatArray) -> Model:
         return Model(coef, intercept + self._origin)
@@ -88,15 +95,34 @@ class SquaredLoss:
         return slopes
 
 
-def _mix_rows(mixer: FloatArray, rows: FloatArray) -> FloatArray:
-    """``mixer @ rows``, which BLAS does slowly when the inner dimension is 1."""
-    return mixer * rows if mixer.shape[1] == 1 else mixer @ rows
+class _BinaryExpansion:
+    def __init__(self, log_odds: FloatArray, signs: FloatArray) -> None:
+        margins = signs * log_odds
+        odds = np.exp(-np.abs(margins))
+        self.values = np.log1p(odds)[0] - np.minimum(margins[0], 0)
+        self._signs, self._wrong = signs, expit(-margins)
+        self.slopes = -signs * self._wrong
+        self._curvatures = odds / (1 + odds) ** 2
+
+    def bend(self, change: FloatArray) -> FloatArray:
+        return np.asarray(self._curvatures * change)
+
+    def tangent_drop(self, change: FloatArray) -> FloatArray:
+        probabilities = np.vstack([self._wrong, 1 - self._wrong])
+        shifts = self._signs * change * np.vstack([self._wrong - 1, self._wrong])
+        return _divergence(probabilities, 1 + shifts)
 
 
-class _LogisticExpansion:
+def _divergence(probabilities: FloatArray, ratios: FloatArray) -> FloatArray:
+    """A log-loss's tangent drop: the KL divergence of the linearised probabilities."""
+    drops = (probabilities * xlogy(ratios, np.abs(ratios))).sum(axis=0)
+    return np.where((ratios >= 0).all(axis=0), drops, np.inf)
+
+
+class _SoftmaxExpansion:
     def __init__(self, scores: FloatArray, loss: "LogisticLoss") -> None:
         self._basis = loss.basis
-        logits = _mix_rows(loss.basis.T, scores)
+        logits = loss.basis.T @ scores
         logits -= logits.max(axis=0)
         self._probabilities = np.exp(logits)
         totals = self._probabilities.sum(axis=0)
@@ -106,17 +132,14 @@ class _LogisticExpansion:
 
     def _relative_change(self, change: FloatArray) -> FloatArray:
         """The first-order change in the log of each probability."""
-        logits = _mix_rows(self._basis.T, change)
+        logits = self._basis.T @ change
         return np.asarray(logits - (self._probabilities * logits).sum(axis=0))
 
     def bend(self, change: FloatArray) -> FloatArray:
         return self._basis @ (self._probabilities * self._relative_change(change))
 
     def tangent_drop(self, change: FloatArray) -> FloatArray:
-        # The slope belongs to the linearised probabilities, and the drop is their KL divergence.
-        ratios = 1 + self._relative_change(change)
-        drops = (self._probabilities * xlogy(ratios, np.abs(ratios))).sum(axis=0)
-        return np.where((ratios >= 0).all(axis=0), drops, np.inf)
+        return _divergence(self._probabilities, 1 + self._relative_change(change))
 
 
 class LogisticLoss:
@@ -135,9 +158,15 @@ class LogisticLoss:
         self.labels = labels
         self.true_cells = labels * len(labels) + np.arange(len(labels))
         self.true_scores = self.basis[:, labels]
+        self._signs = np.sign(self.true_scores[:1])
 
     def expand(self, scores: FloatArray) -> Expansion:
-        return _LogisticExpansion(scores, self)
+        if self.n_outputs == 1:
+            return _BinaryExpansion(scores, self._signs)
+        return _SoftmaxExpansion(scores, self)
+
+    def falls_for_ever(self, values: FloatArray) -> bool:
+        return bool(values.max() < 0.69)  # under log 2, so every row is classified correctly
 
     def best_constant(self, masses: FloatArray) -> FloatArray:
         class_masses = np.bincount(self.labels, masses, self.basis.shape[1])
@@ -151,4 +180,4 @@ class LogisticLoss:
         return self._outputs @ model.coef, self._outputs @ model.intercept
 
     def to_outputs(self, slopes: FloatArray) -> FloatArray:
-        return _mix_rows(self._outputs.T, slopes)
+        return self._outputs.T @ slopes

@@ -12,7 +12,7 @@ from uvdro._typing import FloatArray, Matrix
 _MAX_DIRECT = 100  # parameters; beyond this, conjugate gradients are cheaper than the Hessian
 _MAX_DIRECT_UNPENALISED = 1500  # where nothing else keeps the system well conditioned
 _MAX_CG_STEPS = 500
-_ROWS_A_CHUNK = 4096
+_ROWS_A_CHUNK = 1024
 
 
 class WeightResponse:
@@ -56,11 +56,12 @@ class NewtonSystem:
         self.design, self.expansion, self.masses = design, expansion, masses
         self._response = response
         self._shape = (len(expansion.slopes), design.width)
+        limit = _MAX_DIRECT if design.l2 > 0 else _MAX_DIRECT_UNPENALISED
+        self.is_direct = self._shape[0] * design.width <= limit
 
     def solve(self, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The Newton step, with a relative residual of about `accuracy` or better."""
-        limit = _MAX_DIRECT if self.design.l2 > 0 else _MAX_DIRECT_UNPENALISED
-        if gradient.size <= limit:
+        if self.is_direct:
             return -solve_semidefinite(self._matrix(), gradient.ravel()).reshape(self._shape)
         return self._conjugate_gradients(gradient, accuracy)
 
@@ -148,5 +149,5 @@ def _weighted_gram(X: Matrix, weights: FloatArray) -> FloatArray:
     gram = np.zeros((X.shape[1], X.shape[1]))
     for top in range(0, len(X), _ROWS_A_CHUNK):  # so that the temporary stays in cache
         rows = slice(top, top + _ROWS_A_CHUNK)
-        gram += X[rows].T @ (weights[rows, None] * X[rows])
+        gram += X[rows].T @ np.einsum("i,ij->ij", weights[rows], X[rows])
     return gram

@@ -1,4 +1,4 @@
-"""The exact solver for the proximal form of the robust risk: see `cpp/solver/projector.hpp`."""
+"""A plainer version of the exact solver that `cpp/solver/projector.hpp` describes."""
 
 import math
 
@@ -16,6 +16,7 @@ from uvdro._typing import FloatArray
 
 _WEIGHT_ROUNDING = 1e-13
 _GAIN_ROUNDING = 1e-15
+_NEIGHBOURS = 4
 _ROUGH = 1e-3  # the multipliers need be no better than the forest
 
 
@@ -78,6 +79,10 @@ class Projector:
             accuracy = min(_ROUGH, worst) if changed else 0.0
         self._settle(0.0)
         return self._result(False, max_rounds)
+
+    def seed(self, n_threads: int) -> None:
+        """Pool the nearest neighbours, which are the tightest edges at the first, equal weights."""
+        self.scan(_NEIGHBOURS, n_threads)
 
     def scan(self, per_row: int, n_threads: int) -> float:
         """Pool the tightest edges at the last weights; return the worst violation of any pair."""
