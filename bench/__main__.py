@@ -11,8 +11,6 @@ The exit status is 1 after a wrong answer, a crash, a time-out or a regression.
 """
 
 import argparse
-import contextlib
-import io
 import signal
 import sys
 from fnmatch import fnmatchcase
@@ -20,7 +18,7 @@ from pathlib import Path
 
 from bench import report
 from bench.compare import compare
-from bench.jobs import Job, measure
+from bench.jobs import Job, describe_build, measure
 from bench.results import Results, current_revision, describe_hardware, installed_versions
 from bench.rows import Row, all_rows
 
@@ -60,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--list", action="store_true", help="show the rows and stop")
     add("--quick", action="store_true", help="small sizes, one run each, targets not judged")
     add("--no-peers", action="store_true", help="time only uvdro")
-    add("--resume", action="store_true", help="keep what the output folder has measured")
+    add("--resume", action="store_true", help="keep the good measurements in the output folder")
     add("--output", type=Path, default=Path("build/bench"), metavar="DIR", help="(%(default)s)")
     add("--patience", type=_positive, default=1.0, metavar="X", help="multiplies the time limits")
     add("--compare", type=Path, nargs=2, metavar=("OLD", "NEW"), help="compare two result files")
@@ -93,7 +91,7 @@ def _select(rows: list[Row], patterns: list[str]) -> list[Row]:
 def _open_results(folder: Path, *, quick: bool, resume: bool) -> Results:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "results.json"
-    results = Results(quick, describe_hardware(), installed_versions(), build=_build())
+    results = Results(quick, describe_hardware(), installed_versions(), build=describe_build())
     if resume and path.exists():
         earlier = Results.load(path)
         for setting in ("quick", "hardware", "versions", "build"):
@@ -111,21 +109,13 @@ def _open_results(folder: Path, *, quick: bool, resume: bool) -> Results:
     return results
 
 
-def _build() -> str:
-    import uvdro
-
-    with contextlib.redirect_stdout(io.StringIO()) as output:
-        uvdro.show_config()
-    return output.getvalue().strip()
-
-
 def _run(rows: list[Row], results: Results, options: argparse.Namespace) -> None:
     jobs: dict[str, Job] = {}
     for row in rows:
         peers = () if options.no_peers else row.peers
         for job in (row.ours, *(job for peer in peers for job in peer.jobs.values())):
             jobs.setdefault(job.key, job)
-    done = {key for key, measurement in results.measurements.items() if measurement.ok}
+    done = {key for key, m in results.measurements.items() if m.ok and not m.disturbed}
     pending = [job for key, job in jobs.items() if key not in done]
     budget = 0.0 if options.quick else REPEAT_SECONDS
     for position, job in enumerate(pending, start=1):

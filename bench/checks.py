@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression, Ridge
+from threadpoolctl import threadpool_limits
 
 from bench.problems import ALPHA, Array, Fit, Risk
 from bench.trial import Answer, expect
@@ -125,7 +126,8 @@ def _weighted_minimum(task: Fit, weights: Array) -> float:
         if task.classify
         else Ridge(alpha=strength / 2)
     )
-    model.fit(task.X, task.y, sample_weight=weights)
+    with threadpool_limits(1):  # several times faster than its thread pools competing
+        model.fit(task.X, task.y, sample_weight=weights)
     return float(np.mean(weights * losses(task, model))) + penalty(task, model)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+N_THREADS = 2
 THREAD_VARIABLES = [f"{pool}_NUM_THREADS" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
 
 
@@ -20,7 +21,7 @@ class Job:
     n: int
     problem_options: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
-    n_threads: int = 2
+    n_threads: int = N_THREADS
     time_limit: float = 120.0  # for the whole process, checks included
 
     @property
@@ -39,6 +40,7 @@ class Measurement:
     peak_bytes: int | None = None  # of the whole process, before the check
     value: float | None = None
     warnings: list[str] = field(default_factory=list)
+    disturbed: bool = False  # other processes took CPU time that the job needed
 
     @property
     def ok(self) -> bool:
@@ -66,7 +68,7 @@ def measure(job: Job, *, budget: float, patience: float = 1.0) -> Measurement:
                     output,
                 ],
                 cwd=ROOT,
-                env=os.environ | dict.fromkeys(THREAD_VARIABLES, str(job.n_threads)),
+                env=_environment(job.n_threads),
                 capture_output=True,
                 text=True,
                 timeout=limit,
@@ -78,6 +80,16 @@ def measure(job: Job, *, budget: float, patience: float = 1.0) -> Measurement:
             last_line = process.stderr.strip().rpartition("\n")[2]
             return Measurement("failed", f"exit status {process.returncode}: {last_line}")
         return Measurement(**json.loads(output.read_text()))
+
+
+def describe_build() -> str:
+    """What `uvdro.show_config` prints in a job's process."""
+    command = [sys.executable, "-c", "import uvdro; uvdro.show_config()"]
+    return subprocess.check_output(command, env=_environment(N_THREADS), text=True).strip()
+
+
+def _environment(n_threads: int) -> dict[str, str]:
+    return os.environ | dict.fromkeys(THREAD_VARIABLES, str(n_threads))
 
 
 def _call(name: str, options: dict[str, Any]) -> str:

@@ -23,6 +23,8 @@ def markdown(results: Results, rows: list[Row]) -> str:
     ]
     if results.quick:
         parts.append("**Quick mode:** these sizes check the answers. They say little about speed.")
+    if any(measurement.disturbed for measurement in results.measurements.values()):
+        parts.append("Times marked (busy machine) are unreliable. `--resume` takes them again.")
     for section in dict.fromkeys(row.section for row in rows):
         lines = (line for row in rows if row.section == section for line in _lines(results, row))
         parts += [f"## {section}", table(_COLUMNS, lines)]
@@ -44,7 +46,8 @@ def format_time(measurement: Measurement) -> str:
     if not measurement.ok:
         return measurement.status
     seconds = measurement.seconds
-    return f"{_digits(seconds)} s" if seconds >= 1 else f"{_digits(1e3 * seconds)} ms"
+    text = f"{_digits(seconds)} s" if seconds >= 1 else f"{_digits(1e3 * seconds)} ms"
+    return f"{text} (busy machine)" if measurement.disturbed else text
 
 
 def plot_scaling(results: Results, rows: list[Row], path: Path) -> None:
@@ -73,10 +76,12 @@ def plot_scaling(results: Results, rows: list[Row], path: Path) -> None:
     time_axis.set_ylabel("Time to fit (s)")
     time_axis.yaxis.set_major_formatter("{x:g}")
     memory_axis.set(ylabel="Peak memory of the process (MB)", ylim=(0, None))
+    ticks = sorted({n for curve in curves.values() for n, _ in curve})
     for axis in (time_axis, memory_axis):
         axis.set_xlabel("Training rows")
-        axis.xaxis.set_major_formatter("{x:,.0f}")
-        axis.tick_params(which="minor", labelbottom=False, labelleft=False)
+        axis.set_xticks(ticks, [f"{n / 1000:g}k" for n in ticks])
+        axis.set_xticks([], minor=True)
+        axis.tick_params(which="minor", labelleft=False)
         axis.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     figure.suptitle(f"20 features, 16-wide embeddings, two threads; {results.hardware}", size=10)

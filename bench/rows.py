@@ -92,8 +92,8 @@ def _fit_rows(quick: bool, mnist: Job) -> list[Row]:
             f"Fit, medical, {_n(related)}",
             related,
             (
-                _peer("dro MarginalCVaRDRO", _on(related, cvar, accelerate=False)),
-                _peer("dro MarginalCVaRDRO, surrogate", _on(related, cvar, accelerate=True)),
+                _peer("dro MarginalCVaRDRO, its default L", _on(related, cvar, accelerate=False)),
+                _peer("the same, with its surrogate", _on(related, cvar, accelerate=True)),
                 _peer("dro GroupDRO", _on(related, "related.group")),
             ),
         ),

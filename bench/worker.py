@@ -1,6 +1,7 @@
 """The process that times one job: ``python -m bench.worker JOB_JSON BUDGET OUTPUT``."""
 
 import json
+import os
 import re
 import sys
 import time
@@ -16,6 +17,8 @@ from bench.trial import Trial, UnavailableError, WrongAnswerError
 
 WARM_UP_ROWS = 100
 MAX_RUNS = 20
+TOLERATED_CPUS = 0.15
+CPU_CLOCK_ERROR = 0.05  # seconds; the kernel counts in hundredths
 PEER_PACKAGES = {"cvxpy", "numba", "ortools", "torch"}
 
 
@@ -31,15 +34,19 @@ def run_job(job: Job, budget: float) -> Measurement:
             raise
         return Measurement("skipped", f'{package} is missing: pip install ".[bench]"')
 
+    start, others_before = time.perf_counter(), _cpu_seconds_of_others()
     with warnings.catch_warnings(record=True, action="always") as caught:
         runs, result = _time(trial, budget)
+    spare_cpus = max(0, (os.cpu_count() or 1) - job.n_threads) + TOLERATED_CPUS
+    allowed = spare_cpus * (time.perf_counter() - start) + CPU_CLOCK_ERROR
+    disturbed = _cpu_seconds_of_others() - others_before > allowed
     peak = _peak_bytes()
     messages = sorted({str(warning.message) for warning in caught or []})
     try:
         answer = trial.review(result)
     except WrongAnswerError as error:
         return Measurement("wrong", str(error), runs, peak, warnings=messages)
-    return Measurement("ok", answer.check, runs, peak, answer.value, messages)
+    return Measurement("ok", answer.check, runs, peak, answer.value, messages, disturbed)
 
 
 def _prepare(job: Job, n: int) -> Trial:
@@ -61,6 +68,14 @@ def _time(trial: Trial, budget: float) -> tuple[list[float], Any]:
         if end >= deadline or len(runs) == MAX_RUNS:
             return runs, result
         del result  # two results alive at once would inflate the peak
+
+
+def _cpu_seconds_of_others() -> float:
+    """A running total for the rest of the machine, which only Linux reports."""
+    if sys.platform != "linux":
+        return 0.0
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
 def _peak_bytes() -> int | None:

@@ -185,16 +185,17 @@ def test_an_interrupted_run_resumes(tmp_path, monkeypatch, capsys):
         measured.append(job.key)
         if len(measured) == 3:
             raise KeyboardInterrupt
-        return timed(job.n)
+        return replace(timed(job.n), disturbed=len(measured) == 2)
 
     monkeypatch.setattr(command, "measure", interrupted_once)
+    monkeypatch.setattr(command, "describe_build", lambda: "a build")
     arguments = ["scaling", "--output", str(tmp_path)]
     path = tmp_path / "results.json"
     assert command.main(arguments) == 130
     assert list(Results.load(path).measurements) == measured[:2]
     assert command.main([*arguments, "--resume"]) == 0
-    assert list(Results.load(path).measurements) == measured[:2] + measured[3:]
-    assert len(set(measured)) == len(measured) - 1
+    assert measured[3:5] == measured[1:3]  # the disturbed job and the interrupted one
+    assert list(Results.load(path).measurements) == measured[:1] + measured[3:]
 
     assert "| 10,000 to 100,000 | 10x | 1x |" in (tmp_path / "results.md").read_text()
     assert json.loads(path.read_text())["rows"][0]["name"] == "fit-embeddings"

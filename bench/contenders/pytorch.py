@@ -1,7 +1,9 @@
 """Dense AdaGrad on equation 8 in float32 PyTorch, as the paper trains, and `torch.cdist`."""
 
 import math
+import statistics
 import time
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -129,10 +131,13 @@ def fit(task: Fit, n_threads: int, *, tuned: bool = False) -> Trial:
         start = time.perf_counter()
         trainer = DenseTrainer(task, tuned=tuned)
         first = trainer.step()  # allocates, so it is counted once
-        warm = time.perf_counter()
-        objectives = [trainer.step() for _ in range(TIMED_STEPS)]
-        per_step = (time.perf_counter() - warm) / TIMED_STEPS
-        return warm - start + (PAPER_STEPS - 1) * per_step, first, objectives[-1]
+        ends = [time.perf_counter()]
+        for _ in range(TIMED_STEPS):
+            last = trainer.step()
+            ends.append(time.perf_counter())
+        # The median, so that one stall is not multiplied by sixty.
+        per_step = statistics.median(end - begin for begin, end in pairwise(ends))
+        return ends[0] - start + (PAPER_STEPS - 1) * per_step, first, last
 
     def review(result: tuple[float, float, float]) -> Answer:
         _, first, last = result
