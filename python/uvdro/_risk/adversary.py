@@ -38,6 +38,12 @@ class Bounds(NamedTuple):
     def gap(self) -> float:
         return relative_gap(self.upper, self.lower)
 
+    def with_best_plan(self, other: "Bounds") -> "Bounds":
+        """These weights, with whichever plan bounds the same losses more tightly."""
+        if self.upper <= other.upper:
+            return self
+        return other._replace(lower=self.lower, weights=self.weights)
+
 
 def relative_gap(upper: float, lower: float) -> float:
     if not math.isfinite(upper - lower):

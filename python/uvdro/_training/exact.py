@@ -20,8 +20,9 @@ from uvdro._training.progress import Progress
 from uvdro._typing import FloatArray
 
 _FIRST_MU, _LAST_MU = 1.0, 1e-8  # in units of the objective
-# Large moves of the weights are slow at a small mu, so it falls gently until they are over.
-_EARLY_DECAY, _LATE_DECAY, _LATE_GAP = 0.4, 0.15, 0.02
+_MU_DECAY = 0.3
+_SHORT_STEP = 0.5  # a step cut to less means that the kinks are too sharp already
+_NEARLY_DONE, _SHARPENING = 30, 0.1
 # A round's allowances, as shares of the gap that it starts from.
 _NEWTON_SHARE, _SLACK_SHARE = 0.1, 0.08
 _STEP_ACCURACY = 0.2
@@ -64,7 +65,7 @@ class ExactTrainer:
         self._design, self._loss, self._adversary = design, loss, adversary
         self._center = np.ones_like(adversary.shares)
         self._mu = math.inf  # the weights stay at the centre
-        self._slack = 0.0
+        self._slack, self._shortest_step = 0.0, 1.0
         self._steps_left = 0
 
     def fit(
@@ -88,10 +89,11 @@ class ExactTrainer:
         for rounds_left in reversed(range(_MAX_ROUNDS)):
             aim = max(min(gap, 1.0), 2 * tol, ROUNDING_GAP)
             self._mu = strength * (max(point.value, self._loss.negligible) or 1.0)
+            self._shortest_step = 1.0
             self._slack = _SLACK_SHARE * aim
             point = self._evaluate(point.parameters, point.expansion)
             point, is_settled = self._descend(point, _NEWTON_SHARE * aim)
-            current = self._estimate(point)
+            current = self._estimate(point, tol)
 
             is_fine = current.gap <= max(tol, ROUNDING_GAP) or strength == _LAST_MU
             n_fine_rounds += is_fine
@@ -101,18 +103,16 @@ class ExactTrainer:
                 or self._has_no_minimum(point)
             )
             if is_fine or is_last:
-                current = self._certify(point, tol, polish=is_last)
+                current = self._certify(point, current.risk, tol, is_last=is_last)
                 best = current if best is None else self._combine(best, current)
                 is_last = is_last or best.gap <= tol
-            else:
-                self._adversary.scan()
             if is_last:
                 break
             progress.record(max_iter - self._steps_left, current.objective, current.gap)
             if is_settled:
                 self._center, gap = current.risk.weights, min(gap, current.gap)
-                decay = _LATE_DECAY if gap < _LATE_GAP else _EARLY_DECAY
-                strength = max(strength * decay, _LAST_MU)
+                if self._shortest_step >= _SHORT_STEP:
+                    strength = max(strength * _MU_DECAY, _LAST_MU)
         assert best is not None
         progress.record(max_iter - self._steps_left, best.objective, best.gap)
         return replace(best, n_iter=max_iter - self._steps_left)
@@ -122,21 +122,30 @@ class ExactTrainer:
         gap = objective_gap(objective, lower, self._loss)
         return Solution(parameters, risk, objective, lower, gap, n_iter=0)
 
-    def _estimate(self, point: _Point) -> Solution:
-        """The gap if the model were the best for its weights, and those were feasible."""
+    def _estimate(self, point: _Point, tol: float) -> Solution:
+        """A true upper bound, and the gap if the model and the weights suited each other."""
         assert point.projection is not None
-        losses = self._adversary.merge(point.expansion.values)
-        risk = self._adversary.bounds(losses, point.projection)
+        adversary = self._adversary
+        losses = adversary.merge(point.expansion.values)
+        risk = adversary.bounds(losses, point.projection)
         lower = risk.lower + self._design.penalty(point.parameters)
+        estimate = self._solution(point.parameters, risk, lower)
+        if estimate.gap <= tol:
+            return estimate
+        adversary.scan()
+        if estimate.gap > _NEARLY_DONE * tol:
+            return estimate
+        # Much of the gap is the plan's bias from mu, which goes without moving the model.
+        sharper = adversary.project(losses, risk.weights, _SHARPENING * self._mu, self._slack / 3)
+        risk = risk.with_best_plan(adversary.bounds(losses, sharper))
         return self._solution(point.parameters, risk, lower)
 
-    def _certify(self, point: _Point, tol: float, *, polish: bool) -> Solution:
-        """With `polish`, work for the best upper bound on this model, as no better will come."""
+    def _certify(self, point: _Point, estimate: Bounds, tol: float, *, is_last: bool) -> Solution:
         losses = self._adversary.merge(point.expansion.values)
-        risk = self._adversary.certify(losses, self._center, self._mu)
+        risk = self._adversary.certify(losses, self._center, self._mu).with_best_plan(estimate)
         lower = self._lower_bound(point, risk.weights, tol)
         solution = self._solution(point.parameters, risk, lower)
-        if polish and solution.gap > tol:
+        if is_last and solution.gap > tol:  # no better model will come: get this one's risk right
             risk = self._adversary.solve(losses, tol)
             return self._combine(solution, self._solution(point.parameters, risk, lower))
         return solution
@@ -200,6 +209,7 @@ class ExactTrainer:
             slope = float(np.vdot(trial.gradient, step))
             rise = trial.value - start.value
             if slope <= 0 or rise <= -1e-4 * length * promise + 1e-15 * abs(start.value):
+                self._shortest_step = min(self._shortest_step, length)
                 return trial
             # The two tangents cross near the kink that the step overshot.
             crossing = (slope * length - rise) / (slope + promise)

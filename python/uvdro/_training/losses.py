@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.special import expit, xlogy
+from scipy.special import xlogy
 
 from uvdro._typing import FloatArray, IndexArray
 
@@ -98,11 +98,13 @@ class SquaredLoss:
 class _BinaryExpansion:
     def __init__(self, log_odds: FloatArray, signs: FloatArray) -> None:
         margins = signs * log_odds
-        odds = np.exp(-np.abs(margins))
-        self.values = np.log1p(odds)[0] - np.minimum(margins[0], 0)
-        self._signs, self._wrong = signs, expit(-margins)
+        odds = np.exp(-np.abs(margins))  # of the less likely class, so that nothing overflows
+        self.values = np.log1p(odds[0]) - np.minimum(margins[0], 0)
+        likelier = 1 / (1 + odds)
+        rarer = odds * likelier
+        self._signs, self._wrong = signs, np.where(margins > 0, rarer, likelier)
         self.slopes = -signs * self._wrong
-        self._curvatures = odds / (1 + odds) ** 2
+        self._curvatures = rarer * likelier
 
     def bend(self, change: FloatArray) -> FloatArray:
         return np.asarray(self._curvatures * change)
