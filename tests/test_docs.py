@@ -1,0 +1,148 @@
+"""The manual, run as a reader would run it.
+
+A page's `python` and `sh` blocks run in order, in one namespace and one empty folder, without the
+real data. `console` is for commands that install, need real data or take minutes.
+"""
+
+import doctest
+import importlib
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import textwrap
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import sklearn
+
+import uvdro
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PACKAGE = Path(uvdro.__file__).parent
+MODULES_WITH_EXAMPLES = sorted(
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in PACKAGE.rglob("*.py")
+    if ">>> " in path.read_text(encoding="utf-8")
+)
+LANGUAGES = {"python", "sh", "console", "text", "json", "toml", "csv", "math", "bibtex", "mermaid"}
+FENCED = re.compile(r"^ *(`{3,})(.*)\n((?:.*\n)*?) *\1 *$", re.MULTILINE)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+class Block(NamedTuple):
+    language: str
+    line: int  # of the opening fence
+    code: str
+
+
+def blocks(page):
+    text = page.read_text(encoding="utf-8")
+    return [
+        Block(found[2].strip(), text.count("\n", 0, found.start()) + 1, textwrap.dedent(found[3]))
+        for found in FENCED.finditer(text)
+    ]
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text(encoding="utf-8"))
+
+
+def run_shell(block, page):
+    if not shutil.which("bash"):
+        pytest.skip("the page has shell commands, and there is no bash")
+    assert not re.search(r"\bpip install\b|\bpytest\b|\.ci/run", block.code), (
+        f"{page.name}:{block.line} installs or tests, so it belongs in a console block"
+    )
+    result = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", block.code],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert result.returncode == 0, f"{page.name}:{block.line}\n{result.stdout}\n{result.stderr}"
+
+
+def run_page(page):
+    namespace = {"__name__": "__main__"}
+    for block in blocks(page):
+        if block.language == "python":  # padded, so that a traceback shows the page's own lines
+            exec(compile("\n" * block.line + block.code, str(page), "exec"), namespace)
+        elif block.language == "sh":
+            run_shell(block, page)
+
+
+@contextmanager
+def skipping_without_heavy_extras():
+    try:
+        yield
+    except ImportError as error:
+        for name in ("torch", "sentence_transformers"):
+            if name in str(error) and importlib.util.find_spec(name) is None:
+                pytest.skip(f"could not import {name!r}")
+        raise
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("UVDRO_DATA", raising=False)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    monkeypatch.setenv("PYTHONWARNINGS", "error")
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    with sklearn.config_context():  # undoes any set_config
+        yield tmp_path
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+@each_page
+def test_page_runs(page, empty_folder):
+    # A block marked "py" or "bash", say, would never be run.
+    assert [block for block in blocks(page) if block.language not in LANGUAGES] == []
+    with skipping_without_heavy_extras():
+        run_page(page)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists():
+            broken.append(link)
+        elif anchor and target.suffix == ".md":
+            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+            if anchor not in {
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            }:
+                broken.append(link)
+    assert broken == []
+
+
+@pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
+def test_docstring_examples(name, empty_folder):
+    with skipping_without_heavy_extras():
+        module = importlib.import_module(name)
+    result = doctest.testmod(module, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    assert result.attempted > 0
+    assert result.failed == 0
+
+
+def test_blocks_share_a_namespace_and_a_folder_and_can_fail(empty_folder):
+    page = empty_folder / "page.md"
+    page.write_text(
+        "```python\nx = 2\n```\n```console\n$ false\n```\n1. A list.\n"
+        "   ```python\n   with open('x', 'w') as file:\n       print(x + 1, file=file)\n   ```\n"
+        "```sh\ngrep 3 x\n```\n```sh\ngrep 4 x\necho unreached\n```\n"
+    )
+    with pytest.raises(AssertionError, match=r"page\.md:15"):
+        run_page(page)
