@@ -56,6 +56,8 @@ def check_lipschitz(lipschitz: Any) -> float:
 
 def as_floats(values: Any, name: str) -> FloatArray:
     """Convert to a C-ordered float64 array, copying only if need be."""
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Fill them in, or leave those rows out.")
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
@@ -67,23 +69,31 @@ def as_floats(values: Any, name: str) -> FloatArray:
                 fix="Pass a C-ordered float64 array, or fewer rows.",
             )
         return np.asarray(array, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}.") from None
 
 
-def check_entries(values: FloatArray, name: str, *, if_negative: str | None = None) -> None:
+def _locate(array: Matrix, entry: np.integer[Any]) -> list[int]:
+    """The position of a stored entry, counting in C order."""
+    if sparse.issparse(array):
+        return [int(axis[entry]) for axis in array.tocoo().coords]
+    return [int(k) for k in np.unravel_index(entry, array.shape)]
+
+
+def check_entries(array: Matrix, name: str, *, if_negative: str | None = None) -> None:
     """Refuse NaN and infinity, and negative entries too if given the advice for them."""
+    values = array.data if sparse.issparse(array) else array
     if values.size == 0:
         return
     lowest, highest = values.min(), values.max()  # these carry NaN, and need no temporary
     if not (np.isfinite(lowest) and np.isfinite(highest)):
-        where = np.argwhere(~np.isfinite(values))[0].tolist()
+        entry = np.isfinite(values).argmin()
         raise ValueError(
-            f"{name} must be finite, but has {values[tuple(where)]} at {where}. Remove or "
-            "replace the NaN and infinite values."
+            f"{name} must be finite, but has {values.flat[entry]} at {_locate(array, entry)}. "
+            "Remove or replace the NaN and infinite values."
         )
     if if_negative is not None and lowest < 0:
-        where = [int(k) for k in np.unravel_index(values.argmin(), values.shape)]
+        where = _locate(array, values.argmin())
         raise ValueError(f"{name} must not be negative, but has {lowest} at {where}. {if_negative}")
 
 
@@ -104,7 +114,7 @@ def check_points(points: Any, name: str) -> Matrix:
             f"{name} must have shape (n_rows, n_features) with at least one row; got "
             f"{matrix.shape}. For a single feature, use reshape(-1, 1)."
         )
-    check_entries(matrix.data if sparse.issparse(matrix) else matrix, name)
+    check_entries(matrix, name)
     return matrix
 
 
@@ -133,7 +143,7 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> FloatAr
     weights = _check_vector(sample_weight, "sample_weight", n_rows, "Use 0 to leave a row out.")
     if not weights.any():
         raise ValueError("sample_weight is zero for all rows. Give at least one a positive weight.")
-    return np.ldexp(weights, -np.frexp(weights.max())[1])
+    return np.asarray(np.ldexp(weights, -np.frexp(weights.max())[1]))
 
 
 def row_shares(sample_weight: ArrayLike | None, n_rows: int) -> FloatArray:

@@ -25,7 +25,7 @@ def _hash_rows(matrix: Matrix) -> NDArray[np.uint64]:
     if sparse.issparse(matrix):
         terms = _mix(matrix.data) * (_mix(matrix.indices + 1.0) | np.uint64(1))
         running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-        return np.diff(running[matrix.indptr])
+        return np.asarray(np.diff(running[matrix.indptr]))
     keys = _mix(np.arange(1.0, width + 1)) | np.uint64(1)
     step = max(1, _CHUNK // max(width, 1))
     return np.concatenate([_mix(matrix[k : k + step]) @ keys for k in range(0, n_rows, step)])
@@ -59,10 +59,8 @@ def joint_codes(columns: Iterable[IndexArray], n_rows: int) -> IndexArray:
     for column in columns:
         size = (int(codes.max()) + 1) * (int(column.max()) + 1)
         keys = codes * (int(column.max()) + 1) + column
-        if size <= 2 * n_rows:  # counting beats sorting
-            codes = np.cumsum(np.bincount(keys) > 0)[keys] - 1
-        else:
-            codes = _ranks(keys)
+        counting_is_faster = size <= 2 * n_rows
+        codes = np.cumsum(np.bincount(keys) > 0)[keys] - 1 if counting_is_faster else _ranks(keys)
         if codes.max() == n_rows - 1:
             break
     return codes

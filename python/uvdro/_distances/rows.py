@@ -1,10 +1,10 @@
 """Distances that are kept as per-row data and computed when needed."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,6 +51,7 @@ class RowDistances:
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to __rmul__
+    __iter__ = None  # else Python would iterate by __getitem__, and find nothing
 
     def __init__(self, data: Any, *, metric: str = "euclidean") -> None:
         check_choice(metric, "metric", _METRICS)
@@ -82,6 +83,9 @@ class RowDistances:
     def __repr__(self) -> str:
         return f"<RowDistances between {self._size} rows>"
 
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("RowDistances is not an array. Call toarray() to build the n-by-n matrix.")
+
     def __getitem__(self, rows: Any) -> "RowDistances":
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
             rows = rows[0]  # how scikit-learn asks for rows
@@ -104,20 +108,27 @@ class RowDistances:
             )
         return self._from_terms(self._terms + other._terms, self._size)
 
+    def __radd__(self, other: int) -> "RowDistances":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
+
     def __mul__(self, factor: float) -> "RowDistances":
         if not isinstance(factor, Real | float):
             return NotImplemented
         factor = check_number(factor, "A factor on distances")
-        parts = (  # an infinite weight would turn a distance of 0 into NaN
-            replace(term, weight=min(term.weight * factor, sys.float_info.max))
-            for term in self._terms
-        )
-        return self._from_terms(parts, self._size)
+        return self._reweighted(lambda weight: weight * factor)
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: float) -> "RowDistances":
-        return self * (1 / check_number(divisor, "A divisor of distances", positive=True))
+        divisor = check_number(divisor, "A divisor of distances", positive=True)
+        return self._reweighted(lambda weight: weight / divisor)
+
+    def _reweighted(self, change: Callable[[float], float]) -> "RowDistances":
+        parts = (  # an infinite weight would turn a distance of 0 into NaN
+            replace(term, weight=min(change(term.weight), sys.float_info.max))
+            for term in self._terms
+        )
+        return self._from_terms(parts, self._size)
 
     def toarray(self, *, backend: str = "auto", n_threads: int | None = None) -> FloatArray:
         """Build the matrix, or raise MemoryError if it would not fit."""
@@ -126,7 +137,8 @@ class RowDistances:
     def pairs(self, i: ArrayLike, j: ArrayLike, *, backend: str = "auto") -> FloatArray:
         """Compute what ``toarray()[i, j]`` would be for integer arrays `i` and `j`."""
         kernels, positions = resolve_backend(backend, 1).kernels, np.arange(self._size)
-        rows, columns = np.broadcast_arrays(positions[np.asarray(i)], positions[np.asarray(j)])
+        ends = (np.asarray(end, dtype=None if np.size(end) else np.int64) for end in (i, j))
+        rows, columns = np.broadcast_arrays(*(positions[end] for end in ends))
         values = kernels.paired_distances(bind(self, kernels), rows.flatten(), columns.flatten())
         return np.reshape(values, rows.shape)
 

@@ -16,6 +16,7 @@ from uvdro._distances import RowDistances
 from uvdro._estimators import diagnostics
 from uvdro._estimators.problem import Problem
 from uvdro._estimators.settings import Settings, read_settings
+from uvdro._memory import require_memory
 from uvdro._training.losses import Loss, Model
 from uvdro._training.progress import Progress
 from uvdro._training.rows import TrainingRows, feature_distances
@@ -33,6 +34,14 @@ def check_magnitude(values: NDArray[Any], name: str) -> None:
             f"The largest value in {name} has size {largest:.1e}, at which the solver's squares "
             f"overflow or vanish. Rescale {name}."
         )
+
+
+def _require_room_for_plan(n_rows: int, item_size: int) -> None:
+    require_memory(
+        3 * item_size * n_rows**2,  # the distances, the plan and its squared gradients
+        purpose=f"solver='adagrad' on {n_rows:,} rows",
+        fix="Use solver='exact', which needs O(n) memory.",
+    )
 
 
 class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
@@ -53,7 +62,9 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments untouched, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -93,9 +104,7 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     ) -> None:
         settings, backend = read_settings(self), resolve_backend(self.backend, self.n_threads)
         index = X.index if hasattr(X, "iloc") else None
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
-        X = as_canonical_csr(X, "X") if sparse.issparse(X) else X
-        check_magnitude(X.data if sparse.issparse(X) else X, "X")
+        X, y = self._check_training_data(X, y)
         weights = check_sample_weight(sample_weight, len(y))
         targets = self._encode_targets(y, weights)
         variables = encode_annotations(
@@ -118,11 +127,25 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             rows = TrainingRows.merged(X, targets, [v.distances for v in variables], weights)
         else:  # merging would change AdaGrad's path
             rows = TrainingRows.unmerged(weights)
+            if settings.uses_distances:  # now, since normalising alone takes O(n^2) time
+                _require_room_for_plan(len(rows.kept), X.dtype.itemsize)
         with limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1):
             X, loss = X[rows.kept], self._make_loss(targets[rows.kept])
             distances = self._scaled_distances(X, variables, rows, settings, backend)
             problem = Problem(X, loss, rows.shares, distances, settings, backend)
             self._solve(problem, rows, settings, *self._warm_start(previous, rows))
+
+    def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, NDArray[Any]]:
+        try:
+            X, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
+        except ValueError as error:  # several of scikit-learn's messages name no argument
+            raise ValueError(
+                f"{error}\nX must be a table of finite numbers with at least one row, and y must "
+                "have one value for each row of X."
+            ) from None
+        X = as_canonical_csr(X, "X") if sparse.issparse(X) else X
+        check_magnitude(X.data if sparse.issparse(X) else X, "X")
+        return X, y
 
     def _scaled_distances(
         self,

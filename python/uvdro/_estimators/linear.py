@@ -1,6 +1,7 @@
 """Robust least squares and robust logistic regression."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -154,6 +155,16 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         return self._linear_scores(X)
 
 
+def _as_numeric_labels(y: NDArray[Any]) -> NDArray[Any]:
+    """Unbox numbers and booleans, which scikit-learn refuses in an array of objects."""
+    for row, label in enumerate(y):
+        if not isinstance(label, str | Real | np.bool_):
+            raise ValueError(f"y has {label!r} in row {row}. Label every row, or leave it out.")
+    if any(isinstance(label, str) for label in y):
+        raise ValueError("y mixes strings and numbers. Convert all its labels to one or the other.")
+    return np.array(y.tolist())
+
+
 class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
     """Logistic regression that is robust to shifts in an annotated, unmeasured variable.
 
@@ -200,6 +211,8 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
         self._store_parameters(locals())
 
     def _encode_targets(self, y: NDArray[Any], weights: FloatArray) -> NDArray[Any]:
+        if y.dtype == object and not all(isinstance(label, str) for label in y):
+            y = _as_numeric_labels(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y[weights > 0])
         if len(self.classes_) < 2:

@@ -14,6 +14,7 @@ from uvdro._validation import (
     check_lipschitz,
     check_number,
 )
+from uvdro._warnings import warn
 
 _DEFAULT_MAX_ITER = {"exact": 500, "adagrad": 3000}
 _DEFAULT_LEARNING_RATE = 0.01
@@ -63,7 +64,8 @@ def read_settings(estimator: Any) -> Settings:
                 f"{name}={getattr(estimator, name)!r} would be ignored by solver='exact'. Leave "
                 "it at its default, or pass solver='adagrad'."
             )
-    return Settings(
+    verbose = estimator.verbose
+    settings = Settings(
         alpha=check_alpha(estimator.alpha),
         lipschitz=check_lipschitz(estimator.lipschitz),
         feature_weight=check_number(estimator.feature_weight, "feature_weight"),
@@ -75,5 +77,10 @@ def read_settings(estimator: Any) -> Settings:
         max_iter=int(max_iter or _DEFAULT_MAX_ITER[solver]),
         learning_rate=float(rate or _DEFAULT_LEARNING_RATE),
         etas=etas,
-        verbose=bool(check_number(estimator.verbose, "verbose")),
+        verbose=bool(
+            verbose if isinstance(verbose, np.bool_) else check_number(verbose, "verbose")
+        ),
     )
+    if settings.lipschitz == 0 and etas != (None,):
+        warn("eta is ignored, because lipschitz=0 is ERM, which has no threshold.", UserWarning)
+    return settings

@@ -67,8 +67,7 @@ def _check_plan(plan: Any, is_absent: BoolArray) -> Matrix:
             f"plan has shape {matrix.shape}, but there are {n_rows} rows, so it must be "
             f"({n_rows}, {n_rows})."
         )
-    entries = matrix.data if sparse.issparse(matrix) else matrix
-    check_entries(entries, "plan", if_negative="Clip it with np.maximum(plan, 0).")
+    check_entries(matrix, "plan", if_negative="Clip it with np.maximum(plan, 0).")
     absent = np.flatnonzero(is_absent)
     if absent.size and (matrix[absent].sum() or matrix[:, absent].sum()):
         raise ValueError(
@@ -154,12 +153,18 @@ def dual_objective(
         cost = weighted_sum(entries.data, lengths)
     else:
         outflow, cost = kernels.plan_sums(bind(distances, kernels), plan, resolved.n_threads)
+    with np.errstate(over="ignore", invalid="ignore"):
+        residuals = values[present] - outflow[present] / (n_rows * shares[present])
+    if not (np.isfinite(residuals).all() and math.isfinite(cost)):
+        raise ValueError(
+            "plan is so large, or distances are, that equation 8 overflows. Scale the losses and "
+            "the plan down together, or move a factor from distances to lipschitz."
+        )
     if math.isinf(lipschitz):
         transport = math.inf if plan.sum() > 0 else 0.0
     else:
         transport = lipschitz * cost / n_rows
 
-    residuals = values[present] - outflow[present] / (n_rows * shares[present])
     weights = np.zeros(n_rows)
     tail, best_eta, weights[present] = kernels.tail_risk(residuals, shares[present], alpha, eta)
     return DualObjective(

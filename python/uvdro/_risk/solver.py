@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from uvdro._backend import Projection, resolve_backend
 from uvdro._distances import as_row_distances
+from uvdro._distances.duplicates import representatives
 from uvdro._risk.adversary import Adversary
 from uvdro._typing import FloatArray
 from uvdro._validation import check_alpha, check_lipschitz, check_losses, check_number, row_shares
@@ -141,8 +142,10 @@ class RiskSolver:
         return self._adversary
 
     def _row_plan(self, adversary: Adversary, projection: Projection, surplus: FloatArray) -> Any:
-        """Route each node's flows through its first row, which evens out the others for free."""
-        node, hub = adversary.node_of_row, adversary.first_row
+        """Route each node's flows through one of its rows, which evens out the others for free."""
+        # The heaviest, since equation 8 divides the hub's rounding error by its share.
+        node, by_weight = adversary.node_of_row, np.argsort(-adversary.row_shares, kind="stable")
+        hub = by_weight[representatives(node[by_weight])]
         outflow = adversary.net_outflow(projection) / adversary.shares
         to_hub = surplus + adversary.row_shares * outflow[node]
         spokes = np.flatnonzero((hub[node] != np.arange(len(node))) & (to_hub != 0))
