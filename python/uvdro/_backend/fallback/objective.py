@@ -32,7 +32,7 @@ def _best_depth(depths: FloatArray, shares: FloatArray, alpha: float) -> float:
         if mass > alpha * alpha:
             stationary = mean + alpha * math.sqrt(scatter / mass / (mass - alpha * alpha))
             if stationary <= (depths[k + 1] if k + 1 < len(depths) else 1.0):
-                return stationary if stationary > depths[k] else depths[k]
+                return float(max(stationary, depths[k]))
     return 1.0
 
 
@@ -119,8 +119,8 @@ def _adagrad_rows(
             flow = moved if moved > np.float32(0) else np.float32(0)
             sums[j], flows[j] = total, flow
             inflow[j] += flow
-            outflow += flow
-            cost += flow * distance
+            outflow += float(flow)
+            cost += float(flow * distance)
         outflows[i], costs[i] = outflow, cost
 
 

@@ -84,12 +84,19 @@ def run_tasks(
                 if cancelled.is_set():
                     return
 
+    def help_out() -> None:
+        try:
+            work()
+        except BaseException:
+            cancelled.set()
+            raise
+
     n_helpers = min(n_threads, len(pending)) - 1
     if n_helpers < 1:
         return work()
     with ThreadPoolExecutor(n_helpers, thread_name_prefix="uvdro") as pool:
         try:
-            helpers = [pool.submit(work) for _ in range(n_helpers)]
+            helpers = [pool.submit(help_out) for _ in range(n_helpers)]
             work()
             for helper in helpers:
                 helper.result()
