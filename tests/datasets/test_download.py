@@ -1,5 +1,6 @@
 """Downloads, against a server on loopback."""
 
+import gc
 import hashlib
 import threading
 from dataclasses import replace
@@ -50,6 +51,7 @@ def publisher(monkeypatch, tmp_path, zipped):
     server.shutdown()
     server.server_close()
     thread.join()
+    gc.collect()  # so that a leaked socket warns in the test that leaked it
 
 
 def files_in(folder):

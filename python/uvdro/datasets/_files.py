@@ -4,6 +4,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias, TypeVar
@@ -72,7 +73,9 @@ class DataFolder:
 
         # Pooch hands over a temporary file, checks its hash and only then moves it into place.
         def download(url: str, temporary: str, registry: object) -> None:
-            pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)(url, temporary, registry)
+            with ExitStack() as responses:  # Pooch leaves the socket of a failed request open
+                hooks = {"response": lambda response, **_: responses.enter_context(response)}
+                pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, hooks=hooks)(url, temporary, registry)
             if file.zipped:
                 Path(temporary).write_bytes(read_member(Path(temporary), target.name))
             if file.checksum is None:
