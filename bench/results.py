@@ -35,7 +35,7 @@ class Ratio:
     label: str
     peer: Measurement
     speedup: float | None  # peer time / our time
-    met: bool | None  # None without a target, or without both times
+    met: bool | None  # None without a target, or without reliable times
     disagreement: str | None
 
 
@@ -84,7 +84,8 @@ class Results:
         if not ours.ok:
             return Ratio(label, found[name], None, None, None)
         speedup = found[name].seconds / ours.seconds
-        met = None if peer.target is None or self.quick else speedup >= peer.target
+        reliable = not (self.quick or any(m.disturbed for m in (ours, *found.values())))
+        met = speedup >= peer.target if peer.target and reliable else None
         quarrels = (_disagreement(peer, ours.value, other.value) for other in found.values())
         return Ratio(label, found[name], speedup, met, next(filter(None, quarrels), None))
 

@@ -138,6 +138,8 @@ def test_the_fastest_peer_sets_the_ratio():
 
     without_torch = results_of(row.name, timed(1), timed(9), timed(8))
     assert without_torch.ratio(row, row.peers[0]).met is None
+    busy = results_of(row.name, timed(1), timed(9), timed(8), replace(timed(9), disturbed=True))
+    assert busy.ratio(row, row.peers[0]).met is None
 
 
 @pytest.mark.parametrize(
