@@ -154,6 +154,14 @@ def test_repeats_give_each_group_its_within_person_covariance(population):
         assert role in result.notes[0]
 
 
+def test_equal_noise_estimated_by_group_leaves_room_for_no_cld(population):
+    X, y, groups, Z = population.sample(2000, random_state=0)
+    again = Z + np.random.default_rng(1).normal(size=Z.shape) * np.diag(NOISE) ** 0.5
+    cld = quick(X, y, groups, repeats=again.tolist(), n_resamples=200).gap("cld_squared")
+    assert cld.observed.value > 0
+    assert cld.observed.low == cld.due_to_noise.low == 0
+
+
 def test_few_repeats_widen_the_interval(population):
     X, y, groups, Z = population.sample(5000, random_state=0)
     again = Z + np.random.default_rng(1).normal(size=Z.shape) * np.diag(NOISE) ** 0.5

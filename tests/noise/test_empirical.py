@@ -7,6 +7,7 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from uvdro import UVDRORegressor
 from uvdro.noise import empirical_cld, empirical_sld
 
 VARIANCES = np.array([0.5, 0.4, 0, 0])  # the last column is the group
@@ -131,3 +132,17 @@ def test_bad_input(rows, model, options, message):
     arguments = {"model": model, "X": rows[0], "y": rows[1], "groups": rows[2], "group_columns": 3}
     with pytest.raises(ValueError, match=message):
         empirical_cld(**arguments | options)
+
+
+def test_a_uvdro_model(rows):
+    X, y, groups, _ = rows
+    model = UVDRORegressor().fit(X[:150], y[:150], annotations=np.array(["a", "b"])[groups[:150]])
+    X, y, groups = X[150:2000], y[150:2000], groups[150:2000]
+    errors = (y - model.predict(X)) ** 2
+    expected = abs(errors[groups == 1].mean() - errors[groups == 0].mean())
+    assert empirical_sld(model, X, y, groups).largest_gap == pytest.approx(expected)
+    residual = empirical_cld(model, X, y, groups, group_columns=3, loss="residual")
+    assert residual.value == pytest.approx(abs(model.coef_[3]))
+    low, high = empirical_cld(model, X, y, groups, group_columns=3).bounds
+    stated = empirical_cld(model, X, y, groups, group_columns=3, noise_covariance=VARIANCES)
+    assert low < stated.value < high

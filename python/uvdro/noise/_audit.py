@@ -254,8 +254,12 @@ def _gap_rows(
         for values in (seen, clean, due) if noise_is_known else (seen,):
             if name == zero_by_construction:
                 values = np.zeros_like(values)
-            signed = (values[0], *simultaneous_intervals(values[1:], level))
-            sizes = (np.abs(values[0]), *fold(*signed[1:]))
+            low, high = simultaneous_intervals(values[1:], level)
+            if unsigned and values is due:
+                # No resampled size is 0, yet if the observed one may be, noise may add nothing.
+                may_vanish = [estimate.low == 0 for estimate in columns[0][:-1]]
+                low = np.where(may_vanish, np.minimum(low, 0), low)
+            signed, sizes = (values[0], low, high), (np.abs(values[0]), *fold(low, high))
             by_pair = _estimates(*(sizes if unsigned and values is not due else signed))
             columns.append([*by_pair, Estimate(*(float(size.max()) for size in sizes))])
         for pair, *parts in zip([*pairs, None], *columns, strict=True):
@@ -276,6 +280,7 @@ def _feature_rows(
 def _sensitivity(sample: NoisySample, pair: tuple[int, int]) -> Iterator[SensitivityPoint]:
     """Trace the gaps over one common reliability, from 1 to the lowest that the data allow."""
     if not sample.continuous.any():
+        sample.notes.append("No feature has more than two values, so the curve is empty.")
         return
     observed = sample.observed
     unit = np.diag(observed.scale**2 * sample.continuous)

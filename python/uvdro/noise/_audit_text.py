@@ -1,5 +1,6 @@
 """An audit as plain text."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -97,8 +98,10 @@ def _sensitivity_table(audit: "Audit") -> str:
         ["", "mean residual,", "without group", "group coefficient,", "with group"],
         ["reliability", *["at zero noise", "due to noise"] * 2],
     ]
+    span = 1 - curves[0][-1].reliability
+    digits = max(3, 2 - math.floor(math.log10(span or 1)))
     for points in zip(*curves, strict=True):
         parts = [f"{value:.3g}" for p in points for value in (p.at_zero_noise, p.due_to_noise)]
-        rows.append([f"{points[0].reliability:.3f}", *parts])
+        rows.append([f"{points[0].reliability:.{digits}f}", *parts])
     title = "If every feature had this reliability (the data rule out values much below the last)"
     return f"{title}\n{format_table(rows)}"

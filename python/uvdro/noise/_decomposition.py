@@ -69,7 +69,8 @@ def decompose(
     """Fit one model with and without the noise, and attribute the difference for `pair`."""
     clean = moments.without_noise()
     fit = ls.solve(moments, use_group=use_group)
-    ideal = ls.solve(clean, use_group=use_group) if moments.noise.any() else fit
+    noisy = moments.noise.any()
+    ideal = ls.solve(clean, use_group=use_group) if noisy else fit
     ideal_losses = ls.evaluate(clean, ideal.coef, ideal.intercepts)
     gap = moments.mean_gap(pair)
     features = (
@@ -80,9 +81,10 @@ def decompose(
     fitted = identified[..., None, None]
     corrected = (identified & admissible)[..., None, None]
     observed = measure(ls.evaluate(moments, fit.coef, fit.intercepts), moments.weights, pairs)
+    at_zero_noise = measure(ideal_losses, moments.weights, pairs) if noisy else observed
     return Decomposition(
         observed=np.where(fitted, observed, np.nan),
-        at_zero_noise=np.where(corrected, measure(ideal_losses, moments.weights, pairs), np.nan),
+        at_zero_noise=np.where(corrected, at_zero_noise, np.nan),
         features=np.where(corrected, np.stack(features, axis=-2), np.nan),
         error_at_zero_noise=ideal_losses.mean_squared_error @ moments.weights,
     )

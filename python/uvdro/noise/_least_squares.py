@@ -169,16 +169,19 @@ def squared_cld(
     """
     c = pair_gaps(losses.intercepts, pairs)
     noise_gap = pair_gaps(losses.noise_variance, pairs)
+    if not c.any():
+        size = np.abs(noise_gap)
+        return size, size, size
     midpoint = losses.intercepts[..., pairs].mean(axis=-1)
     centres = losses.mean_residual + losses.intercepts
     deviations = np.sqrt(np.maximum(losses.clean_variance, 0))
-    gaussian, lower, upper = np.zeros((3, *np.broadcast_shapes(c.shape, noise_gap.shape)))
+    gaussian, lower, upper = np.zeros((3, *c.shape))
     for group, weight in enumerate(weights):
         mean = noise_gap - 2 * c * (centres[..., group, None] - midpoint)
         deviation = 2 * np.abs(c) * deviations[..., group, None]
         gaussian = gaussian + weight * _folded_normal_mean(mean, deviation)
         lower = lower + weight * np.abs(mean)
-        upper = upper + weight * np.hypot(mean, deviation)
+        upper = upper + weight * np.sqrt(mean**2 + deviation**2)
     return gaussian, lower, upper
 
 

@@ -86,7 +86,7 @@ def _centre(stack: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 def _stack(repeats: Any, X: Any, names: Sequence[str]) -> FloatArray:
     """Return a (people, repeats, features) array with NaN for what was not measured."""
-    if isinstance(repeats, list | tuple) and repeats:
+    if isinstance(repeats, list | tuple) and repeats and np.ndim(repeats[0]) > 1:
         tables = list(repeats)
     elif np.ndim(repeats) == 3:
         tables = list(np.moveaxis(np.asarray(repeats), 1, 0))
