@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from uvdro._backend import Backend
 from uvdro._distances.rows import RowDistances, tabulate_costly
-from uvdro._memory import require_memory
 from uvdro._training.losses import Expansion, Loss, Model
 from uvdro._typing import FloatArray, Matrix
 
@@ -17,13 +16,7 @@ _EPSILON = 1e-10
 
 
 def dense_distances(distances: RowDistances, dtype: DTypeLike, backend: Backend) -> NDArray[Any]:
-    """Build the matrix for `DensePlan`, if it and the plan's own two arrays will fit."""
-    n_rows = len(distances)
-    require_memory(
-        3 * np.dtype(dtype).itemsize * n_rows**2,
-        purpose=f"solver='adagrad' on {n_rows:,} rows",
-        fix="Use solver='exact', which needs O(n) memory.",
-    )
+    """Build the matrix for `DensePlan`."""
     matrix = tabulate_costly(distances, backend).toarray(
         backend=backend.name, n_threads=backend.n_threads
     )

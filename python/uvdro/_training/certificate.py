@@ -13,7 +13,7 @@ import numpy as np
 from uvdro._training.newton import NewtonSystem, solve_semidefinite
 from uvdro._typing import FloatArray
 
-_CANCELLED = 1e-10  # relative to the terms that cancel
+_CANCELLED, _ROUNDING = 1e-10, 1e-16  # relative to the terms that cancel
 _STEP_ACCURACIES = (1, 1e-1, 1e-4, 1e-12)  # cheapest first; 1 is no step at all
 
 
@@ -43,8 +43,9 @@ def _bound_from_step(system: NewtonSystem, parameters: FloatArray, step: FloatAr
 
     gradient = design.pull_back(masses * slopes) + design.penalties * parameters
     size = math.sqrt(np.sum(masses**2 / design.shares * expansion.slopes**2))
-    gradient[np.abs(gradient) <= _CANCELLED * size * np.sqrt(design.mean_squares)] = 0
     free = design.penalties == 0
+    noise = np.where(free, _CANCELLED, _ROUNDING) * size * np.sqrt(design.mean_squares)
+    gradient[np.abs(gradient) <= noise] = 0
     if gradient[:, free].any():
         return -math.inf
 

@@ -35,8 +35,10 @@ class Design:
             features = self.matrix[:, :n_features]
             if fit_intercept:
                 # About the first row, a constant column's mean is exact.
-                self._offset = X[0] + shares @ np.subtract(X, X[0], out=features)
-                np.subtract(X, self._offset, out=features)
+                features -= X[0]
+                mean = shares @ features
+                features -= mean
+                self._offset = X[0] + mean
             if l2 == 0 and min(n_rows, n_features) in range(1, _MAX_FACTORED_WIDTH):
                 self.matrix = np.hstack([self._orthonormalise(features), ones])
         self.width = self.matrix.shape[1]
@@ -44,12 +46,14 @@ class Design:
         self.penalties = np.where(np.arange(self.width) < self.n_penalised, l2, 0.0)
 
     def _orthonormalise(self, features: FloatArray) -> FloatArray:
-        weighted = features * np.sqrt(self.shares)[:, None]
-        sizes = np.abs(weighted).max(axis=0)
+        # Scaled by their uncentred sizes, all columns carry about the same rounding error.
+        sizes = np.abs(features).max(axis=0) + np.abs(self._offset)
         sizes[sizes == 0] = 1
-        weighted /= sizes
+        weighted = features * np.sqrt(self.shares)[:, None] / sizes
         _, singular, axes = np.linalg.svd(np.linalg.qr(weighted, mode="r"), full_matrices=False)
-        kept = singular > singular[0] * max(features.shape) * np.finfo(float).eps
+        n_rows, n_features = features.shape
+        rounding = np.finfo(float).eps * (singular[0] * n_rows**0.5 + n_features**0.5)
+        kept = singular > 4 * rounding
         self._to_coef = axes[kept] / singular[kept, None] / sizes
         self._from_coef = (axes[kept] * singular[kept, None] * sizes).T
         return features @ self._to_coef.T

@@ -11,22 +11,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uvdro._backend import Projection
-from uvdro._risk.adversary import ROUNDING_GAP, Adversary, Bounds, relative_gap
+from uvdro._risk.adversary import Adversary, Bounds, relative_gap
 from uvdro._training.certificate import lower_bound
 from uvdro._training.design import Design
 from uvdro._training.losses import Expansion, Loss
 from uvdro._training.newton import NewtonSystem, WeightResponse
 from uvdro._training.progress import Progress
+from uvdro._training.schedule import Descent, Schedule
 from uvdro._typing import FloatArray
 
-_FIRST_MU, _LAST_MU = 1.0, 1e-8  # in units of the objective
-_MU_DECAY = 0.3
-_SHORT_STEP = 0.5  # a step cut to less means that the kinks are too sharp already
-_NEARLY_DONE, _SHARPENING = 30, 0.1
-# A round's allowances, as shares of the gap that it starts from.
-_NEWTON_SHARE, _SLACK_SHARE = 0.1, 0.08
+_NEARLY_DONE = 100  # times tol
+_SHARPENING = 0.03
 _STEP_ACCURACY = 0.2
-_MAX_ROUNDS, _MAX_FINE_ROUNDS = 100, 8
+_SUFFICIENT_GAIN = 0.1
 _MAX_STEPS_A_ROUND = 20
 _MAX_BACKTRACKS = 30
 
@@ -65,7 +62,7 @@ class ExactTrainer:
         self._design, self._loss, self._adversary = design, loss, adversary
         self._center = np.ones_like(adversary.shares)
         self._mu = math.inf  # the weights stay at the centre
-        self._slack, self._shortest_step = 0.0, 1.0
+        self._slack = 0.0
         self._steps_left = 0
 
     def fit(
@@ -82,40 +79,32 @@ class ExactTrainer:
         if row_weights is not None:
             self._center = self._adversary.merge(row_weights)
         point = self._evaluate(self._constant_model() if parameters is None else parameters)
-        point, _ = self._descend(point, _NEWTON_SHARE)
+        schedule = Schedule(tol)
+        point, _ = self._descend(point, schedule.accuracy)
 
-        best: Solution | None = None
-        strength, gap, n_fine_rounds = _FIRST_MU, 1.0, 0
-        for rounds_left in reversed(range(_MAX_ROUNDS)):
-            aim = max(min(gap, 1.0), 2 * tol, ROUNDING_GAP)
-            self._mu = strength * (max(point.value, self._loss.negligible) or 1.0)
-            self._shortest_step = 1.0
-            self._slack = _SLACK_SHARE * aim
+        best = None
+        while True:
+            self._mu = schedule.strength * (max(point.value, self._loss.negligible) or 1.0)
+            self._slack = schedule.slack
             point = self._evaluate(point.parameters, point.expansion)
-            point, is_settled = self._descend(point, _NEWTON_SHARE * aim)
-            current = self._estimate(point, tol)
+            point, descent = self._descend(point, schedule.accuracy)
+            estimate = self._estimate(point, tol)
+            n_iter, certified_gap = max_iter - self._steps_left, None
 
-            is_fine = current.gap <= max(tol, ROUNDING_GAP) or strength == _LAST_MU
-            n_fine_rounds += is_fine
-            is_last = (
-                0 in (rounds_left, self._steps_left)
-                or n_fine_rounds == _MAX_FINE_ROUNDS
-                or self._has_no_minimum(point)
-            )
-            if is_fine or is_last:
-                current = self._certify(point, current.risk, tol, is_last=is_last)
-                best = current if best is None else self._combine(best, current)
-                is_last = is_last or best.gap <= tol
-            if is_last:
-                break
-            progress.record(max_iter - self._steps_left, current.objective, current.gap)
-            if is_settled:
-                self._center, gap = current.risk.weights, min(gap, current.gap)
-                if self._shortest_step >= _SHORT_STEP:
-                    strength = max(strength * _MU_DECAY, _LAST_MU)
-        assert best is not None
-        progress.record(max_iter - self._steps_left, best.objective, best.gap)
-        return replace(best, n_iter=max_iter - self._steps_left)
+            is_last = n_iter == max_iter or schedule.is_exhausted or self._has_no_minimum(point)
+            if is_last or schedule.calls_for_certificate(estimate.gap):
+                certified = self._certify(point, estimate.risk, tol, is_last=is_last)
+                best, certified_gap = (
+                    self._combine(best or certified, certified, tol),
+                    certified.gap,
+                )
+                if is_last or best.gap <= tol:
+                    progress.record(n_iter, best.objective, best.gap)
+                    return replace(best, n_iter=n_iter)
+            progress.record(n_iter, estimate.objective, certified_gap or estimate.gap)
+            if descent.is_settled:
+                self._center = estimate.risk.weights
+            schedule.advance(descent, estimate.gap, certified_gap)
 
     def _solution(self, parameters: FloatArray, risk: Bounds, lower: float) -> Solution:
         objective = risk.upper + self._design.penalty(parameters)
@@ -147,13 +136,18 @@ class ExactTrainer:
         solution = self._solution(point.parameters, risk, lower)
         if is_last and solution.gap > tol:  # no better model will come: get this one's risk right
             risk = self._adversary.solve(losses, tol)
-            return self._combine(solution, self._solution(point.parameters, risk, lower))
+            return self._combine(solution, self._solution(point.parameters, risk, lower), tol)
         return solution
 
-    def _combine(self, first: Solution, second: Solution) -> Solution:
+    def _combine(self, first: Solution, second: Solution, tol: float) -> Solution:
         """The better model, with the better lower bound."""
-        better = min(second, first, key=lambda solution: solution.objective)
-        return self._solution(better.parameters, better.risk, max(first.lower, second.lower))
+        model = min(second, first, key=lambda solution: solution.objective)
+        proof = max(first, second, key=lambda solution: solution.lower)
+        both = self._solution(model.parameters, model.risk, proof.lower)
+        if both.gap > tol:
+            return both
+        # The proof's weights are then worst-case to within tol too, and let a user recheck it.
+        return replace(both, risk=model.risk._replace(weights=proof.risk.weights))
 
     def _has_no_minimum(self, point: _Point) -> bool:
         return self._design.l2 == 0 and self._loss.falls_for_ever(point.expansion.values)
@@ -184,8 +178,9 @@ class ExactTrainer:
         gradient = self._gradient(parameters, expansion, masses)
         return _Point(parameters, expansion, masses, value, gradient, projection)
 
-    def _descend(self, point: _Point, accuracy: float) -> tuple[_Point, bool]:
-        """Take Newton steps, and say whether the last promised under `accuracy` of the value."""
+    def _descend(self, point: _Point, accuracy: float) -> tuple[_Point, Descent]:
+        """Take Newton steps until one promises under `accuracy` of the value."""
+        worst_yield = 1.0
         for _ in range(min(_MAX_STEPS_A_ROUND, self._steps_left)):
             response = None
             if point.projection is not None:
@@ -195,12 +190,14 @@ class ExactTrainer:
             promise = -float(np.vdot(point.gradient, step))
             self._steps_left -= 1
             if not promise > 0:
-                return point, True
-            point = self._line_search(point, step, promise)
-            is_small = promise <= accuracy * max(point.value, self._loss.negligible)
-            if is_small or self._has_no_minimum(point):
-                return point, True
-        return point, False
+                return point, Descent(True, worst_yield)
+            before, point = point.value, self._line_search(point, step, promise)
+            enough = accuracy * max(point.value, self._loss.negligible)
+            if promise > enough / 10:  # a smaller gain is lost in the projections' slack
+                worst_yield = min(worst_yield, (before - point.value) / (promise / 2))
+            if promise <= enough or self._has_no_minimum(point):
+                return point, Descent(True, worst_yield)
+        return point, Descent(False, worst_yield)
 
     def _line_search(self, start: _Point, step: FloatArray, promise: float) -> _Point:
         length = 1.0
@@ -208,8 +205,9 @@ class ExactTrainer:
             trial = self._evaluate(start.parameters + length * step)
             slope = float(np.vdot(trial.gradient, step))
             rise = trial.value - start.value
-            if slope <= 0 or rise <= -1e-4 * length * promise + 1e-15 * abs(start.value):
-                self._shortest_step = min(self._shortest_step, length)
+            if slope <= 0 or rise <= -_SUFFICIENT_GAIN * length * promise + 1e-15 * abs(
+                start.value
+            ):
                 return trial
             # The two tangents cross near the kink that the step overshot.
             crossing = (slope * length - rise) / (slope + promise)

@@ -1,0 +1,63 @@
+"""How strongly each proximal round holds the weights, and how carefully it is solved."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from uvdro._risk.adversary import ROUNDING_GAP
+
+_FIRST_STRENGTH, _LAST_STRENGTH, _DECAY = 1.0, 1e-8, 0.3
+_GOOD_YIELD = 0.75  # when steps gain less of their forecast, the kinks are sharp enough already
+_NEWTON_SHARE, _SLACK_SHARE = 0.1, 0.08  # of the gap that a round starts from
+_MAX_ROUNDS, _MAX_CERTIFICATES = 100, 12
+
+
+class Descent(NamedTuple):
+    """How a round's Newton steps went."""
+
+    is_settled: bool
+    worst_yield: float  # the least share of its forecast that a step gained
+
+
+@dataclass(slots=True)
+class Schedule:
+    tol: float
+    strength: float = _FIRST_STRENGTH  # mu, in units of the objective
+    _gap: float = 1.0
+    _care: float = 1.0
+    _n_rounds: int = 0
+    _n_certificates: int = 0
+
+    @property
+    def _allowance(self) -> float:
+        return self._care * max(self._gap, 2 * self.tol, ROUNDING_GAP)
+
+    @property
+    def accuracy(self) -> float:
+        """Newton's method stops once a step promises less than this share of the objective."""
+        return _NEWTON_SHARE * self._allowance
+
+    @property
+    def slack(self) -> float:
+        """Projections may violate pair constraints by this much."""
+        return _SLACK_SHARE * self._allowance
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._n_rounds == _MAX_ROUNDS or self._n_certificates == _MAX_CERTIFICATES
+
+    def calls_for_certificate(self, estimated_gap: float) -> bool:
+        return estimated_gap <= max(self.tol, ROUNDING_GAP) or self.strength == _LAST_STRENGTH
+
+    def advance(self, descent: Descent, estimated_gap: float, certified_gap: float | None) -> None:
+        self._n_rounds += 1
+        self._n_certificates += certified_gap is not None
+        if certified_gap is not None and certified_gap > 3 * max(estimated_gap, ROUNDING_GAP):
+            # The model does not yet suit its weights, which a small mu makes very sensitive to it.
+            self._care *= 0.01
+            self.strength = min(10 * self.strength, _FIRST_STRENGTH)
+        elif descent.is_settled:
+            if descent.worst_yield >= _GOOD_YIELD:
+                self.strength = max(_DECAY * self.strength, _LAST_STRENGTH)
+            elif estimated_gap >= self._gap:
+                self._care *= 0.1
+            self._gap = min(self._gap, estimated_gap)
