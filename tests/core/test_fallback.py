@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from uvdro import RowDistances, _core, pairwise_distances, robust_risk
 from uvdro._backend import Term, fallback
-from uvdro._backend.fallback.pricing import tightest_edges
+from uvdro._backend.fallback.pricing import violated_edges
 from uvdro._backend.fallback.runtime import run_tasks
 
 N = 1200  # more than one tile each way, and no multiple of a tile's sides
@@ -101,17 +101,16 @@ def test_wide_points_agree(metric, n_others):
 
 
 @each_kind
-@pytest.mark.parametrize("spread", [0, 5])
-def test_a_scan_finds_each_rows_tightest_edges_whatever_the_threads(kind, spread):
+@pytest.mark.parametrize(("spread", "floor"), [(0, -np.inf), (5, 1e-13)])
+def test_a_scan_finds_each_rows_worst_edges_whatever_the_threads(kind, spread, floor):
     terms = make_terms(kind)
     weights = spread * np.random.default_rng(1).random(N).round(2)
     excess = weights[:, None] - weights - matrix(fallback, terms)
     np.fill_diagonal(excess, -np.inf)
-    edges = [tightest_edges(fallback.Distances(N, terms), weights, 3, k) for k in (1, 3)]
+    edges = [violated_edges(fallback.Distances(N, terms), weights, floor, 3, k) for k in (1, 3)]
     assert_array_equal(*edges)
-    outgoing, incoming = excess[edges[0]].reshape(2, N, 3)
-    assert_array_equal(np.sort(outgoing, axis=0), np.sort(-np.sort(-excess)[:, :3], axis=0))
-    assert_array_equal(np.sort(incoming, axis=0), np.sort(-np.sort(-excess.T)[:, :3], axis=0))
+    worst = np.concatenate([np.sort(excess)[:, -3:], np.sort(excess.T)[:, -3:]])
+    assert_array_equal(np.sort(excess[edges[0]]), np.sort(worst[worst >= floor]))
 
 
 @pytest.mark.parametrize("kind", ["euclidean", "table", "all"])
@@ -122,6 +121,7 @@ def test_projections_agree(kind, n, alpha):
 
     def warm_started_weights(kernels):
         projector = kernels.Projector(kernels.Distances(n, terms), shares, alpha)
+        projector.seed(1)
         for losses, mu in zip(all_losses, [1, 0.01, 0.1], strict=True):
             weights = projector.project(losses, np.ones(n), mu, 0.0, 1)[0]
             while projector.scan(4, 1) > 0:

@@ -4,17 +4,26 @@ Nodes 0 .. n - 1 are rows. Node n is the ground, whose weight is 0, so that a fr
 ground to a row says that the row's weight is not negative. The ground is always a root.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from uvdro._backend.fallback.runtime import Records, kernel, record, spans
-from uvdro._typing import IndexArray
+from uvdro._typing import FloatArray, IndexArray
 
 NONE = -1
-# The constraint weight[source] - weight[target] <= cost. Its multiplier is a flow along it.
-EDGE = record(source=np.int64, target=np.int64, cost=np.float64)
 # A node's edge to its parent, which is upward if it leaves the node.
 _LINK = record(cost=np.float64, flow=np.float64, parent=np.int64, upward=np.bool_)
+_OVER_RELAXATION = 1.5
 _STEPS_PER_CALL = 2**25
+
+
+class Pool(NamedTuple):
+    """Constraints weight[source] - weight[target] <= cost, in compressed rows of sources."""
+
+    starts: IndexArray
+    targets: IndexArray
+    costs: FloatArray
 
 
 def empty_forest(n_rows: int) -> Records:
@@ -23,53 +32,86 @@ def empty_forest(n_rows: int) -> Records:
     return links
 
 
-def offer_edges(links: Records, roots: IndexArray, edges: Records, tolerance: float) -> bool:
-    """Offer each edge in turn, given each node's root, and return whether the forest changed.
+def offer_violated_edges(
+    links: Records,
+    roots: IndexArray,
+    pool: Pool,
+    shares: FloatArray,
+    weights: FloatArray,
+    scale: float,
+    tolerance: float,
+) -> float:
+    """Offer each row's most violated edge, and return the worst that changed anything, or 0.
 
-    An edge joins two trees, at no flow. Within one tree, it takes the flow round its cycle if that
-    saves more than `tolerance` a unit, and replaces an edge that empties. Neither changes any
-    node's net outflow.
+    An edge that closes a cycle sends flow round it in the cheaper direction until some edge is
+    empty, and that one leaves. Between two of the trees in `roots`, an edge also brings about the
+    flow that would make it tight if only its ends moved, which moves those `weights`.
     """
-    trees, sizes = roots.copy(), np.bincount(roots, minlength=len(links))  # a union-find
-    visits, changed = np.full(len(links), NONE, np.int64), False
-    for span in spans(0, len(edges), 1 + _STEPS_PER_CALL // len(links)):
-        changed |= _offer(links, trees, sizes, visits, edges, span.start, span.stop, tolerance)
-    return changed
+    merges = roots.copy(), np.bincount(roots, minlength=len(links))
+    visits = np.full(len(links), NONE, np.int64)
+    return max(
+        _offer_rows(
+            links, roots, *merges, visits, pool, shares, weights, scale, tolerance, s.start, s.stop
+        )
+        for s in spans(0, len(shares), 1 + _STEPS_PER_CALL // len(links))
+    )
 
 
 @kernel()
-def _offer(
+def _offer_rows(
     links: Records,
+    roots: IndexArray,
     trees: IndexArray,
     sizes: IndexArray,
     visits: IndexArray,
-    edges: Records,
+    pool: Pool,
+    shares: FloatArray,
+    weights: FloatArray,
+    scale: float,
+    tolerance: float,
     start: int,
     stop: int,
-    tolerance: float,
-) -> bool:
-    ground, changed = len(links) - 1, False
-    for k in range(start, stop):
-        source, target, cost = edges[k].source, edges[k].target, edges[k].cost
+) -> float:
+    """`trees` and `sizes` are a union-find that starts from `roots`."""
+    ground, worst = len(links) - 1, 0.0
+    for row in range(start, stop):
+        source, target, cost, excess = ground, row, 0.0, -weights[row]
+        for k in range(pool.starts[row], pool.starts[row + 1]):
+            violation = weights[row] - weights[pool.targets[k]] - pool.costs[k]
+            if violation > excess:
+                source, target, cost, excess = row, pool.targets[k], pool.costs[k], violation
+        if excess <= tolerance:
+            continue
+
+        flow = 0.0
+        if roots[source] != roots[target]:
+            source_give = 0.0 if source == ground else 1 / shares[source]
+            mass = _OVER_RELAXATION * excess / (source_give + 1 / shares[target])
+            weights[source] -= mass * source_give
+            weights[target] += mass / shares[target]
+            flow = mass * scale
+
         moved, kept = _find_tree(trees, source), _find_tree(trees, target)
         if moved == kept:
-            apex = _common_ancestor(links, visits, k, source, target)
-            amount, emptied, upward = _push_round_cycle(
-                links, source, target, apex, cost + tolerance
+            apex = _common_ancestor(links, visits, row, source, target)
+            flow, emptied, upward = _push_round_cycle(
+                links, source, target, apex, cost + tolerance / 2, flow
             )
-            if emptied == NONE:
-                continue
         else:
-            amount, emptied = 0.0, NONE
+            emptied = NONE
             upward = kept == ground or (moved != ground and sizes[moved] <= sizes[kept])
             if not upward:
                 moved, kept = kept, moved
             trees[moved] = kept
             sizes[kept] += sizes[moved]
-        node, parent = (source, target) if upward else (target, source)
-        _rehang(links, node, parent, cost, amount, upward, emptied)
-        changed = True
-    return changed
+
+        enters = moved != kept or emptied != NONE
+        if enters:
+            node, parent = (source, target) if upward else (target, source)
+            _rehang(links, node, parent, cost, flow, upward, emptied)
+        if excess > worst and (enters or roots[source] != roots[target]):
+            worst = excess
+    return worst
 
 
 @kernel()
@@ -93,32 +135,34 @@ def _common_ancestor(links: Records, visits: IndexArray, visit: int, a: int, b: 
 
 @kernel()
 def _push_round_cycle(
-    links: Records, source: int, target: int, apex: int, unit_cost: float
+    links: Records, source: int, target: int, apex: int, unit_cost: float, flow: float
 ) -> tuple[float, int, bool]:
-    """Push flow from the target up to the apex and down to the source, if that lowers the cost.
+    """The cycle runs along the new edge, up from its target to the apex and down to its source.
 
-    Returns the amount, the node whose link emptied or else NONE, and whether that is above the
-    source.
+    Returns the edge's flow, the node whose link emptied or else NONE, and whether that node is
+    above the source.
     """
-    amount, emptied, above_source = np.inf, NONE, False
+    forward, back = (np.inf, NONE, False), (flow, NONE, False)  # the bottlenecks
     for climbing in (False, True):
         node = target if climbing else source
         while node != apex:
             link = links[node]
             against = link.upward != climbing
             unit_cost += -link.cost if against else link.cost
-            if against and link.flow < amount:
-                amount, emptied, above_source = link.flow, node, not climbing
+            if against and link.flow < forward[0]:
+                forward = link.flow, node, not climbing
+            if not against and link.flow < back[0]:
+                back = link.flow, node, not climbing
             node = link.parent
-    if unit_cost >= 0:
-        return 0.0, NONE, False
+    room, emptied, above_source = forward if unit_cost < 0 else back
+    amount = room if unit_cost < 0 else -room
     for climbing in (False, True):
         node = target if climbing else source
-        while node != apex:
+        while node != apex and amount != 0:
             link = links[node]
             link.flow += -amount if link.upward != climbing else amount
             node = link.parent
-    return amount, emptied, above_source
+    return flow + amount, emptied, above_source
 
 
 @kernel()

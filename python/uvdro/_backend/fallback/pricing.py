@@ -8,10 +8,13 @@ import numpy as np
 
 from uvdro._backend.fallback.dense import PANEL
 from uvdro._backend.fallback.distances import Distances, Tiles
-from uvdro._backend.fallback.runtime import kernel, run_tasks
+from uvdro._backend.fallback.pairwise import paired_distances
+from uvdro._backend.fallback.runtime import kernel, run_tasks, spans
 from uvdro._typing import BoolArray, FloatArray, IndexArray
 
 _FEW = 32  # with one pair in this many left in a tile, the other terms are cheaper pair by pair
+_SMALLEST_BLOCK, _BLOCK_GROWTH = 16, 8
+_NEIGHBOURS = 2
 
 
 class _Shortlists(NamedTuple):
@@ -22,9 +25,9 @@ class _Shortlists(NamedTuple):
     floors: FloatArray  # what a newcomer has to reach
 
     @classmethod
-    def empty(cls, n_rows: int, length: int) -> "_Shortlists":
+    def empty(cls, n_rows: int, length: int, floor: float) -> "_Shortlists":
         shape = n_rows, length
-        return cls(np.full(shape, -np.inf), np.full(shape, -1, np.int64), np.full(n_rows, -np.inf))
+        return cls(np.full(shape, -np.inf), np.full(shape, -1, np.int64), np.full(n_rows, floor))
 
     def entries(self) -> tuple[IndexArray, IndexArray, FloatArray]:
         filled = self.others >= 0
@@ -52,7 +55,8 @@ def _offer(lists: _Shortlists, owners: IndexArray, others: IndexArray, values: F
             if place < last:
                 partners[owner, place + 1], excesses[owner, place + 1] = rival, held
             partners[owner, place], excesses[owner, place] = other, excess
-        floors[owner] = excesses[owner, last]
+        if excesses[owner, last] > floors[owner]:
+            floors[owner] = excesses[owner, last]
 
 
 @kernel()
@@ -89,14 +93,17 @@ class _Scan:
     A row belongs to one thread, but a column does not, so each thread has its own incoming lists.
     """
 
-    def __init__(self, costs: Distances, weights: FloatArray, per_row: int) -> None:
-        self._costs, self._per_row = costs, per_row
-        self._order = np.argsort(weights, kind="stable")
+    def __init__(
+        self, costs: Distances, rows: IndexArray, weights: FloatArray, floor: float, per_row: int
+    ) -> None:
+        self._costs = costs
+        self._order = rows[np.argsort(weights[rows], kind="stable")]
         self._weights = weights[self._order]
         self._tiles = Tiles(costs, self._order, self._order)
-        # Everything passes until the rows have floors, so the first tile is narrow.
-        self._column_spans = [slice(0, min(PANEL, costs.size)), *self._tiles.column_spans(PANEL)]
-        self._outgoing = _Shortlists.empty(costs.size, per_row)
+        # Too much passes until the rows have floors of their own, so the first tile is narrow.
+        self._column_spans = [slice(0, min(PANEL, len(rows))), *self._tiles.column_spans(PANEL)]
+        self._empty_lists = partial(_Shortlists.empty, len(rows), per_row, floor)
+        self._outgoing = self._empty_lists()
         self._incoming: list[_Shortlists] = []
 
     def run(self, n_threads: int) -> tuple[IndexArray, IndexArray]:
@@ -113,7 +120,7 @@ class _Scan:
         )
 
     def _make_worker(self) -> Callable[[slice], Iterator[None]]:
-        incoming = _Shortlists.empty(self._costs.size, self._per_row)
+        incoming = self._empty_lists()
         self._incoming.append(incoming)
         return partial(self._scan_rows, incoming, self._tiles.scratch())
 
@@ -141,6 +148,8 @@ class _Scan:
             if n_added == n_terms or np.count_nonzero(marks) * _FEW <= marks.size:
                 break
         cells = np.flatnonzero(marks)
+        if len(cells) == 0:
+            return
         sources, targets = np.divmod(cells, tile.shape[1])
         sources += rows.start
         targets += columns.start
@@ -152,12 +161,38 @@ class _Scan:
         _offer(incoming, targets, sources, excesses)
 
 
-def tightest_edges(
-    costs: Distances, weights: FloatArray, per_row: int, n_threads: int
-) -> tuple[IndexArray, IndexArray]:
-    """The sources and targets of each row's `per_row` tightest outgoing and incoming edges.
+# Both return sources and targets, may list an edge twice, and do not depend on the threads.
 
-    Those have the largest weights[source] - weights[target] - cost, violated or not, and may come
-    twice. They do not depend on the number of threads. O(n^2) time at worst, O(n) memory.
+
+def violated_edges(
+    costs: Distances, weights: FloatArray, floor: float, per_row: int, n_threads: int
+) -> tuple[IndexArray, IndexArray]:
+    """Each row's `per_row` outgoing and incoming edges with the most excess, of at least `floor`.
+
+    The excess is weights[source] - weights[target] - cost. O(n^2) time at worst, O(n) memory.
     """
-    return _Scan(costs, weights, per_row).run(n_threads)
+    return _Scan(costs, np.arange(costs.size), weights, floor, per_row).run(n_threads)
+
+
+def nearby_edges(costs: Distances, n_threads: int) -> tuple[IndexArray, IndexArray]:
+    """Each row's nearest neighbours within random blocks of growing size.
+
+    The edges come in all lengths, so flow can cross the data in a few hops even in one dimension.
+    """
+    n, rng = costs.size, np.random.default_rng(0)
+    # The smallest blocks are too many to scan one by one, so they are windows on a shuffle.
+    rows = rng.permutation(n)
+    windows = rows.take(np.arange(n)[:, None] + np.arange(1, min(n, _SMALLEST_BLOCK)), mode="wrap")
+    lengths = paired_distances(costs, rows.repeat(windows.shape[1]), windows.ravel())
+    ranks = np.argsort(lengths.reshape(windows.shape), kind="stable")[:, :_NEIGHBOURS]
+    ends = rows.repeat(ranks.shape[1]), np.take_along_axis(windows, ranks, axis=1).ravel()
+    found = [ends, (ends[1], ends[0])]
+
+    equal_weights, size = np.zeros(n), _SMALLEST_BLOCK
+    while (size := size * _BLOCK_GROWTH) < n:
+        rows = rng.permutation(n)
+        for block in spans(0, n, size):
+            scan = _Scan(costs, rows[block], equal_weights, -np.inf, _NEIGHBOURS)
+            found.append(scan.run(n_threads if size > _BLOCK_GROWTH * PANEL else 1))
+    sources, targets = zip(*found, strict=True)
+    return np.concatenate(sources), np.concatenate(targets)

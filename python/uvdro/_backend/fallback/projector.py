@@ -5,48 +5,22 @@ import math
 import numpy as np
 
 from uvdro._backend.fallback.distances import Distances
-from uvdro._backend.fallback.forest import EDGE, NONE, empty_forest, offer_edges
+from uvdro._backend.fallback.forest import NONE, Pool, empty_forest, offer_violated_edges
 from uvdro._backend.fallback.levels import Levels
 from uvdro._backend.fallback.multipliers import Bracket, propose_eta, propose_scale
 from uvdro._backend.fallback.pairwise import paired_distances
-from uvdro._backend.fallback.pricing import tightest_edges
-from uvdro._backend.fallback.runtime import Records, kernel, read_only
+from uvdro._backend.fallback.pricing import nearby_edges, violated_edges
+from uvdro._backend.fallback.runtime import read_only
 from uvdro._backend.structures import Projection
-from uvdro._typing import FloatArray
+from uvdro._typing import FloatArray, IndexArray
 
 _WEIGHT_ROUNDING = 1e-13
 _GAIN_ROUNDING = 1e-15
-_NEIGHBOURS = 4
 _ROUGH = 1e-3  # the multipliers need be no better than the forest
 
 
 def _clamp(x: float, low: float, high: float) -> float:
     return min(max(x, low), high)
-
-
-@kernel()
-def _find_violations(
-    pool: Records, weights: FloatArray, tolerance: float, edges: Records, excesses: FloatArray
-) -> int:
-    """List each row's most violated outgoing edge and each negative weight, and count them."""
-    ground, count = len(weights) - 1, 0
-    for k in range(len(pool)):
-        edge = pool[k]
-        excess = weights[edge.source] - weights[edge.target] - edge.cost
-        if excess <= tolerance:
-            continue
-        if count == 0 or edge.source != edges[count - 1].source:
-            count += 1
-        elif excess <= excesses[count - 1]:
-            continue
-        edges[count - 1], excesses[count - 1] = edge, excess
-    for node in range(ground):
-        if -weights[node] > tolerance:
-            edge = edges[count]
-            edge.source, edge.target, edge.cost = ground, node, 0.0
-            excesses[count] = -weights[node]
-            count += 1
-    return count
 
 
 class Projector:
@@ -57,9 +31,8 @@ class Projector:
         self._costs, self._shares = costs, np.array(shares, np.float64).reshape(n)
         self._max_square = 1 / float(alpha) / float(alpha)
         self._links, self._levels = empty_forest(n), Levels(n + 1)
-        self._pool = np.empty(0, EDGE)  # sorted by source, then target
+        self._pool = Pool(np.zeros(n + 1, np.int64), np.empty(0, np.int64), np.empty(0))
         self._weights, self._roots = np.zeros(n + 1), np.zeros(n + 1, np.int64)
-        self._violated, self._excesses = np.empty(2 * n, EDGE), np.empty(2 * n)
         self._eta = self._lowest_eta = 0.0
         self._scale = self._lowest_scale = 1.0
 
@@ -72,32 +45,43 @@ class Projector:
         for n_rounds in range(1, max_rounds + 1):
             is_exact = self._settle(accuracy)
             tolerance = max(float(slack), self._rounding())
-            edges, worst = self._violations(tolerance)
-            changed = offer_edges(self._links, self._roots, edges, tolerance / 2)
-            if not changed and (is_exact or accuracy == 0):
+            worst = offer_violated_edges(
+                self._links,
+                self._roots,
+                self._pool,
+                self._shares,
+                self._weights,
+                self._scale,
+                tolerance,
+            )
+            if worst == 0 and (is_exact or accuracy == 0):
                 return self._result(True, n_rounds)
-            accuracy = min(_ROUGH, worst) if changed else 0.0
+            accuracy = min(_ROUGH, worst)
         self._settle(0.0)
         return self._result(False, max_rounds)
 
     def seed(self, n_threads: int) -> None:
-        """Pool the nearest neighbours, which are the tightest edges at the first, equal weights."""
-        self.scan(_NEIGHBOURS, n_threads)
+        """Pool edges between near rows. Optional, but it saves scans and rounds."""
+        self._extend_pool(*nearby_edges(self._costs, n_threads))
 
     def scan(self, per_row: int, n_threads: int) -> float:
-        """Pool the tightest edges at the last weights; return the worst violation of any pair."""
-        n, weights, pool = self._costs.size, self._weights, self._pool
-        sources, targets = tightest_edges(self._costs, weights[:n], per_row, n_threads)
-        known = pool["source"] * n + pool["target"]
+        """Pool the edges that the last weights violate most; return the worst violation, or 0."""
+        weights, floor = self._weights[:-1], 2 * self._rounding()
+        sources, targets = violated_edges(self._costs, weights, floor, per_row, n_threads)
+        return self._extend_pool(sources, targets) if len(sources) else 0.0
+
+    def _extend_pool(self, sources: IndexArray, targets: IndexArray) -> float:
+        """Keep each row's targets sorted and distinct. Return the worst violation in the pool."""
+        n, pool = self._costs.size, self._pool
+        known = np.arange(n).repeat(np.diff(pool.starts)) * n + pool.targets
         keys = np.sort(sources * n + targets)
         places = np.searchsorted(known, keys)
         is_new = (np.diff(keys, prepend=NONE) > 0) & (np.append(known, NONE)[places] != keys)
-        found = np.empty(np.count_nonzero(is_new), EDGE)
-        found["source"], found["target"] = np.divmod(keys[is_new], n)
-        found["cost"] = paired_distances(self._costs, found["source"], found["target"])
-        self._pool = pool = np.insert(pool, places[is_new], found)
-        worst = np.max(weights[pool["source"]] - weights[pool["target"]] - pool["cost"], initial=0)
-        return float(worst) if worst > 2 * self._rounding() else 0.0
+        keys, places = keys[is_new], places[is_new]
+        costs = np.insert(pool.costs, places, paired_distances(self._costs, *np.divmod(keys, n)))
+        sources, targets = np.divmod(np.insert(known, places, keys), n)
+        self._pool = Pool(np.searchsorted(sources, np.arange(n + 1)), targets, costs)
+        return float(np.max(self._weights[sources] - self._weights[targets] - costs, initial=0))
 
     def _rounding(self) -> float:
         return _WEIGHT_ROUNDING * max(1.0, float(self._weights.max()))
@@ -147,13 +131,6 @@ class Projector:
         mean_error = mean_excess if eta == self._lowest_eta else abs(mean_excess)
         square_error = square_excess if scale == self._lowest_scale else abs(square_excess)
         return mean_error <= noise and square_error <= 4 * noise
-
-    def _violations(self, tolerance: float) -> tuple[Records, float]:
-        """The edges to offer, worst first, and the worst one's excess."""
-        edges, excesses = self._violated, self._excesses
-        count = _find_violations(self._pool, self._weights, tolerance, edges, excesses)
-        order = np.argsort(-excesses[:count], kind="stable")
-        return edges.take(order), float(excesses[order[0]]) if count else 0.0
 
     def _result(self, converged: bool, n_rounds: int) -> Projection:
         ground, links = self._costs.size, self._links
