@@ -105,6 +105,19 @@ def test_warnings_are_one_line_each_and_in_the_json(uvdro, patients):
     assert "duality gap" in result["warnings"][0]
 
 
+def test_an_outlier_is_named_by_its_row_in_the_file(uvdro, patients):
+    patients.loc[:9, "severity"] = np.nan
+    patients.loc[50, ["severity", "city"]] = 30, "Bath"
+    save(patients)
+    (warning,) = uvdro.json(f"{FIT} --category city --lipschitz 20 --holdout 0")["warnings"]
+    assert warning.startswith("Row 52 alone")
+
+
+def test_notes_that_nobody_wrote_are_refused(uvdro, patients):
+    save(patients.assign(note=""))
+    assert "No row has an annotation in 'note'" in uvdro.error(f"{FIT} --text note")
+
+
 def test_a_tiny_file_skips_the_comparison(uvdro, patients):
     save(patients.head(12))
     assert "Skipped the comparison" in uvdro.text(f"{FIT} --text note")

@@ -99,6 +99,7 @@ def _gap_table(page: Page, gaps: Sequence[Gap]) -> None:
     width = 5 if gaps[0].due_to_noise else 3
     rows = [["Model", "Gap in", "Observed", "At zero noise", "Due to noise"]]
     for gap in gaps:
-        parts = map(format_estimate, (gap.observed, gap.at_zero_noise, gap.due_to_noise))
+        estimates = (gap.observed, gap.at_zero_noise, gap.due_to_noise)
+        parts = [format_estimate(estimate).replace(" [", "\n[") for estimate in estimates]
         rows.append([MODEL_TITLES[gap.use_group], MEASURE_TITLES[gap.measure], *parts])
     page.table([row[:width] for row in rows], words=(0, 1))

@@ -97,7 +97,7 @@ def _worst_case(page: Page, estimator: Any, problem: Problem) -> None:
     worst = explain.worst_case_rows(estimator).drop(columns="share")
     ids = [problem.table[name] for name in problem.id_columns[:1]]
     labels = [*ids, problem.table[problem.target]]
-    header = ["Row", "Weight", "Loss", *(column.name for column in labels), *worst.columns[2:]]
+    header = ["File row", "Weight", "Loss", *(column.name for column in labels), *worst.columns[2:]]
     cells = [column.text()[problem.rows] for column in labels]
     numbers = problem.table.rows[problem.rows]
     rows = [

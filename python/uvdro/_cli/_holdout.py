@@ -29,6 +29,7 @@ class Comparison:
     n_rows: int
     loss: str
     group: str | None
+    tuned: bool
     erm: dict[str, float]
     uvdro: dict[str, float]
 
@@ -48,7 +49,11 @@ class Comparison:
 
     def verdict(self) -> str:
         worst, average = (self._change(key) for key in ("worst_case_loss", "average_loss"))
-        return f"Against ERM, UV-DRO's worst-case loss is {worst} and its average loss {average}."
+        found = f"Against ERM, UV-DRO's worst-case loss is {worst} and its average loss {average}."
+        if worst.endswith("lower"):
+            return found
+        advice = "" if self.tuned else " With --tune, ERM is among the candidates."
+        return f"{found} It has not helped on these rows.{advice}"
 
     def _change(self, key: str) -> str:
         before, after = self.erm[key], self.uvdro[key]
@@ -106,6 +111,7 @@ def compare(problem: Problem, trainer: Trainer, train: IndexArray, held: IndexAr
         n_rows=len(held),
         loss="log loss" if problem.task == "classification" else "squared error",
         group=None if group is None else group.name,
+        tuned=trainer.tunes,
         erm=measure(trainer.fit(inputs[train], train, erm=True)),
         uvdro=measure(trainer.fit(inputs[train], train)),
     )

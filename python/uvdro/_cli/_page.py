@@ -21,8 +21,8 @@ h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #d8dce0 }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; margin: 0.5rem 0; font-variant-numeric: tabular-nums }
 th, td { padding: 0.3rem 0.7rem; border-bottom: 1px solid #e6e8eb; vertical-align: top;
-         text-align: right; white-space: nowrap }
-.words { text-align: left; white-space: normal; overflow-wrap: break-word; min-width: 6rem }
+         text-align: right; white-space: pre }
+.words { text-align: left; white-space: normal; overflow-wrap: break-word }
 figure { margin: 1.2rem 0 }
 img { max-width: 100% }
 figcaption, footer { color: #565e66; font-size: 0.9rem }

@@ -21,9 +21,9 @@ from uvdro._cli._parser import given_options, option_name
 from uvdro._cli.annotate import read_notes
 from uvdro._tables import Column, Table
 from uvdro._tables._limits import check_limit
-from uvdro._tables._roles import ID_LIKE
+from uvdro._tables._roles import ID_LIKE, is_id_name
 from uvdro._typing import BoolArray, FloatArray, IndexArray
-from uvdro._wording import count
+from uvdro._wording import count, listing
 from uvdro.sheets._ids import DISPLAY_PREFIX
 
 TEXT_OPTIONS = ("embedder", "text_columns", "replicate_distance")
@@ -81,7 +81,11 @@ def read_problem(table: Table, args: argparse.Namespace) -> Problem:
 
     choice = choose_features(table, rows, args, roles=roles, left_out=left_out)
     annotations = _encode({name: cells[rows] for name, cells in columns.items()}, metrics, args)
-    ids = [name for name, role in roles.items() if role == "the id"]
+    ids = [
+        name
+        for name in table.names
+        if choice.left_out.get(name) == ID_LIKE or (is_id_name(name) and name not in choice.kinds)
+    ]
     return Problem(
         table=table,
         rows=rows,
@@ -91,7 +95,7 @@ def read_problem(table: Table, args: argparse.Namespace) -> Problem:
         weights=_read_weights(table[args.weight], rows) if args.weight else None,
         annotations=annotations,
         choice=choice,
-        id_columns=ids or [name for name, why in choice.left_out.items() if why == ID_LIKE],
+        id_columns=[table[args.id].name] if args.id else ids,
         remarks=[*remarks, _describe_annotations(annotations), *choice.describe()],
     )
 
@@ -175,7 +179,14 @@ def _encode(
     if options and "text" not in metrics.values():
         option = option_name(next(iter(options)))
         raise ValueError(f"{option} is about notes, but there are none. Add --text or --notes.")
-    return EncodedAnnotations(columns, annotation_metric=metrics, **options) if columns else None
+    if not columns:
+        return None
+    annotations = EncodedAnnotations(columns, annotation_metric=metrics, **options)
+    if annotations.n_unannotated == len(annotations):
+        raise ValueError(
+            f"No row has an annotation in {listing(columns)}. Name columns that are filled in."
+        )
+    return annotations
 
 
 def _describe_annotations(annotations: EncodedAnnotations | None) -> str:

@@ -1,6 +1,8 @@
 """The estimators' parameters as options, and the fits that use them."""
 
 import argparse
+import re
+import warnings
 from typing import Any
 
 from sklearn.base import clone
@@ -54,7 +56,7 @@ class Trainer:
     """Fits UV-DRO, or its ERM twin under the same tuning, on some of a problem's rows."""
 
     def __init__(self, problem: Problem, args: argparse.Namespace, *, verbose: bool) -> None:
-        self._problem = problem
+        self._problem, self.tunes = problem, args.tune
         parameters, tuning = given_options(args, _PARAMETERS), given_options(args, _TUNING)
         if len(parameters.get("eta", ())) == 1:
             (parameters["eta"],) = parameters["eta"]
@@ -97,9 +99,17 @@ class Trainer:
     def fit(self, X: FloatArray, rows: IndexArray, *, erm: bool = False) -> Any:
         """`X` holds the inputs of `rows`, which are positions in the problem."""
         problem = self._problem
-        return clone(self._erm if erm else self._robust).fit(
-            X,
-            problem.y[rows],
-            annotations=None if problem.annotations is None else problem.annotations[rows],
-            sample_weight=None if problem.weights is None else problem.weights[rows],
-        )
+        with warnings.catch_warnings(record=True) as caught:
+            model = clone(self._erm if erm else self._robust).fit(
+                X,
+                problem.y[rows],
+                annotations=None if problem.annotations is None else problem.annotations[rows],
+                sample_weight=None if problem.weights is None else problem.weights[rows],
+            )
+        file_rows = problem.table.rows[problem.rows[rows]]
+        for warning in caught:  # the estimator counts its own rows, and the user the file's
+            text = re.sub(
+                r"^Row (\d+)", lambda m: f"Row {file_rows[int(m[1])]}", str(warning.message)
+            )
+            warnings.warn(text, warning.category, stacklevel=1)
+        return model

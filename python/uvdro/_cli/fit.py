@@ -119,7 +119,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     if comparison:
         console.say()
         console.table(comparison.table())
-        console.tell([comparison.legend()])
+        console.tell([comparison.legend(), comparison.verdict()])
 
     fitted = trainer.fit(design.X, np.arange(n_rows))
     estimator = fitted.best_estimator_ if args.tune else fitted
