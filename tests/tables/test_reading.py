@@ -174,6 +174,25 @@ def test_typed_numbers_do_not_depend_on_the_decimal_mark(read, decimal):
     assert table["a"].numbers()[0] == 1.234
 
 
+def test_parquet_types(read):
+    frame = pd.DataFrame(
+        {
+            "big": pd.array([2**60 + 1, None], dtype="Int64"),
+            "single": np.array([0.1, 1.234], dtype=np.float32),
+            "flag": pd.array([True, None], dtype="boolean"),
+            "kind": pd.Categorical(["NA", None]),
+            "nested": [["a"], ["b", "c"]],
+        },
+        index=pd.Index(["p", "q"], name="id"),
+    )
+    table = read(frame.to_parquet())
+    assert table["id"].ids().tolist() == ["p", "q"]
+    assert table["big"].ids().tolist() == [str(2**60 + 1), ""]
+    assert table["single"].numbers().tolist() == [0.1, 1.234]
+    np.testing.assert_array_equal(table["flag"].flags(blank_is_no=False), [1, np.nan])
+    assert table["kind"].labels().tolist() == ["NA", None]
+
+
 def test_floats_are_read_exactly(read):
     values = np.random.default_rng(0).normal(size=50) * 10.0 ** np.arange(-25, 25)
     table = read("x\n" + "\n".join(map(repr, values.tolist())))

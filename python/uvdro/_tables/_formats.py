@@ -98,8 +98,8 @@ def read_delimited(
         separator, text = separator or declared[1], text[declared.end() :]
     if not text.strip():
         raise ValueError(f"{source} is empty.")
-    lines = list(islice(io.StringIO(text, newline=None), 4 * LIMITS["rows"] + 1))
-    check_limit(source, len(lines) // 4 + 1, "rows")  # a row can take several lines
+    _refuse_if_plainly_too_large(text, source)
+    lines = io.StringIO(text, newline=None).readlines()
     separator = separator or max(_SEPARATORS, key=lambda mark: _regularity(lines, mark))
     widths = _row_widths(lines, separator, source)
     check_shape(source, len(widths) - 1, int(widths.max()))
@@ -116,6 +116,15 @@ def read_delimited(
     )
     cells = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy())
     return Grid(cells, separator, widths, remarks)
+
+
+def _refuse_if_plainly_too_large(text: str, source: str) -> None:
+    """Count characters, which is far quicker than parsing."""
+    n_lines = max(text.count("\n"), text.count("\r"))
+    lines_a_row = 4 if '"' in text else 1  # a quoted note can take several
+    check_limit(source, n_lines // lines_a_row - 1, "rows")
+    first_line = re.split(r'[\r\n"]', text[: 2**20], maxsplit=1)[0]
+    check_limit(source, max(map(first_line.count, _SEPARATORS)), "columns")
 
 
 def _decode(content: bytes, source: str, encoding: str | None) -> tuple[str, list[str]]:
@@ -221,6 +230,8 @@ def read_parquet(content: bytes, source: str) -> Any:
         check_shape(source, facts.num_rows, facts.num_columns)
         size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
         check_limit(f"{source}, decompressed,", size, "bytes")
+        # As dictionaries, a long text that many rows share stays one string.
+        file = parquet.ParquetFile(io.BytesIO(content), read_dictionary=range(facts.num_columns))
         return file.read().to_pandas(ignore_metadata=True, integer_object_nulls=True)
     except (OSError, pyarrow.ArrowException) as error:
         raise ValueError(

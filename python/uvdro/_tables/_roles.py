@@ -59,8 +59,12 @@ def _is_constant(column: Column, rows: Rows) -> bool:
     return len(set(keys[~column.missing[rows]] if column.is_numeric else keys) - {None}) < 2
 
 
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.fullmatch(name) is not None
+
+
 def _is_id(column: Column) -> bool:
-    if _ID_NAME.fullmatch(column.name):
+    if is_id_name(column.name):
         return True
     cells = column.ids()
     if len(cells) < 10 or not all(cell.isascii() and cell.isdigit() for cell in cells):
