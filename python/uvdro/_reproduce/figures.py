@@ -1,0 +1,66 @@
+"""Charts of comparisons. A method keeps its colour in all of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from uvdro._reproduce.comparison import Comparison
+from uvdro._reproduce.report import Mean
+from uvdro._reproduce.summaries import Metric
+
+_COLOURS = {
+    "ERM": "black",
+    "ERM with L2": "0.55",
+    "Baseline DRO": "#CC79A7",
+    "Covariate-shift DRO": "#E69F00",
+    "Oracle": "#0072B2",
+    "Simulated notes": "#009E73",
+    "c drawn from x": "#009E73",
+}
+_CONTROL_COLOUR = "#D55E00"
+_LINE_STYLES = {"AdaGrad": ":", "exact": "--"}
+
+
+def _style(name: str) -> dict[str, str]:
+    annotation, _, way = name.partition(", ")
+    colour = _COLOURS.get(annotation, _CONTROL_COLOUR)
+    return {"color": colour, "linestyle": _LINE_STYLES.get(way, "-")}
+
+
+def draw_means(ax: Any, x: Sequence[float], means: Sequence[Mean], **style: Any) -> None:
+    """A line through the means, in a band of their intervals."""
+    values, margins = np.array([(mean.value, mean.margin) for mean in means]).T
+    (line,) = ax.plot(x, values, marker="o", markersize=3, **style)
+    ax.fill_between(x, values - margins, values + margins, color=line.get_color(), alpha=0.12, lw=0)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def draw_sweep(figure: Any, comparison: Comparison, metrics: Sequence[Metric], varied: str) -> None:
+    """A panel for each metric, with every tuned method against the share."""
+    figure.set_size_inches(10, 3.8)
+    for ax, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
+        for name in comparison.names:
+            means = [metric.mean(comparison, name, s, tuned=True) for s in comparison.shares]
+            draw_means(ax, comparison.shares, means, label=name, **_style(name))
+        ax.set(xlabel=varied, ylabel=metric.title)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", frameon=False)
+
+
+def draw_bars(
+    ax: Any, comparison: Comparison, share: float, metric: Metric, labels: Mapping[str, str]
+) -> None:
+    """A bar for each tuned method that `labels` names, from the top down."""
+    means = [metric.mean(comparison, name, share, tuned=True) for name in labels]
+    bars = ax.barh(
+        list(labels.values()),
+        [mean.value for mean in means],
+        xerr=[mean.margin for mean in means],
+        color=[_style(name)["color"] if "," in name else "0.7" for name in labels],
+        error_kw={"linewidth": 1},
+    )
+    ax.bar_label(bars, fmt=f"%.{metric.decimals}f", padding=4)
+    ax.invert_yaxis()
+    ax.margins(x=0.1)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["top", "right"]].set_visible(False)
