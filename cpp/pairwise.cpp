@@ -34,14 +34,17 @@ void distances_from_gram(const Points& points, Values norms, Index first_column,
         const Index top = block * kBlock, bottom = std::min(top + kBlock, gram.rows);
         for (Index i = top; i < bottom; ++i) {
             double* row = gram.row(i);
-            for (Index j = symmetric ? i : 0; j < gram.cols; ++j) {
-                const double apart = norms[i] + norms[first_column + j];
+            const Index left = symmetric ? i : 0;
+            const double own_norm = norms[i];
+            // Untrusted entries are marked first and mended after, so that this loop vectorises.
+            for (Index j = left; j < gram.cols; ++j) {
+                const double apart = own_norm + norms[first_column + j];
                 const double squared = apart - 2 * row[j];
-                if (squared <= kCancellationGuard * apart) {
-                    row[j] = weight * points(i, first_column + j);
-                } else {
-                    row[j] = weight * (take_root ? std::sqrt(squared) : squared);
-                }
+                const double distance = weight * (take_root ? std::sqrt(squared) : squared);
+                row[j] = squared > kCancellationGuard * apart ? distance : -1;
+            }
+            for (Index j = left; j < gram.cols; ++j) {
+                if (row[j] < 0) row[j] = weight * points(i, first_column + j);
             }
         }
         if (!symmetric) return;

@@ -13,7 +13,7 @@ from uvdro._typing import FloatArray
 from uvdro._validation import check_choice, check_points
 
 _BLAS_WIDTH = 96  # from here on, matrix products beat direct differences
-_GRAM_BAND = 384  # rows a product: only the upper triangle is computed, and Ctrl-C gets through
+_PRODUCT_SIZE = 2**32  # multiplications at a time, so that Ctrl-C gets through
 
 
 def suits_blas(term: Term) -> bool:
@@ -27,8 +27,12 @@ def _fill_from_products(term: Term, first_column: int, out: FloatArray, backend:
     centred = points - points.mean(axis=0)
     rows, columns = centred[: len(out)], centred[first_column:]
     with limit_blas(backend.n_threads):
-        for top in range(0, len(out), _GRAM_BAND):
-            band, left = slice(top, top + _GRAM_BAND), 0 if first_column else top
+        height = int(np.clip(_PRODUCT_SIZE // columns.size, 16, 1024))
+        for top in range(0, len(out), height):
+            band, left = slice(top, top + height), 0
+            if not first_column:  # only the upper triangle is needed
+                np.matmul(rows[band], rows[band].T, out=out[band, band])
+                left = band.stop
             np.matmul(rows[band], columns[left:].T, out=out[band, left:])
     norms = np.einsum("ij,ij->i", centred, centred)
     backend.kernels.distances_from_gram(

@@ -1,5 +1,6 @@
 """One training problem, and running either solver on it."""
 
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -13,10 +14,13 @@ from uvdro._training.design import Design
 from uvdro._training.exact import ExactTrainer, Solution, objective_gap
 from uvdro._training.losses import Loss, Model
 from uvdro._training.progress import Progress
+from uvdro._training.schedule import Schedule
 from uvdro._typing import FloatArray, Matrix
 
 _CERTIFYING_STEPS = 500
 _COLLAPSE_TOL = 1e-4  # a loose tol must not make every weak model look constant
+_REHEARSAL_STRIDE, _ROWS_AN_UNKNOWN = 16, 100
+_SURPRISE = 3
 
 
 class Problem:
@@ -32,7 +36,7 @@ class Problem:
         backend: Backend,
     ) -> None:
         self._X, self._loss, self._settings, self._backend = X, loss, settings, backend
-        self._dense_distances = None
+        self._distances, self._dense_distances = distances, None
         if settings.solver == "adagrad" and settings.uses_distances:
             self._dense_distances = dense_distances(distances, X.dtype, backend)
         self._design = Design(X, shares, l2=settings.l2, fit_intercept=settings.fit_intercept)
@@ -46,8 +50,12 @@ class Problem:
         """`start` and the row `weights` are a warm start."""
         if self._settings.solver == "adagrad":
             return self._solve_by_adagrad(progress, start)
+        schedule = Schedule(self._settings.tol)
+        if start is None and self._is_worth_rehearsing():
+            start, weights = self._rehearse()
+            schedule = schedule if start is None else Schedule.near_optimum(schedule.tol)
         return ExactTrainer(self._design, self._loss, self._adversary).fit(
-            tol=self._settings.tol,
+            schedule,
             max_iter=self._settings.max_iter,
             progress=progress,
             parameters=None if start is None else self._parameters(start),
@@ -78,12 +86,41 @@ class Problem:
             return False
         return self._fit_quietly(featureless, tol / 10).lower <= as_good
 
+    def _is_worth_rehearsing(self) -> bool:
+        """Whether a sample of the rows is enough to find the model and the nodes' weights."""
+        n_unknowns = len(self._adversary.shares) + self._loss.n_outputs * self._design.width
+        return len(self._design.shares) >= _REHEARSAL_STRIDE * _ROWS_AN_UNKNOWN * n_unknowns
+
+    def _rehearse(self) -> tuple[Model | None, FloatArray | None]:
+        """Fit a sample that has rows from every node. Merging left the rows in random order."""
+        node, shares = self._adversary.node_of_row, self._design.shares
+        rows = np.union1d(self._adversary.first_row, np.arange(0, len(node), _REHEARSAL_STRIDE))
+        inflation = self._adversary.shares / np.bincount(node[rows], shares[rows])
+        sample = Problem(
+            self._X[rows],
+            self._loss.take(rows),
+            shares[rows] * inflation[node[rows]],
+            self._distances[rows],
+            replace(self._settings, tol=1e-3),
+            self._backend,
+        )
+        solution = sample.solve(Progress(verbose=False), None, None)
+        model = sample.model(solution)
+        worst_loss = sample.row_losses(solution.parameters).max()
+        if self.row_losses(self._parameters(model)).max() > _SURPRISE * worst_loss:
+            return None, None  # the sample missed something, such as a rare class
+        weights = np.empty(len(inflation))
+        weights[node[rows]] = sample.row_weights(solution)
+        return model, weights[node]
+
     def _parameters(self, model: Model) -> FloatArray:
         return self._design.from_model(*self._loss.from_model(model))
 
     def _fit_quietly(self, design: Design, tol: float) -> Solution:
         trainer = ExactTrainer(design, self._loss, self._adversary)
-        return trainer.fit(tol=tol, max_iter=_CERTIFYING_STEPS, progress=Progress(verbose=False))
+        return trainer.fit(
+            Schedule(tol), max_iter=_CERTIFYING_STEPS, progress=Progress(verbose=False)
+        )
 
     def _solve_by_adagrad(self, progress: Progress, start: Model | None) -> Solution:
         """Keep the best model over the etas. The exact solver supplies both of its bounds."""

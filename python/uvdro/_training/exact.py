@@ -67,20 +67,20 @@ class ExactTrainer:
 
     def fit(
         self,
+        schedule: Schedule,
         *,
-        tol: float,
         max_iter: int,
         progress: Progress,
         parameters: FloatArray | None = None,
         row_weights: FloatArray | None = None,
     ) -> Solution:
-        """Minimise to a relative gap of `tol`, in at most `max_iter` Newton steps."""
-        self._steps_left = max_iter
+        """Minimise to a relative gap of `schedule.tol`, in at most `max_iter` Newton steps."""
+        tol, self._steps_left = schedule.tol, max_iter
         if row_weights is not None:
             self._center = self._adversary.merge(row_weights)
         point = self._evaluate(self._constant_model() if parameters is None else parameters)
-        schedule = Schedule(tol)
-        point, _ = self._descend(point, schedule.accuracy)
+        if row_weights is None or parameters is None:
+            point, _ = self._descend(point, schedule.accuracy)
 
         best = None
         while True:

@@ -38,6 +38,9 @@ class Loss(Protocol):
 
     def expand(self, scores: FloatArray) -> Expansion: ...
 
+    def take(self, rows: IndexArray) -> "Loss":
+        """The same loss on some of the rows."""
+
     def best_constant(self, masses: FloatArray) -> FloatArray:
         """The scores, the same for all rows, with the least weighted loss."""
 
@@ -78,6 +81,9 @@ class SquaredLoss:
 
     def expand(self, scores: FloatArray) -> Expansion:
         return _SquaredExpansion(scores - self._targets)
+
+    def take(self, rows: IndexArray) -> Loss:
+        return SquaredLoss(self._targets[rows] + self._origin, fit_intercept=self._origin != 0)
 
     def best_constant(self, masses: FloatArray) -> FloatArray:
         return np.array([masses @ self._targets / (masses.sum() or 1)])
@@ -166,6 +172,9 @@ class LogisticLoss:
         if self.n_outputs == 1:
             return _BinaryExpansion(scores, self._signs)
         return _SoftmaxExpansion(scores, self)
+
+    def take(self, rows: IndexArray) -> Loss:
+        return LogisticLoss(self.labels[rows], self.basis.shape[1])
 
     def falls_for_ever(self, values: FloatArray) -> bool:
         return bool(values.max() < 0.69)  # under log 2, so every row is classified correctly

@@ -27,6 +27,11 @@ class Schedule:
     _n_rounds: int = 0
     _n_certificates: int = 0
 
+    @classmethod
+    def near_optimum(cls, tol: float) -> "Schedule":
+        """For a start that solves almost the same problem."""
+        return cls(tol, strength=_DECAY**3, _gap=0.01)
+
     @property
     def _allowance(self) -> float:
         return self._care * max(self._gap, 2 * self.tol, ROUNDING_GAP)
