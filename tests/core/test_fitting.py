@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
-from uvdro import RiskSolver, UVDROClassifier, UVDRORegressor, robust_risk
+from uvdro import RiskSolver, RowDistances, UVDROClassifier, UVDRORegressor, robust_risk
 from uvdro.datasets import make_medical
 
 from .reference import (
@@ -115,6 +115,24 @@ def test_features_too_many_to_densify(task):
     assert not model.coef_[..., X.shape[1] :].any()
     model.coef_ = model.coef_[..., : X.shape[1]]
     assert_optimal(model, X, y, c)
+
+
+@pytest.mark.parametrize(("n_classes", "l2"), [(0, 0), (2, 0), (3, 0.01)])
+def test_many_rows_with_a_rare_feature_and_a_rare_class(n_classes, l2):
+    """Such a fit starts on a sample of the rows, which misses the rare ones."""
+    X, y, c = medical(30_000)
+    X, y = np.column_stack([X, np.arange(len(y)) < 2]), classes_of(y, 2) if n_classes else y
+    y[:2] = 0, max(n_classes - 1, 1)
+    estimator = UVDROClassifier if n_classes else UVDRORegressor
+    model = estimator(feature_weight=0, lipschitz=0.5, l2=l2).fit(X, y, annotations=c > 0)
+
+    D = RowDistances(c, metric="categorical") / model.annotation_scales_[0]
+    risk = robust_risk(row_losses(model, X, y), D, alpha=0.2, lipschitz=0.5)
+    assert risk.value + l2 / 2 * np.sum(model.coef_**2) <= model.objective_ * (1 + 2e-8)
+    masses = model.worst_case_weights_ / len(y)
+    peer = weighted_fit(model, X, y, masses)
+    weighted = masses @ row_losses(peer, X, y) + l2 / 2 * np.sum(peer.coef_**2)
+    assert lower_bound(model) <= weighted * (1 + 1e-9)
 
 
 def test_many_classes():

@@ -105,7 +105,7 @@ def test_the_weights_are_a_subgradient(problem, rng, step):
 
 
 @given(problems())
-def test_the_back_ends_agree(problem):
+def test_numba_agrees_with_cpp(problem):
     risk = problem.solve(backend="numba")
     assert_certified(risk, **vars(problem))
     assert risk.value == pytest.approx(problem.solve(backend="cpp").value, rel=2e-8)

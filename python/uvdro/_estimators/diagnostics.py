@@ -45,8 +45,8 @@ def review_annotations(variables: Sequence[Variable], settings: Settings) -> Non
 def warn_unconverged(solution: Solution, settings: Settings) -> None:
     if math.isinf(solution.gap) and settings.l2 == 0:
         advice = (
-            "No lower bound was found: with l2=0 there may be no optimum, as when the classes are "
-            "separable. Set l2 > 0."
+            "No lower bound was found. With l2=0, a classifier has no optimum if a class is "
+            "separable, and nearly collinear features defeat the proof. Set l2 > 0."
         )
     elif settings.solver == "adagrad":
         advice = "Use solver='exact', or tune learning_rate and raise max_iter."

@@ -88,7 +88,7 @@ class Problem:
 
     def _is_worth_rehearsing(self) -> bool:
         """Whether a sample of the rows is enough to find the model and the nodes' weights."""
-        n_unknowns = len(self._adversary.shares) + self._loss.n_outputs * self._design.width
+        n_unknowns: int = len(self._adversary.shares) + self._loss.n_outputs * self._design.width
         return len(self._design.shares) >= _REHEARSAL_STRIDE * _ROWS_AN_UNKNOWN * n_unknowns
 
     def _rehearse(self) -> tuple[Model | None, FloatArray | None]:
