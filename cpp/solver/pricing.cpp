@@ -175,7 +175,7 @@ std::vector<Edge> nearby_edges(const Distances& costs, const Execution& executio
     std::vector<Index> rows = index_range(0, costs.size);
     std::mt19937_64 random;
     std::vector<Edge> found;
-    for (Index size = kSmallestBlock; size < costs.size; size *= kBlockGrowth) {
+    for (Index size = kSmallestBlock; 4 * size <= costs.size; size *= kBlockGrowth) {
         // Not std::shuffle, whose order differs between standard libraries.
         for (std::size_t k = 1; k < rows.size(); ++k) std::swap(rows[k], rows[random() % (k + 1)]);
         std::vector<std::vector<Edge>> blocks(ceil_div(costs.size, size));
