@@ -199,6 +199,11 @@ def test_constant_duplicate_and_one_hot_columns(data, noise):
     assert all(name in " ".join(full.notes) for name in ("'one'", "'copy'", "'level_0'"))
 
 
+def test_few_rows_a_feature_get_a_note(data):
+    assert "rows a feature" in quick(*(part[:120] for part in data), reliability=0.95).notes[0]
+    assert not quick(*data, reliability=0.95).notes
+
+
 def test_units_and_offsets_change_nothing(data):
     X, y, groups = data
     moved = quick(X * [1e-9, 1e9, -1] + [0, 0, 1e7], y + 1e6, groups, reliability=0.85)

@@ -19,6 +19,7 @@ from uvdro.noise._noisy_sample import NoisySample
 _MODELS = (False, True)  # use_group
 _UNSTABLE_SHARE = 0.9  # past this share of noise, the correction amplifies errors tenfold
 _SMALL_GROUP = 30
+_FEW_ROWS_A_FEATURE = 50
 _BATCH_VALUES = 2**21
 _SENSITIVITY_POINTS = 11
 
@@ -201,6 +202,11 @@ def _group_notes(sample: NoisySample, noise: FloatArray) -> Iterator[str]:
     small = [labels[k] for k in np.flatnonzero(sample.groups.sizes < _SMALL_GROUP)]
     if small:
         yield f"Intervals run too narrow for groups of under {_SMALL_GROUP} rows: {listed(small)}."
+    if sample.noisy.any() and sample.groups.sizes.sum() < _FEW_ROWS_A_FEATURE * len(sample.names):
+        yield (
+            f"With under {_FEW_ROWS_A_FEATURE} rows a feature, the correction for noise can be "
+            "biased, and its intervals cover less often than stated."
+        )
     signal = (observed.covariances[:, :-1, :-1] - noise) / np.outer(observed.scale, observed.scale)
     indefinite = [labels[k] for k in np.flatnonzero(np.linalg.eigvalsh(signal)[:, 0] < -1e-9)]
     if indefinite:
