@@ -1,5 +1,6 @@
 #include "solver/pricing.hpp"
 
+#include <cmath>
 #include <limits>
 #include <mutex>
 #include <random>
@@ -14,6 +15,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// With this few of a tile's pairs still in the running, the other terms are cheaper pair by pair.
 constexpr int kFewPairs = kTileSize / 32;
 constexpr Index kSmallestBlock = 16, kBlockGrowth = 8;
+constexpr double kMargin = 1e-11;
 constexpr int kNeighbours = 2;
 
 struct Nominee {
@@ -35,7 +37,7 @@ class Shortlists {
         std::fill(floors_.begin() + n, floors_.end(), kInfinity);
     }
 
-    /// What a newcomer has to reach.
+    /// What a newcomer has to reach, less a margin for the rounding of a tile.
     const double* floors(Index position) const { return &floors_[position]; }
     std::span<const Nominee> at(Index position) const {
         return std::span(nominees_).subspan(position * length_, length_);
@@ -50,7 +52,8 @@ class Shortlists {
         if (!nominee.beats(list[k])) return;
         for (; k > 0 && nominee.beats(list[k - 1]); --k) list[k] = list[k - 1];
         list[k] = nominee;
-        floors_[position] = std::max(floors_[position], list[length_ - 1].excess);
+        const double last = list[length_ - 1].excess;
+        floors_[position] = std::max(floors_[position], last - kMargin * (1 + std::abs(last)));
     }
 
   private:
@@ -142,11 +145,13 @@ class Scan {
         for (const int cell : std::span(cells).first(n_cells)) {
             const Index from = top + cell / kTileCols, to = left + cell % kTileCols;
             if (from == to || from >= size_ || to >= size_) continue;
-            double cost = tiler.tile()[cell];
-            for (std::size_t t = n_added; t < n_terms; ++t) {
-                cost += costs_.terms[t](order_[from], order_[to]);
-            }
-            const double excess = weights_[from] - weights_[to] - cost;
+            const double difference = weights_[from] - weights_[to];
+            const double floor = std::min(*outgoing_.floors(from), *incoming_.floors(to));
+            if (difference - tiler.tile()[cell] < floor) continue;
+            // Tiles round differently from single pairs, and timing decides which a term took.
+            const double cost =
+                n_terms == 1 ? tiler.tile()[cell] : costs_(order_[from], order_[to]);
+            const double excess = difference - cost;
             outgoing_.offer(from, to, excess);
             incoming_.offer(to, from, excess);
         }

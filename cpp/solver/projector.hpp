@@ -6,7 +6,7 @@
 // It descends on the dual, whose variables are flows on the pair constraints and two scalars.
 // A round offers each row's most violated edge to the forest, which reroutes flow at the cost of a
 // cycle's length, then solves the problem on that forest exactly. Both steps lower the dual
-// objective and there are finitely many forests. Pair constraints are drawn from a pool, which
+// objective, and there are finitely many forests. Pair constraints are drawn from a pool, which
 // only `seed` and `scan` extend.
 #pragma once
 
