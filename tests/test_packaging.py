@@ -185,3 +185,11 @@ def test_the_fallback_works_where_it_cannot_write(without_extension, has_user_ca
     output = run_python(script, without_extension, XDG_CACHE_HOME=str(cache), NUMBA_CACHE_DIR="")
     assert float(output) == 2
     assert any(cache.rglob("*.nbc")) == has_user_cache
+
+
+def test_submodules_load_on_first_use():
+    script = (
+        "import sys, uvdro; assert 'uvdro.noise' not in sys.modules; "
+        "assert callable(uvdro.noise.audit); assert not hasattr(uvdro, 'nonsense')"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

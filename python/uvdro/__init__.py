@@ -1,5 +1,8 @@
 """Training against shifts in unmeasured variables, with a certificate on every answer."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from uvdro._annotations import EncodedAnnotations
 from uvdro._backend import show_config
 from uvdro._distances import RowDistances, pairwise_distances
@@ -31,3 +34,13 @@ __all__ = [
     "save",
     "show_config",
 ]
+
+_SUBMODULES = ("datasets", "explain", "noise", "plot", "sheets", "theory", "torch")
+
+if not _TYPE_CHECKING:  # a type checker should still catch a misspelt name
+
+    def __getattr__(name: str) -> object:
+        """Import a submodule on first use, so that ``import uvdro`` is enough and stays quick."""
+        if name in _SUBMODULES:
+            return _import_module(f"uvdro.{name}")
+        raise AttributeError(f"module 'uvdro' has no attribute {name!r}")

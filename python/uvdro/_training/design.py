@@ -56,7 +56,7 @@ class Design:
         kept = singular > 4 * rounding
         self._to_coef = axes[kept] / singular[kept, None] / sizes
         self._from_coef = (axes[kept] * singular[kept, None] * sizes).T
-        return features @ self._to_coef.T
+        return np.asarray(features @ self._to_coef.T)
 
     def scores(self, parameters: FloatArray) -> FloatArray:
         return np.asarray(parameters @ self.matrix.T)

@@ -64,7 +64,7 @@ class _SquaredExpansion:
         return 2 * change
 
     def tangent_drop(self, change: FloatArray) -> FloatArray:
-        return np.square(change).sum(axis=0)
+        return np.asarray(np.square(change).sum(axis=0))
 
 
 class SquaredLoss:

@@ -40,7 +40,7 @@ class WeightResponse:
         self._held = np.linalg.qr(np.reshape(held, (len(held), len(roots))).T)[0]
 
     def release(self, per_tree: FloatArray) -> FloatArray:
-        return per_tree - self._held @ (self._held.T @ per_tree)
+        return np.asarray(per_tree - self._held @ (self._held.T @ per_tree))
 
 
 class NewtonSystem:
