@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from uvdro._memory import require_memory
-from uvdro._typing import FloatArray, Matrix
+from uvdro._typing import FloatArray, Matrix, Seed
 
 
 def check_choice(value: object, name: str, choices: Sequence[str]) -> None:
@@ -23,9 +23,29 @@ def check_flag(value: object, name: str) -> None:
         raise ValueError(f"{name} must be True or False; got {value!r}.")
 
 
-def check_count(value: object, name: str, *, hint: str = "") -> None:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number >= 1; got {value!r}. {hint}".strip())
+def check_count(value: object, name: str, *, minimum: int = 1, hint: str = "") -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        message = f"{name} must be a whole number >= {minimum}; got {value!r}. {hint}"
+        raise ValueError(message.strip())
+
+
+def check_share(value: object, name: str, *, strict: bool = False) -> None:
+    """Require a number from 0 to 1, or strictly between them."""
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1) or (strict and value in (0, 1)):
+        span = "strictly between 0 and 1" if strict else "from 0 to 1"
+        raise ValueError(f"{name} must be a number {span}; got {value!r}.")
+
+
+def make_rng(random_state: Seed) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):  # default_rng refuses it before NumPy 2.2
+        return np.random.default_rng(random_state.randint(2**31 - 1, size=4))
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "random_state must be None, a whole number >= 0, or a NumPy Generator or RandomState; "
+            f"got {random_state!r}."
+        ) from None
 
 
 def check_number(value: Any, name: str, *, positive: bool = False, hint: str = "") -> float:

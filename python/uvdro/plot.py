@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations import EncodedAnnotations
+from uvdro._axes import get_axes
 from uvdro._distances import RowDistances
 from uvdro._fitted import fitted_model, read_groups, relative_weights
-from uvdro._optional import require
 from uvdro._typing import IndexArray
 from uvdro._validation import check_count
 
@@ -60,7 +60,7 @@ def distance_matrix(
     firsts = np.unique(codes[order], return_index=True)[1][:max_rows]
     rows = order[np.union1d(spaced, firsts)]
 
-    ax = _axes(ax)
+    ax = get_axes(ax)
     matrix = distances[rows].toarray()
     # Notes are mostly far apart, so a scale from 0 would leave the blocks little contrast.
     floor = float(np.quantile(matrix, 0.02))
@@ -104,7 +104,7 @@ def weights_against_loss(
     model = fitted_model(model)
     weights, losses = relative_weights(model), model.training_losses_
     names, codes = _named_groups(np.zeros(len(losses)) if groups is None else groups, len(losses))
-    ax = _axes(ax)
+    ax = get_axes(ax)
     ax.axhline(1, color="grey", linewidth=0.8, linestyle="--")
     for code, name in enumerate(names):
         rows = (codes == code) & (model.training_weights_ > 0)
@@ -136,7 +136,7 @@ def convergence(model: Any, *, label: str | None = None, ax: Axes | None = None)
     history = fitted_model(model).history_
     seconds, gaps = np.asarray(history["seconds"]), np.asarray(history["duality_gap"])
     known = np.isfinite(gaps)
-    ax = _axes(ax)
+    ax = get_axes(ax)
     if known.any():
         floored = np.maximum(gaps[known], np.finfo(np.float64).eps)  # a log scale has no 0
         ax.semilogy(seconds[known], floored, marker="o", markersize=4, label=label)
@@ -188,7 +188,7 @@ def tradeoff(
     if not np.isfinite([average, worst]).all():
         raise ValueError("average_loss or worst_case_loss is not finite. Leave those models out.")
 
-    ax = _axes(ax)
+    ax = get_axes(ax)
     ax.plot(average, worst, marker="o", label=label)
     if values is not None:
         points = np.column_stack([average, worst])
@@ -223,20 +223,12 @@ def shuffle_curve(result: ShuffleTest, *, ax: Axes | None = None) -> Axes:
     """
     order = np.argsort(result.shares)
     percents, scores = 100 * result.shares[order], result.shuffled_scores[order]
-    ax = _axes(ax)
+    ax = get_axes(ax)
     (line,) = ax.plot([0, *percents], [result.score, *scores.mean(axis=1)], marker="o")
     dots = np.repeat(percents, scores.shape[1]), scores.ravel()
     ax.scatter(*dots, s=12, alpha=0.4, linewidths=0, color=line.get_color())
     ax.set(xlabel="Annotations shuffled (%)", ylabel=result.statistic.capitalize())
     return ax
-
-
-def _axes(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
-    pyplot = require("matplotlib.pyplot", extra="plot", purpose="uvdro.plot")
-    created: Axes = pyplot.subplots(layout="constrained")[1]
-    return created
 
 
 def _named_groups(groups: ArrayLike, n_rows: int) -> tuple[list[str], IndexArray]:

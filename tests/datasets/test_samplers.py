@@ -81,7 +81,7 @@ def test_odd_sizes_are_met_exactly(stops):
         ({"n_samples": 10, "n_test": 2000}, "Lower n_samples or n_test"),
         ({"target": "Brooklyn"}, "Choose among .*BROOKLYN"),
         ({"target": "MANHATTAN"}, "two different places"),
-        ({"target_share": 20}, "target_share is 20"),
+        ({"target_share": 20}, "target_share must be .* got 20"),
     ],
 )
 def test_impossible_location_shifts_are_refused(stops, options, message):
@@ -92,8 +92,9 @@ def test_impossible_location_shifts_are_refused(stops, options, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: make_medical(0), "n_samples is 0"),
-        (lambda: make_medical(q=np.nan), "q is nan"),
+        (lambda: make_medical(0), "n_samples must be .* got 0"),
+        (lambda: make_medical(q=np.nan), "q must be .* got nan"),
+        (lambda: make_medical(random_state="a"), "random_state must be"),
         (lambda: make_confounded_digits(rotated=0.6, erased=0.5), "more than 1"),
         (lambda: make_confounded_digits(n_samples=2000), "only 1797 images"),
         (lambda: make_confounded_digits(np.ones((3, 4))), "both X and y"),

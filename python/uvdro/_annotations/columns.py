@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from uvdro._distances import RowDistances
+from uvdro._pandas import is_pandas
 from uvdro._typing import BoolArray
 
 BOOL_TYPES = {bool, np.bool_}
@@ -61,7 +62,7 @@ def split_columns(annotations: Any, *, keep_matrix: bool) -> list[Column]:
     """Return the columns of `annotations`; `keep_matrix` leaves a matrix of numbers whole."""
     if isinstance(annotations, Mapping):
         return [_column(key, cells) for key, cells in annotations.items()]
-    if hasattr(annotations, "columns") and hasattr(annotations, "iloc"):  # names may repeat
+    if is_pandas(annotations) and annotations.ndim == 2:  # names may repeat
         return [_column(key, cells) for key, cells in annotations.items()]
     for names in (
         getattr(annotations, "column_names", None),  # Arrow

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro.datasets._samplers import RandomState, _check_count, _check_share, _generator
+from uvdro._typing import Seed
+from uvdro._validation import check_count, check_share, make_rng
 
 _DIGIT_PHRASES = {
     "upright": (
@@ -67,7 +68,7 @@ def simulate_notes(
     n_replicates: int = 2,
     error_rate: float = 0.1,
     phrases: Mapping[Any, Sequence[str]] | None = None,
-    random_state: RandomState = None,
+    random_state: Seed = None,
 ) -> list[list[str]]:
     """Simulate the notes that people might write about each row's unmeasured variable.
 
@@ -94,8 +95,8 @@ def simulate_notes(
     list of n_samples lists of n_replicates str
         Simulated notes, ready for ``fit(X, y, annotations=notes)``.
     """
-    _check_count(n_replicates, "n_replicates")
-    _check_share(error_rate, "error_rate")
+    check_count(n_replicates, "n_replicates")
+    check_share(error_rate, "error_rate")
     phrases = _DIGIT_PHRASES if phrases is None else phrases
     _check_phrases(phrases, error_rate)
     if np.ndim(c) != 1:
@@ -107,7 +108,7 @@ def simulate_notes(
             "Pass phrases={value: [phrase, ...]} with an entry for every value."
         )
 
-    rng = _generator(random_state)
+    rng = make_rng(random_state)
     others = {value: [other for other in phrases if other != value] for value in phrases}
 
     def write(value: Any) -> str:

@@ -1,12 +1,12 @@
 """The three regression data sets of Khani and Liang (2020), each with two groups."""
 
 import re
-import warnings
 from pathlib import Path
 from typing import Any, Literal
 
 from sklearn.utils import Bunch
 
+from uvdro._warnings import warn
 from uvdro.datasets._files import DataFolder, DataHome, RemoteFile, import_pandas
 
 _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
@@ -101,10 +101,10 @@ def load_law_school(*, group: Literal["race", "sex"] = "race", data_home: DataHo
     else:
         table = folder.read(LAW_SCHOOL, _read_law_study)
     if len(table) != _LAW_N_STUDENTS:
-        warnings.warn(
+        warn(
             f"The law school file in {folder.root / 'law'} gave {len(table)} students, not the "
             f"{_LAW_N_STUDENTS} of the published results, so figures will differ from those.",
-            stacklevel=2,
+            UserWarning,
         )
     groups = {
         "race": table["race"].isin([7, 8]).rename("white"),

@@ -1,21 +1,19 @@
 """The three distribution shifts of Srivastava, Hashimoto and Liang (2020)."""
 
 import math
-from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
-from uvdro._typing import FloatArray, IndexArray
-
-RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+from uvdro._typing import FloatArray, IndexArray, Seed
+from uvdro._validation import check_count, check_share, make_rng
 
 
 def make_medical(
-    n_samples: int = 1000, *, q: float = 0.05, random_state: RandomState = None
+    n_samples: int = 1000, *, q: float = 0.05, random_state: Seed = None
 ) -> tuple[FloatArray, FloatArray, IndexArray]:
     """Simulate a diagnosis task in which some patients misreport a symptom.
 
@@ -38,9 +36,9 @@ def make_medical(
     c : ndarray of shape (n_samples,)
         The unmeasured variable, -1 or 1.
     """
-    _check_count(n_samples, "n_samples")
-    _check_share(q, "q")
-    rng = _generator(random_state)
+    check_count(n_samples, "n_samples")
+    check_share(q, "q")
+    rng = make_rng(random_state)
     y = rng.normal(scale=math.sqrt(2), size=n_samples)
     c = np.where(rng.random(n_samples) < q, -1, 1)
     return np.column_stack([c * y, y + rng.normal(scale=2, size=n_samples)]), y, c
@@ -53,7 +51,7 @@ def make_confounded_digits(
     n_samples: int | None = None,
     rotated: float = 0.1,
     erased: float = 0.0,
-    random_state: RandomState = None,
+    random_state: Seed = None,
 ) -> tuple[FloatArray, NDArray[Any], NDArray[np.str_]]:
     """Draw digit images, turn some by 180 degrees and erase the bottom half of others.
 
@@ -81,8 +79,8 @@ def make_confounded_digits(
         The unmeasured variable: "upright", "rotated" or "erased". Fit on it with
         ``annotation_metric="categorical"``.
     """
-    _check_share(rotated, "rotated")
-    _check_share(erased, "erased")
+    check_share(rotated, "rotated")
+    check_share(erased, "erased")
     if rotated + erased > 1 + 1e-12:
         raise ValueError(
             f"rotated={rotated} and erased={erased} add up to more than 1, but an image gets "
@@ -90,14 +88,14 @@ def make_confounded_digits(
         )
     images, labels = _images_and_labels(X, y)
     n_samples = len(images) if n_samples is None else n_samples
-    _check_count(n_samples, "n_samples")
+    check_count(n_samples, "n_samples")
     if n_samples > len(images):
         raise ValueError(
             f"n_samples is {n_samples}, but there are only {len(images)} images and they are "
             "drawn without replacement. Lower n_samples or pass more images."
         )
 
-    rng = _generator(random_state)
+    rng = make_rng(random_state)
     drawn = rng.permutation(len(images))[:n_samples]
     rank = rng.permutation(n_samples)
     is_rotated = rank < round(rotated * n_samples)
@@ -120,7 +118,7 @@ def make_location_shift(
     n_samples: int = 2000,
     target_share: float = 0.2,
     n_test: int | None = None,
-    random_state: RandomState = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Draw training rows mostly from one place and other rows, for testing, from a second.
 
@@ -153,10 +151,10 @@ def make_location_shift(
         for the training rows from `target`; and ``train_index`` and ``test_index``, the positions
         of the rows in `X`.
     """
-    _check_count(n_samples, "n_samples")
-    _check_share(target_share, "target_share")
+    check_count(n_samples, "n_samples")
+    check_share(target_share, "target_share")
     if n_test is not None:
-        _check_count(n_test, "n_test")
+        check_count(n_test, "n_test")
     X, y, location = np.asarray(X), np.asarray(y), np.asarray(location)
     if X.ndim != 2 or y.shape != (len(X),) or location.shape != y.shape:
         raise ValueError(
@@ -172,7 +170,7 @@ def make_location_shift(
                 f"Choose among {sorted(set(map(str, location)))[:20]}."
             )
 
-    rng = _generator(random_state)
+    rng = make_rng(random_state)
     in_target = location == target
     classes = np.unique(y[in_target | (location == source)])
 
@@ -236,19 +234,3 @@ def _images_and_labels(
             f"y has shape {labels.shape}, but X has {len(images)} images. Pass one label an image."
         )
     return images, labels
-
-
-def _generator(random_state: RandomState) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):  # default_rng refuses it before NumPy 2.2
-        return np.random.default_rng(random_state.randint(2**31 - 1, size=4))
-    return np.random.default_rng(random_state)
-
-
-def _check_count(value: object, name: str) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} is {value!r}, but it counts rows. Pass a positive integer.")
-
-
-def _check_share(value: object, name: str) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise ValueError(f"{name} is {value!r}, but it is a share. Pass a number from 0 to 1.")

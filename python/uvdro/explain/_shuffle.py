@@ -13,9 +13,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from uvdro._annotations import EncodedAnnotations
 from uvdro._fitted import fitted_model
-from uvdro._typing import FloatArray, IndexArray
-from uvdro._validation import check_count
-from uvdro.datasets._samplers import RandomState, _generator
+from uvdro._typing import FloatArray, IndexArray, Seed
+from uvdro._validation import check_count, make_rng
 
 _LEVEL = 0.05
 _ENCODING_DEFAULTS = {
@@ -88,7 +87,7 @@ def shuffle_test(
     scoring: Any = None,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
-    random_state: RandomState = None,
+    random_state: Seed = None,
 ) -> ShuffleTest:
     """Refit with the annotations permuted among rows, to see whether they carry signal.
 
@@ -136,7 +135,7 @@ def shuffle_test(
     encoded = _move_encoding(estimator, annotations)
     test = None if X_test is None else (check_scoring(estimator, scoring), X_test, y_test)
     annotated = np.flatnonzero(~np.all([v.missing for v in encoded.variables], axis=0))
-    rng = _generator(random_state)
+    rng = make_rng(random_state)
     orders = [np.arange(len(encoded))] + [
         _partly_shuffled(len(encoded), annotated, share, rng)
         for share in share_list[share_list > 0]

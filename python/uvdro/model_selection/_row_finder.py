@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uvdro._pandas import is_pandas
 from uvdro._typing import IndexArray
 from uvdro._validation import as_canonical_csr
 
@@ -24,7 +25,7 @@ def _contents(data: Any) -> Iterator[bytes]:
 
 
 def _fingerprints(X: Any, y: Any) -> list[bytes]:
-    parts = [X, y, *(data.index for data in (X, y) if hasattr(data, "iloc"))]
+    parts = [X, y, *(data.index for data in (X, y) if is_pandas(data))]
     columns = [[blake2b(row, digest_size=12).digest() for row in _contents(p)] for p in parts]
     if len(columns[0]) != len(columns[1]):
         raise ValueError(

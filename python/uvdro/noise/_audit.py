@@ -1,19 +1,20 @@
 """How much of a data set's group gaps is due to feature noise."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._typing import FloatArray, IndexArray, Seed
+from uvdro._validation import check_share, make_rng
+from uvdro._warnings import warn
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._audit_result import Audit
 from uvdro.noise._audit_rows import FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._bootstrap import Estimate, fold, percentile_intervals, simultaneous_intervals
 from uvdro.noise._decomposition import MEASURES, Decomposition, clip_noise, decompose, noise_shares
-from uvdro.noise._inputs import Pair, Seed, check_fraction, check_resampling, listed, make_rng
+from uvdro.noise._inputs import Pair, check_resampling, listed
 from uvdro.noise._noisy_sample import NoisySample
 
 _MODELS = (False, True)  # use_group
@@ -96,7 +97,7 @@ def audit(
     source = given[0] if given else None
     check_resampling(n_resamples, confidence_level)
     if max_noise_share is not None:
-        check_fraction(max_noise_share, "max_noise_share")
+        check_share(max_noise_share, "max_noise_share", strict=True)
 
     sample = NoisySample(X, y, groups, source, offered[source] if source else None)
     observed, noise = sample.estimate()
@@ -136,7 +137,7 @@ def audit(
             "The noise is probably overstated, and with it the part of each gap due to noise."
         )
     for caution in cautions:
-        warnings.warn(caution, UserWarning, stacklevel=2)
+        warn(caution, UserWarning)
 
     labels = sample.groups.labels
     named_pairs = [(labels[j], labels[k]) for j, k in pairs]

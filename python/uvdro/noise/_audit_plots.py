@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from uvdro._axes import get_axes, literal
 from uvdro.noise._audit_rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES
 from uvdro.noise._audit_text import leading_features
-from uvdro.noise._axes import get_axes, literal
 from uvdro.noise._bootstrap import Estimate
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def plot_features(audit: "Audit", ax: Any) -> Any:
 
 
 def plot_sensitivity(audit: "Audit", ax: Any) -> Any:
-    ax = get_axes(ax)
+    ax = get_axes(ax, size=(7.2, 4.2))
     for use_group, measure in MAIN_MEASURES.items():
         points = [point for point in audit.sensitivity if point.measure == measure]
         reliabilities = [point.reliability for point in points]
@@ -63,7 +63,7 @@ def _main_title(use_group: bool) -> str:
 
 def _plot_intervals(ax: Any, labels: list[str], series: Mapping[str, Sequence[Estimate]]) -> Any:
     """Draw a row of dots with intervals for each label. An open interval runs to the edge."""
-    ax = get_axes(ax, height=1.6 + 0.2 * len(labels) * max(len(series), 2))
+    ax = get_axes(ax, size=(7.2, 1.6 + 0.2 * len(labels) * max(len(series), 2)))
     table = np.array(list(series.values())).reshape(len(series), len(labels), 3)
     finite = np.append(table[np.isfinite(table)], 0.0)
     margin = 0.06 * np.ptp(finite) or 1.0

@@ -6,21 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._typing import FloatArray
+from uvdro._pandas import is_pandas
+from uvdro._typing import FloatArray, Seed
+from uvdro._validation import check_count, make_rng
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._group_gaps import GroupGaps, group_gaps
-from uvdro.noise._inputs import (
-    Groups,
-    Pair,
-    Seed,
-    as_features,
-    as_groups,
-    as_vector,
-    check_aligned,
-    check_count,
-    is_pandas,
-    make_rng,
-)
+from uvdro.noise._inputs import Groups, Pair, as_features, as_groups, as_vector, check_aligned
 from uvdro.noise._noisy_sample import read_noise_covariance
 from uvdro.noise._predictors import GroupSwitch, Loss, as_table, predict, row_losses
 from uvdro.noise._sample_moments import sample_moments, varying_columns

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from uvdro._axes import get_axes
 from uvdro._typing import FloatArray
 from uvdro.noise._audit_rows import MODEL_TITLES
-from uvdro.noise._axes import get_axes
 from uvdro.noise._bootstrap import Estimate
 from uvdro.noise._inputs import Pair
 from uvdro.noise._tables import data_frame, jsonable
@@ -69,7 +69,7 @@ class Experiment:
         """
         if loss not in ("residual", "squared"):
             raise ValueError(f'loss must be "residual" or "squared", got {loss!r}.')
-        ax = get_axes(ax)
+        ax = get_axes(ax, size=(7.2, 4.2))
         curves = [(False, "sld", "o"), (True, "sld", "s"), (True, "cld", "x")]
         for index, (use_group, kind, marker) in enumerate(curves):
             key, color = (use_group, f"{kind}_{loss}"), f"C{index}"

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro._typing import FloatArray
+from uvdro._typing import FloatArray, Seed
+from uvdro._validation import check_count, make_rng
 from uvdro.noise._experiment_result import Experiment
-from uvdro.noise._inputs import Pair, Seed, as_floats, check_count, make_rng
+from uvdro.noise._inputs import Pair, as_floats
 from uvdro.noise._study import Study
 
 _MAX_OMISSION_STEPS = 16

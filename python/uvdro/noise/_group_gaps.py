@@ -7,18 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._typing import FloatArray, IndexArray, Seed
+from uvdro._validation import make_rng
 from uvdro.noise._bootstrap import Estimate, fold, row_sums, upper_quantile
-from uvdro.noise._inputs import (
-    Groups,
-    Pair,
-    Seed,
-    as_groups,
-    as_vector,
-    check_aligned,
-    check_resampling,
-    make_rng,
-)
+from uvdro.noise._inputs import Groups, Pair, as_groups, as_vector, check_aligned, check_resampling
 from uvdro.noise._least_squares import all_pairs, pair_gaps
 from uvdro.noise._tables import data_frame, format_estimate, format_table, jsonable
 

@@ -3,15 +3,16 @@
 import difflib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from uvdro._pandas import is_pandas
 from uvdro._typing import FloatArray, IndexArray
+from uvdro._validation import check_count, check_share
 
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Pair: TypeAlias = tuple[Hashable, Hashable]
 
 
@@ -51,28 +52,8 @@ def listed(items: Sequence[Any], limit: int = 8) -> str:
     return ", ".join(map(repr, items[:limit])) + rest
 
 
-def is_pandas(value: Any) -> bool:
-    return hasattr(value, "iloc")
-
-
-def make_rng(random_state: Seed) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31, size=4, dtype=np.int64))
-    return np.random.default_rng(random_state)
-
-
-def check_count(value: Any, name: str, *, minimum: int) -> None:
-    if not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
-
-
-def check_fraction(value: Any, name: str) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise ValueError(f"{name} must lie strictly between 0 and 1, such as 0.95; got {value!r}.")
-
-
 def check_resampling(n_resamples: int, confidence_level: float) -> None:
-    check_fraction(confidence_level, "confidence_level")
+    check_share(confidence_level, "confidence_level", strict=True)
     check_count(n_resamples, "n_resamples", minimum=round(2 / (1 - confidence_level)))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._pandas import is_pandas
 from uvdro._typing import FloatArray, IndexArray
 from uvdro.noise._bootstrap import row_sums
 from uvdro.noise._inputs import (
@@ -17,7 +18,6 @@ from uvdro.noise._inputs import (
     as_vector,
     check_aligned,
     find_feature,
-    is_pandas,
     listed,
 )
 from uvdro.noise._least_squares import Moments

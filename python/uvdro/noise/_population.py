@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro._typing import BoolArray, FloatArray
+from uvdro._typing import BoolArray, FloatArray, Seed
+from uvdro._validation import check_count, make_rng
 from uvdro.noise import _least_squares as ls
-from uvdro.noise._inputs import Seed, as_covariances, as_floats, check_count, locate_pair, make_rng
+from uvdro.noise._inputs import as_covariances, as_floats, locate_pair
 from uvdro.noise._sample_moments import solve_identified
 from uvdro.noise._shift import Shift
 from uvdro.noise._theory_results import (
@@ -248,7 +249,7 @@ class Population:
         Sample
             The named tuple ``X, y, groups, Z``.
         """
-        check_count(n_samples, "n_samples", minimum=1)
+        check_count(n_samples, "n_samples")
         rng = make_rng(random_state)
         groups = rng.choice(len(self.weights), size=n_samples, p=self.weights)
         Z, noise = rng.standard_normal((2, n_samples, len(self.beta)))

@@ -6,16 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from uvdro._pandas import is_pandas
 from uvdro._typing import FloatArray
-from uvdro.noise._inputs import (
-    Groups,
-    as_vector,
-    column_names,
-    find_feature,
-    is_missing,
-    is_pandas,
-    listed,
-)
+from uvdro.noise._inputs import Groups, as_vector, column_names, find_feature, is_missing, listed
 
 Loss: TypeAlias = str | Callable[[Any, Any], Any]
 _LOSSES = ("squared", "residual", "absolute", "zero_one", "log")

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._pandas import is_pandas
 from uvdro._typing import FloatArray, IndexArray
-from uvdro.noise._inputs import as_floats, check_aligned, find_feature, is_pandas
+from uvdro.noise._inputs import as_floats, check_aligned, find_feature
 from uvdro.noise._sample_moments import packed_products, unpack_symmetric
 
 

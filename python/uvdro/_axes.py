@@ -1,16 +1,22 @@
-"""What the plots share."""
+"""What all plots share."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from uvdro._optional import require
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def get_axes(ax: Any, *, height: float = 4.2) -> Any:
+
+def get_axes(ax: Axes | None, *, size: tuple[float, float] | None = None) -> Axes:
     """Return `ax`, or the axes of a new figure."""
     if ax is not None:
         return ax
     pyplot = require("matplotlib.pyplot", extra="plot", purpose="Plotting")
-    return pyplot.subplots(figsize=(7.2, height), layout="constrained")[1]
+    created: Axes = pyplot.subplots(figsize=size, layout="constrained")[1]
+    return created
 
 
 def literal(text: object) -> str:
