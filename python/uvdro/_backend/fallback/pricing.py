@@ -189,7 +189,7 @@ def nearby_edges(costs: Distances, n_threads: int) -> tuple[IndexArray, IndexArr
     found = [ends, (ends[1], ends[0])]
 
     equal_weights, size = np.zeros(n), _SMALLEST_BLOCK
-    while (size := size * _BLOCK_GROWTH) < n:
+    while 4 * (size := size * _BLOCK_GROWTH) <= n:
         rows = rng.permutation(n)
         for block in spans(0, n, size):
             scan = _Scan(costs, rows[block], equal_weights, -np.inf, _NEIGHBOURS)
