@@ -1,5 +1,6 @@
 """Checks shared by the functions that explain or plot a fitted model."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from uvdro._annotations.columns import object_array
 from uvdro._annotations.labels import label_codes
+from uvdro._pandas import first_index
 from uvdro._typing import FloatArray, IndexArray
 
 
@@ -35,16 +37,39 @@ def relative_weights(model: Any) -> FloatArray:
     return weights / mean if mean > 0 else np.ones_like(weights)  # no loss, so no row is worse
 
 
-def read_groups(groups: Any, n_rows: int) -> tuple[NDArray[Any], IndexArray]:
-    """Return the distinct groups and each row's place among them, which is -1 if it has none."""
+def read_groups(groups: Any, n_rows: int | None = None) -> tuple[NDArray[Any], IndexArray]:
+    """Return the sorted groups and each row's place among them, which is -1 if it has none.
+
+    Several columns give their intersections, as tuples.
+    """
     labels = object_array(groups) if isinstance(groups, list | tuple) else np.asarray(groups)
-    if labels.shape != (n_rows,):
-        raise ValueError(
-            f"groups has shape {labels.shape}, but there are {n_rows} rows. Pass one label a row."
-        )
-    codes, missing = label_codes(labels)
-    if missing.all():
+    if labels.ndim not in (1, 2) or not labels.size or n_rows not in (None, len(labels)):
+        expected = "" if n_rows is None else f", but there are {n_rows} rows"
+        raise ValueError(f"groups has shape {labels.shape}{expected}. Pass one label a row.")
+    columns = labels.reshape(len(labels), -1).T
+    labels = columns[0] if len(columns) == 1 else object_array(list(map(tuple, labels.tolist())))
+    try:
+        column_codes, blanks = zip(*map(label_codes, columns), strict=True)
+    except TypeError as error:
+        raise ValueError(f"groups must hold one hashable label a row ({error}).") from None
+    known = np.flatnonzero(~np.any(blanks, axis=0))
+    if not known.size:
         raise ValueError("groups has only missing values. Pass one label a row.")
-    _, first, places = np.unique(codes[~missing], return_index=True, return_inverse=True)
-    codes[missing], codes[~missing] = -1, places
-    return labels[~missing][first], codes
+    joint = np.array(column_codes)[:, known]
+    _, first, places = np.unique(joint, axis=1, return_index=True, return_inverse=True)
+    names, order = labels[known[first]], np.arange(len(first))
+    with suppress(TypeError):  # labels of mixed types keep the order of their text
+        order = np.argsort(names, kind="stable")
+    codes = np.full(len(labels), -1, dtype=np.int64)
+    codes[known] = np.argsort(order)[places.ravel()]
+    return names[order], codes
+
+
+def training_index(source: Any) -> Any:
+    """Return the pandas index of a fitted model's rows or of raw annotations, or None."""
+    index = (
+        fitted_model(source).training_index_
+        if hasattr(source, "get_params")
+        else first_index(source)
+    )
+    return None if isinstance(index, range) else index

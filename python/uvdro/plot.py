@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike
 from uvdro._annotations import EncodedAnnotations
 from uvdro._axes import get_axes
 from uvdro._distances import RowDistances
-from uvdro._fitted import fitted_model, read_groups, relative_weights
+from uvdro._fitted import fitted_model, read_groups, relative_weights, training_index
+from uvdro._pandas import warn_if_reordered
 from uvdro._typing import IndexArray
 from uvdro._validation import check_count
+from uvdro.explain import ShuffleTest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from uvdro.explain import ShuffleTest
 
 __all__ = ["convergence", "distance_matrix", "shuffle_curve", "tradeoff", "weights_against_loss"]
 
@@ -54,6 +54,7 @@ def distance_matrix(
     check_count(max_rows, "max_rows")
     distances = _annotation_distances(annotations)
     n_rows = len(distances)
+    warn_if_reordered(groups, "groups", training_index(annotations))
     names, codes = _named_groups(np.zeros(n_rows) if groups is None else groups, n_rows)
     order = np.argsort(codes, kind="stable")
     spaced = np.linspace(0, n_rows - 1, min(n_rows, max_rows)).round().astype(np.int64)
@@ -102,6 +103,7 @@ def weights_against_loss(
     matplotlib Axes
     """
     model = fitted_model(model)
+    warn_if_reordered(groups, "groups", training_index(model))
     weights, losses = relative_weights(model), model.training_losses_
     names, codes = _named_groups(np.zeros(len(losses)) if groups is None else groups, len(losses))
     ax = get_axes(ax)
@@ -221,6 +223,10 @@ def shuffle_curve(result: ShuffleTest, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib Axes
     """
+    if not isinstance(result, ShuffleTest):
+        raise ValueError(
+            f"result is a {type(result).__name__}. Pass what uvdro.explain.shuffle_test returned."
+        )
     order = np.argsort(result.shares)
     percents, scores = 100 * result.shares[order], result.shuffled_scores[order]
     ax = get_axes(ax)

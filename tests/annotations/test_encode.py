@@ -153,7 +153,7 @@ def test_precomputed_distances_pass_through(wrap):
 
 
 def test_a_distance_matrix_under_auto_is_pointed_out():
-    with pytest.warns(UserWarning, match='annotation_metric="precomputed"'):
+    with pytest.warns(UserWarning, match='RowDistances.*metric="precomputed"'):
         encode_one(DISTANCES)
 
 

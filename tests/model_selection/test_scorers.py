@@ -124,13 +124,33 @@ def test_features_need_not_be_numbers():
 
 
 @both_scorers
-def test_lookalike_rows_are_refused_until_an_index_tells_them_apart(Scorer, keyword):
+def test_an_index_tells_lookalike_rows_apart(Scorer, keyword):
     flags, labels = np.sign(X), np.sign(y.round())
-    with pytest.raises(ValueError, match=f"same X and y but different {keyword}.*pandas.Series"):
-        Scorer(flags, labels, c)
     indexed = pd.Series(labels)
     scores = cross_val_score(Ridge(), flags, indexed, scoring=Scorer(flags, indexed, c), cv=FOLDS)
     assert_allclose(scores, scores_by_hand(Scorer, keyword, Ridge(), flags, labels, c))
+
+
+@both_scorers
+def test_lookalike_rows_share_their_metadata(Scorer, keyword):
+    flags, labels = np.sign(X), np.sign(y.round())
+    model, scorer = Ridge().fit(flags, labels), Scorer(flags, labels, c)
+    table = np.column_stack([flags, labels])
+    is_twin = (table[:40, None] == table).all(axis=2)
+    weights = (is_twin / is_twin.sum(axis=1, keepdims=True)).sum(axis=0)
+    for n_held, shares in [(150, None), (40, weights)]:
+        expected = Scorer()(model, flags, labels, sample_weight=shares, **{keyword: c})
+        assert scorer(model, flags[:n_held], labels[:n_held]) == pytest.approx(expected)
+    with pytest.raises(ValueError, match=f"different {keyword} and weights.*pandas.Series"):
+        scorer(model, flags, labels, sample_weight=2 + c)
+
+
+def test_several_group_columns_give_their_intersections():
+    model, columns = Ridge().fit(X, y), pd.DataFrame({"c": c, "high": y > 0})
+    expected = pd.Series((model.predict(X) - y) ** 2).groupby([c, y > 0]).mean().max()
+    assert WorstGroupScorer(X, y, columns)(model, X, y) == pytest.approx(-expected)
+    with pytest.raises(ValueError, match="groups has shape"):
+        WorstGroupScorer(X, y, 5)
 
 
 @both_scorers

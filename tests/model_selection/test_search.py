@@ -157,7 +157,7 @@ def test_forgetting_the_annotations_warns(feature_weight):
         ({"scoring": lambda *_: np.nan}, {}, "scoring gave nan on split 0"),
         ({"scoring": WorstGroupScorer()}, {}, "got no groups"),
         ({}, {"annotations": c[1:]}, "annotations has 149 rows"),
-        ({}, {"groups": c[1:]}, "groups has 149 entries"),
+        ({}, {"groups": c[1:]}, r"groups has shape \(149,\)"),
     ],
 )
 def test_a_failed_search_says_why_and_keeps_the_last_fit(parameters, arguments, message):

@@ -1,7 +1,13 @@
 """From whatever a user passes as `annotations` to distances between rows."""
 
-from uvdro._annotations.encode import encode_annotations
+from uvdro._annotations.encode import ENCODING_DEFAULTS, encode_annotations
 from uvdro._annotations.encoded import EncodedAnnotations
-from uvdro._annotations.variable import Variable
+from uvdro._annotations.variable import Variable, unannotated
 
-__all__ = ["EncodedAnnotations", "Variable", "encode_annotations"]
+__all__ = [
+    "ENCODING_DEFAULTS",
+    "EncodedAnnotations",
+    "Variable",
+    "encode_annotations",
+    "unannotated",
+]

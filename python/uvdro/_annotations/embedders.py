@@ -16,8 +16,9 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from uvdro._annotations.cache import EMBEDDINGS, fingerprint
+from uvdro._annotations.labels import positions
 from uvdro._optional import require
-from uvdro._typing import Matrix
+from uvdro._typing import IndexArray, Matrix
 
 NGRAM_RANGE = (2, 4)  # from 2, because most Chinese words have two characters
 
@@ -39,10 +40,16 @@ def check_embedder(embedder: Any) -> None:
         )
 
 
-def embed(strings: list[str], embedder: Any) -> Matrix:
-    """Return a unit row for each distinct string, or a zero row if the embedder has none."""
+def embed(strings: list[str], embedder: Any, corpus: list[str] | None = None) -> Matrix:
+    """Return a unit row for each distinct string, or a zero row if the embedder has none.
+
+    An embedder that learns from the notes sees only those in `corpus`, which defaults to all.
+    """
+    corpus = corpus or strings
     if embedder is None:
-        return _tfidf(EMBEDDINGS.rows("n-grams", strings, _count_ngrams))
+        return _tfidf(
+            EMBEDDINGS.rows("n-grams", strings, _count_ngrams), positions(corpus, strings)
+        )
 
     function: Callable[[list[str]], Any]
     if isinstance(embedder, str | os.PathLike):
@@ -50,9 +57,9 @@ def embed(strings: list[str], embedder: Any) -> Matrix:
         key, function = model, partial(_encode_with_model, model)
         return EMBEDDINGS.rows(key, strings, partial(_unit_rows, function))
     if _needs_fit(embedder):  # then a string's vector depends on the other strings
-        function = partial(_fit_transform, embedder)
-        corpus = (fingerprint(embedder), tuple(strings))
-        return EMBEDDINGS.rows(corpus, strings, partial(_unit_rows, function))
+        function = partial(_fit_transform, embedder, corpus)
+        state = (fingerprint(embedder), tuple(corpus))
+        return EMBEDDINGS.rows(state, strings, partial(_unit_rows, function))
     function = getattr(embedder, "encode", None) or getattr(embedder, "transform", embedder)
     return EMBEDDINGS.rows(fingerprint(embedder), strings, partial(_unit_rows, function))
 
@@ -76,12 +83,13 @@ def _count_ngrams(strings: list[str]) -> Matrix:
     return sparse.csr_array(vectorizer.transform(strings))
 
 
-def _tfidf(counts: Matrix) -> Matrix:
+def _tfidf(counts: Matrix, corpus: IndexArray) -> Matrix:
     seen, columns = np.unique(counts.indices, return_inverse=True)
     compact = sparse.csr_array(
         (counts.data, columns, counts.indptr), shape=(counts.shape[0], max(len(seen), 1))
     )
-    return sparse.csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(compact))
+    weighting = TfidfTransformer(sublinear_tf=True).fit(compact[corpus])
+    return sparse.csr_array(weighting.transform(compact))
 
 
 def _locate_model(name: str) -> tuple[str, int]:
@@ -122,11 +130,11 @@ def _needs_fit(embedder: Any) -> bool:
     return False
 
 
-def _fit_transform(transformer: Any, strings: list[str]) -> Any:
+def _fit_transform(transformer: Any, corpus: list[str], strings: list[str]) -> Any:
     transformer = clone(transformer, safe=False)
-    if hasattr(transformer, "fit_transform"):
+    if strings == corpus and hasattr(transformer, "fit_transform"):
         return transformer.fit_transform(strings)
-    transformer.fit(strings)
+    transformer.fit(corpus)
     return transformer.transform(strings)
 
 

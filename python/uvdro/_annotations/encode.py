@@ -21,13 +21,20 @@ from uvdro._annotations.notes import text_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
+from uvdro._typing import FloatArray
 from uvdro._validation import check_choice
 from uvdro._warnings import warn
 
 METRICS = ("auto", "categorical", "cosine", "euclidean", "text", "precomputed")
 TEXT_COLUMNS = ("replicates", "separate")
 REPLICATE_DISTANCES = ("mean_embedding", "mean_distance")
-_TEXT_DEFAULTS = (None, "replicates", "mean_embedding")
+ENCODING_DEFAULTS = {  # the estimators' parameters that say how annotations are read
+    "annotation_metric": "auto",
+    "embedder": None,
+    "text_columns": "replicates",
+    "replicate_distance": "mean_embedding",
+}
+_ROWS_TO_INSPECT = 64
 
 Metric = str | Mapping[Any, str]
 
@@ -46,10 +53,12 @@ def encode_annotations(
     embedder: Any = None,
     text_columns: str = "replicates",
     replicate_distance: str = "mean_embedding",
+    weights: FloatArray | None = None,
 ) -> list[Variable]:
     """Turn annotations into variables, in the order of their first columns; None gives none.
 
     `EncodedAnnotations` documents the arguments. `n_rows` is the number of rows to insist on.
+    Whatever is learnt from the column as a whole is learnt under the rows' `weights`.
     """
     for choice in metric.values() if isinstance(metric, Mapping) else [metric]:
         check_choice(choice, "annotation_metric", METRICS)
@@ -60,7 +69,7 @@ def encode_annotations(
         return []
     if isinstance(annotations, Encoded):
         _check_rows("annotations", len(annotations.variables[0].missing), n_rows)
-        if metric != "auto" or (embedder, text_columns, replicate_distance) != _TEXT_DEFAULTS:
+        if (metric, embedder, text_columns, replicate_distance) != (*ENCODING_DEFAULTS.values(),):
             raise ValueError(
                 "annotations are encoded already, so annotation_metric, embedder, text_columns "
                 "and replicate_distance would be ignored. Give them to EncodedAnnotations instead."
@@ -75,6 +84,7 @@ def encode_annotations(
     # Numbers come last: whether NaN is allowed depends on what the other columns leave blank.
     variables: dict[int, Variable] = {}
     blank = np.zeros(columns[0].cells.shape[0], dtype=bool)
+    weights = np.ones(len(blank)) if weights is None else weights
     for k, (kind, members) in enumerate(groups):
         if kind == "text":
             variables[k] = text_variable(
@@ -82,6 +92,7 @@ def encode_annotations(
                 name=_name(members, columns),
                 embedder=embedder,
                 replicate_distance=replicate_distance,
+                weights=weights,
             )
         elif kind == "categorical":
             variables[k] = categorical_variable(members[0])
@@ -92,16 +103,20 @@ def encode_annotations(
     for k, (kind, members) in enumerate(groups):
         if k not in variables:
             variables[k] = numeric_variable(
-                members, name=_name(members, columns), metric=kind, blank_elsewhere=blank
+                members,
+                name=_name(members, columns),
+                metric=kind,
+                blank_elsewhere=blank,
+                weights=weights,
             )
     return [variables[k] for k in range(len(groups))]
 
 
-def _check_rows(label: str, found: int, n_rows: int | None) -> None:
+def _check_rows(label: str, found: int, n_rows: int | None, hint: str = "") -> None:
     if n_rows is not None and found != n_rows:
         raise ValueError(
             f"{label} has {found} rows, but there are {n_rows} rows to annotate. Give one entry "
-            "for each row, in the same order, with None for a row that has no annotation."
+            f"for each row, in the same order, with None for a row that has no annotation.{hint}"
         )
     if found == 0:
         raise ValueError(f"{label} has no rows. Give one entry for each row.")
@@ -114,8 +129,11 @@ def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[
     columns = split_columns(annotations, keep_matrix=not by_column)
     if not columns or any(column.cells.shape[1:] == (0,) for column in columns):
         raise ValueError("annotations has no columns. Pass None to fit without annotations.")
+    hint = ""
+    if isinstance(annotations, Mapping):
+        hint = " A dict holds columns, and cross-validation does not slice it: use a DataFrame."
     for column in columns:
-        _check_rows(column.label, column.cells.shape[0], n_rows)
+        _check_rows(column.label, column.cells.shape[0], n_rows, hint)
         n_rows = column.cells.shape[0]
     return columns
 
@@ -193,8 +211,9 @@ def _warn_if_ambiguous(columns: Sequence[Column]) -> None:
         if _looks_like_distances(column.cells):
             warn(
                 f"{column.label} looks like a distance matrix, but is read as one vector a row. "
-                'Set annotation_metric="precomputed" to use it as distances, or "euclidean" to '
-                "keep this reading.",
+                'To use it as distances, pass uvdro.RowDistances(matrix, metric="precomputed"), '
+                'which survives cross-validation. Set annotation_metric="euclidean" to keep this '
+                "reading.",
                 UserWarning,
             )
             return
@@ -210,14 +229,17 @@ def _warn_if_ambiguous(columns: Sequence[Column]) -> None:
 
 
 def _looks_like_distances(cells: Any) -> bool:
+    """Whether these could be all or, after cross-validation, some rows of a distance matrix."""
+    if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" and cells.ndim == 2):
+        return False
+    if not 2 < len(cells) <= cells.shape[1]:
+        return False
+    rows = cells[:: -(-len(cells) // _ROWS_TO_INSPECT)]
+    block = rows[:, rows.argmin(axis=1)]  # a row's nearest column is itself, or as good
     return bool(
-        isinstance(cells, np.ndarray)
-        and cells.dtype.kind in "iuf"
-        and cells.shape == (len(cells),) * 2
-        and len(cells) > 2
-        and np.allclose(cells.diagonal(), 0)
-        and cells.max() > 0
-        and np.allclose(cells[0], cells[:, 0])
+        np.allclose(block.diagonal(), 0, atol=1e-6)
+        and block.max() > 0
+        and np.allclose(block, block.T)
     )
 
 

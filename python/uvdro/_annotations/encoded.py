@@ -1,11 +1,12 @@
 """Annotations encoded ahead of fitting."""
 
-import copy
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 
 from uvdro._annotations.encode import Encoded, Metric, encode_annotations
+from uvdro._annotations.variable import Variable, unannotated
 from uvdro._distances import RowDistances
 
 
@@ -66,6 +67,12 @@ class EncodedAnnotations(Encoded):
             )
         )
 
+    @classmethod
+    def _from_variables(cls, variables: Iterable[Variable]) -> Self:
+        self = cls.__new__(cls)
+        self.variables = tuple(variables)
+        return self
+
     @property
     def shape(self) -> tuple[int]:
         """The number of rows, as scikit-learn looks for it."""
@@ -74,7 +81,7 @@ class EncodedAnnotations(Encoded):
     @property
     def n_unannotated(self) -> int:
         """The number of rows that have no annotation in any variable."""
-        return int(np.all([variable.missing for variable in self.variables], axis=0).sum())
+        return int(unannotated(self.variables, len(self)).sum())
 
     def distances(self, *, normalize: bool = True) -> RowDistances:
         """Return the sum of the variables' distances, for `robust_risk` or a PyTorch loss.
@@ -93,9 +100,7 @@ class EncodedAnnotations(Encoded):
     def __getitem__(self, rows: Any) -> Self:
         """Select rows by a slice, a mask or an array of positions."""
         selected = np.atleast_1d(np.arange(len(self))[rows])
-        subset = copy.copy(self)
-        subset.variables = tuple(variable.take(selected) for variable in self.variables)
-        return subset
+        return self._from_variables(variable.take(selected) for variable in self.variables)
 
     def __repr__(self) -> str:
         kinds = ", ".join(f"{variable.name} ({variable.kind})" for variable in self.variables)

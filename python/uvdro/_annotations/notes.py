@@ -12,7 +12,7 @@ from uvdro._annotations.embedders import embed
 from uvdro._annotations.labels import factorize, positions
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
-from uvdro._typing import BoolArray, Matrix
+from uvdro._typing import BoolArray, FloatArray, Matrix
 
 Notes = tuple[str, ...]
 
@@ -26,12 +26,18 @@ def read_notes(columns: Sequence[Column]) -> list[Notes]:
 
 
 def text_variable(
-    columns: Sequence[Column], *, name: str, embedder: Any, replicate_distance: str
+    columns: Sequence[Column],
+    *,
+    name: str,
+    embedder: Any,
+    replicate_distance: str,
+    weights: FloatArray,
 ) -> Variable:
     """Read the columns as replicate notes on one variable."""
     notes = read_notes(columns)
     groups, group_of_row = factorize([tuple(sorted(row)) for row in notes])
-    means, is_empty = _mean_embeddings(groups, embedder)
+    corpus = {note for k in np.unique(group_of_row[weights > 0]) for note in groups[k]}
+    means, is_empty = _mean_embeddings(groups, embedder, sorted(corpus))
     metric = "cosine" if replicate_distance == "mean_embedding" else "mean_cosine"
     return Variable(
         name=name,
@@ -68,12 +74,14 @@ def _column_notes(column: Column) -> list[Notes]:
     return notes
 
 
-def _mean_embeddings(groups: Sequence[Notes], embedder: Any) -> tuple[Matrix, BoolArray]:
+def _mean_embeddings(
+    groups: Sequence[Notes], embedder: Any, corpus: list[str]
+) -> tuple[Matrix, BoolArray]:
     """Average the unit embeddings of each group's notes, skipping those that embed to zero."""
     strings = sorted(set(chain.from_iterable(groups)))
     if not strings:
         return np.zeros((len(groups), 1)), np.ones(len(groups), dtype=bool)
-    vectors = embed(strings, embedder)
+    vectors = embed(strings, embedder, corpus)
 
     string_of_note = positions(chain.from_iterable(groups), strings)
     group_of_note = np.repeat(np.arange(len(groups)), [len(group) for group in groups])

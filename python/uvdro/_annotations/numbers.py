@@ -13,7 +13,12 @@ from uvdro._typing import BoolArray, FloatArray, Matrix
 
 
 def numeric_variable(
-    columns: Sequence[Column], *, name: str, metric: str, blank_elsewhere: BoolArray
+    columns: Sequence[Column],
+    *,
+    name: str,
+    metric: str,
+    blank_elsewhere: BoolArray,
+    weights: FloatArray,
 ) -> Variable:
     """Read the columns as one vector a row, under the "euclidean" or "cosine" metric.
 
@@ -23,7 +28,7 @@ def numeric_variable(
     parts = [_read_finite(column, blank_elsewhere) for column in columns]
     vectors = parts[0][0] if len(parts) == 1 else np.hstack([part[0] for part in parts])
     missing = np.logical_or.reduce([part[1] for part in parts])
-    points = _set_apart(vectors, missing, metric) if missing.any() else vectors
+    points = _set_apart(vectors, missing, metric, weights) if missing.any() else vectors
     return Variable(
         name=name,
         kind="cosine" if metric == "cosine" else "numeric",
@@ -120,11 +125,14 @@ def _not_numbers(column: Column, found: Any) -> ValueError:
     )
 
 
-def _set_apart(vectors: FloatArray, missing: BoolArray, metric: str) -> FloatArray:
+def _set_apart(
+    vectors: FloatArray, missing: BoolArray, metric: str, weights: FloatArray
+) -> FloatArray:
     """Put all missing rows at one point, a typical distance away from the others."""
-    if metric == "cosine" or missing.all():
+    if metric == "cosine" or not weights[~missing].any():
         return np.where(missing[:, None], 0.0, vectors)
-    known = vectors[~missing]
-    spread = np.sqrt(known.var(axis=0).sum()) or 1.0
-    centred = np.where(missing[:, None], known.mean(axis=0), vectors)
+    known, weights = vectors[~missing], weights[~missing]
+    centre = np.average(known, axis=0, weights=weights)
+    spread = np.sqrt(np.average((known - centre) ** 2, axis=0, weights=weights).sum()) or 1.0
+    centred = np.where(missing[:, None], centre, vectors)
     return np.column_stack([centred, spread * missing])

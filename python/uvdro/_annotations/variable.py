@@ -1,7 +1,10 @@
 """One annotated variable, ready for the solver."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
+
+import numpy as np
 
 from uvdro._distances import RowDistances
 from uvdro._typing import BoolArray, FloatArray, IndexArray
@@ -49,3 +52,8 @@ class Variable:
             missing=self.missing[rows],
             values=None if self.values is None else self.values[rows],
         )
+
+
+def unannotated(variables: Sequence[Variable], n_rows: int) -> BoolArray:
+    """Mark the rows that no variable annotates."""
+    return np.asarray(np.all([np.ones(n_rows, bool), *(v.missing for v in variables)], axis=0))

@@ -1,8 +1,10 @@
 """What the regressor and the classifier share: everything but the loss."""
 
 from abc import ABCMeta, abstractmethod
-from contextlib import closing
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,13 +12,16 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uvdro._annotations import Variable, encode_annotations
+from uvdro._annotations import Variable, encode_annotations, unannotated
 from uvdro._backend import Backend, limit_blas, resolve_backend
 from uvdro._distances import RowDistances
+from uvdro._distances.rows import tabulate_costly
 from uvdro._estimators import diagnostics
 from uvdro._estimators.problem import Problem
 from uvdro._estimators.settings import Settings, read_settings
 from uvdro._memory import require_memory
+from uvdro._pandas import first_index, warn_if_reordered
+from uvdro._training.exact import Solution
 from uvdro._training.losses import Loss, Model
 from uvdro._training.progress import Progress
 from uvdro._training.rows import TrainingRows, feature_distances
@@ -25,6 +30,15 @@ from uvdro._validation import as_canonical_csr, check_sample_weight
 
 _MIN_THREADED_BLAS = 500_000  # entries of X; on fewer, BLAS threads only get in OpenMP's way
 _MAX_MAGNITUDE = 1e60
+
+
+class TrainingData(NamedTuple):
+    """The arguments of `fit`, validated and encoded, with an entry for each of the user's rows."""
+
+    X: Matrix
+    targets: NDArray[Any]
+    weights: FloatArray
+    variables: list[Variable]
 
 
 def check_magnitude(values: NDArray[Any], name: str) -> None:
@@ -103,7 +117,48 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         self, X: Any, y: Any, annotations: Any, sample_weight: Any, *, previous: dict[str, Any]
     ) -> None:
         settings, backend = read_settings(self), resolve_backend(self.backend, self.n_threads)
-        index = X.index if hasattr(X, "iloc") else None
+        data = self._read_data(X, y, annotations, sample_weight)
+        diagnostics.review_annotations(data.variables, settings)
+        index = first_index(X, y, annotations)  # a pipeline's transformers may have dropped X's
+        self.training_index_ = range(len(data.targets)) if index is None else index
+        self.training_weights_ = data.weights / data.weights.sum()
+        self.annotation_variables_ = data.variables
+        self.n_unannotated_ = int(unannotated(data.variables, len(data.targets)).sum())
+        with self._prepare(data, settings, backend) as (rows, X, loss, distances):
+            problem = Problem(X, loss, rows.shares, distances, settings, backend)
+            self._solve(problem, rows, settings, *self._warm_start(previous, rows))
+
+    def _fit_path(
+        self,
+        X: Any,
+        y: Any,
+        annotations: Any,
+        sample_weight: Any,
+        path: Iterable[tuple[float, float]],
+    ) -> Iterator[Solution]:
+        """Fit each (l2, lipschitz) in turn from the last, and be ready to predict at each yield.
+
+        Unlike repeated calls to `fit`, this builds the distances once, and does not warn of a
+        collapse: finding where that happens is what a path is for.
+        """
+        settings, backend = read_settings(self), resolve_backend(self.backend, self.n_threads)
+        steps = [replace(settings, l2=l2, lipschitz=lipschitz) for l2, lipschitz in path]
+        neediest = max(steps, key=lambda step: step.uses_distances)
+        data = self._read_data(X, y, annotations, sample_weight)
+        with self._prepare(data, neediest, backend) as (rows, X, loss, distances):
+            if neediest.uses_distances:
+                distances = tabulate_costly(distances, backend)
+            start, start_weights = None, None
+            for step in steps:
+                problem = Problem(X, loss, rows.shares, distances, step, backend)
+                solution = problem.solve(Progress(verbose=False), start, start_weights)
+                start, start_weights = problem.model(solution), problem.row_weights(solution)
+                self._store_model(start)
+                self.l2, self.lipschitz = step.l2, step.lipschitz
+                yield solution
+
+    def _read_data(self, X: Any, y: Any, annotations: Any, sample_weight: Any) -> TrainingData:
+        warn_if_reordered(annotations, "annotations", first_index(X, y))
         X, y = self._check_training_data(X, y)
         weights = check_sample_weight(sample_weight, len(y))
         targets = self._encode_targets(y, weights)
@@ -114,15 +169,16 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             embedder=self.embedder,
             text_columns=self.text_columns,
             replicate_distance=self.replicate_distance,
+            weights=weights,
         )
-        diagnostics.review_annotations(variables, settings)
+        return TrainingData(X, targets, weights, variables)
 
-        self.training_index_ = range(len(y)) if index is None else index
-        self.training_weights_ = weights / weights.sum()
-        self.annotation_variables_ = variables
-        missing = [variable.missing for variable in variables] or [np.ones(len(y), dtype=bool)]
-        self.n_unannotated_ = int(np.all(missing, axis=0).sum())
-
+    @contextmanager
+    def _prepare(
+        self, data: TrainingData, settings: Settings, backend: Backend
+    ) -> Iterator[tuple[TrainingRows, Matrix, Loss, RowDistances]]:
+        """Give the rows that the solver sees, with BLAS's threads set for solving."""
+        X, targets, weights, variables = data
         if settings.solver == "exact":
             rows = TrainingRows.merged(X, targets, [v.distances for v in variables], weights)
         else:  # merging would change AdaGrad's path
@@ -131,9 +187,7 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 _require_room_for_plan(len(rows.kept), X.dtype.itemsize)
         with limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1):
             X, loss = X[rows.kept], self._make_loss(targets[rows.kept])
-            distances = self._scaled_distances(X, variables, rows, settings, backend)
-            problem = Problem(X, loss, rows.shares, distances, settings, backend)
-            self._solve(problem, rows, settings, *self._warm_start(previous, rows))
+            yield rows, X, loss, self._scaled_distances(X, variables, rows, settings, backend)
 
     def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, NDArray[Any]]:
         try:

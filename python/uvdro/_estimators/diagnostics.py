@@ -30,6 +30,12 @@ def review_annotations(variables: Sequence[Variable], settings: Settings) -> Non
             RobustnessWarning,
         )
     for variable in variables:
+        if variable.missing.all():
+            warn(
+                f"{variable.name} is missing in every row, so the fit cannot use it. Check how it "
+                "was joined to the data, and that any embedder knows its words.",
+                RobustnessWarning,
+            )
         if variable.kind != "categorical":
             continue
         n_rows, n_labels = len(variable.missing), coincident_groups(variable.distances).max() + 1

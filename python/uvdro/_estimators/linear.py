@@ -97,6 +97,7 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     training_losses_, training_weights_ : ndarray of shape (n_rows,)
         Each row's loss and share of the sample weight. Both are 0 for a row without weight.
     training_index_ : pandas.Index or range
+        The index of X, or failing that of y or the annotations.
     annotation_variables_ : list
         How the annotations were read: each entry has a `name`, a `kind` and its `distances`.
     n_unannotated_ : int

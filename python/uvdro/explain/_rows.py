@@ -22,7 +22,7 @@ def worst_case_rows(model: Any, *, top: int | None = 10) -> Any:
     Returns
     -------
     DataFrame
-        Under the index that X had in `fit`, ordered by weight and then by loss. ``weight`` is how
+        Under the model's `training_index_`, ordered by weight and then by loss. ``weight`` is how
         many times more the row counts in the worst case than in the data, ``share`` its part of
         the worst case, and ``loss`` its loss. Its notes, labels and single numbers follow.
     """

@@ -11,18 +11,13 @@ from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
-from uvdro._annotations import EncodedAnnotations
+from uvdro._annotations import ENCODING_DEFAULTS, EncodedAnnotations, unannotated
 from uvdro._fitted import fitted_model
+from uvdro._pandas import first_index, warn_if_reordered
 from uvdro._typing import FloatArray, IndexArray, Seed
-from uvdro._validation import check_count, make_rng
+from uvdro._validation import as_floats, check_count, check_sample_weight, make_rng
 
 _LEVEL = 0.05
-_ENCODING_DEFAULTS = {
-    "annotation_metric": "auto",
-    "embedder": None,
-    "text_columns": "replicates",
-    "replicate_distance": "mean_embedding",
-}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -111,7 +106,7 @@ def shuffle_test(
     scoring : str or callable, optional
         A scikit-learn scorer for the test data. The default is the estimator's `score`.
     sample_weight : array-like of shape (n_samples,), optional
-        Passed to `fit`.
+        Passed to `fit`. Rows without weight keep their annotations.
     n_jobs : int, optional
         Number of refits to run at once, through joblib.
     random_state : int, Generator or RandomState, optional
@@ -122,7 +117,7 @@ def shuffle_test(
     ShuffleTest
     """
     check_count(n_repeats, "n_repeats")
-    share_list = np.array(shares, dtype=np.float64, ndmin=1)
+    share_list = np.array(as_floats(shares, "shares"), ndmin=1)
     in_range = (share_list >= 0) & (share_list <= 1)
     if share_list.ndim != 1 or not in_range.all() or not share_list.any():
         raise ValueError(f"shares must lie from 0 to 1, with one above 0; got {shares!r}.")
@@ -132,9 +127,13 @@ def shuffle_test(
         raise ValueError("scoring needs rows to score. Pass X_test and y_test, or leave it out.")
 
     estimator = clone(estimator)
+    warn_if_reordered(annotations, "annotations", first_index(X, y))
     encoded = _move_encoding(estimator, annotations)
     test = None if X_test is None else (check_scoring(estimator, scoring), X_test, y_test)
-    annotated = np.flatnonzero(~np.all([v.missing for v in encoded.variables], axis=0))
+    weights = check_sample_weight(sample_weight, len(encoded))
+    annotated = np.flatnonzero(~unannotated(encoded.variables, len(encoded)) & (weights > 0))
+    if len(annotated) < 2:
+        raise ValueError("annotations is missing in every row, or all but one: nothing to shuffle.")
     rng = make_rng(random_state)
     orders = [np.arange(len(encoded))] + [
         _partly_shuffled(len(encoded), annotated, share, rng)
@@ -169,17 +168,15 @@ def _move_encoding(estimator: Any, annotations: Any) -> EncodedAnnotations:
     """Encode the annotations as the estimator would, and leave it to take them as they are."""
     _, model = _last_step(estimator)
     parameters = model.get_params(deep=False)
-    if not parameters.keys() >= _ENCODING_DEFAULTS.keys():
+    if not parameters.keys() >= ENCODING_DEFAULTS.keys():
         raise ValueError(
             f"estimator is a {type(model).__name__}, which takes no annotations. Pass a "
             "UVDROClassifier or UVDRORegressor, or a pipeline that ends in one."
         )
     if isinstance(annotations, EncodedAnnotations):
         return annotations
-    model.set_params(**_ENCODING_DEFAULTS)
-    return EncodedAnnotations(
-        annotations, **{name: parameters[name] for name in _ENCODING_DEFAULTS}
-    )
+    model.set_params(**ENCODING_DEFAULTS)
+    return EncodedAnnotations(annotations, **{name: parameters[name] for name in ENCODING_DEFAULTS})
 
 
 def _partly_shuffled(

@@ -12,8 +12,9 @@ from uvdro._annotations import EncodedAnnotations, Variable
 from uvdro._annotations.columns import split_columns
 from uvdro._annotations.labels import label_codes
 from uvdro._annotations.notes import Notes, read_notes
-from uvdro._fitted import fitted_model, read_groups, relative_weights
+from uvdro._fitted import fitted_model, read_groups, relative_weights, training_index
 from uvdro._optional import require
+from uvdro._pandas import warn_if_reordered
 from uvdro._typing import Matrix
 from uvdro._validation import check_count
 from uvdro.explain._words import word_presence
@@ -104,6 +105,8 @@ def predictive_words(
     check_count(min_count, "min_count")
     pandas = require("pandas", extra="pandas", purpose="predictive_words")
     vocabulary, presence = word_presence(_notes_of(notes))
+    warn_if_reordered(groups, "groups", training_index(notes))
+    warn_if_reordered(X, "X", training_index(notes))
     names, codes = read_groups(groups, presence.shape[0])
     if len(names) < 2:
         raise ValueError(f"groups holds only {names[0]!r}. Pass rows from at least two groups.")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from uvdro._pandas import is_pandas
-from uvdro._typing import IndexArray
+from uvdro._typing import FloatArray, IndexArray
 from uvdro._validation import as_canonical_csr
 
 
@@ -34,11 +34,19 @@ def _fingerprints(X: Any, y: Any) -> list[bytes]:
     return [b"".join(row) for row in zip(*columns, strict=True)]
 
 
+class Match(NamedTuple):
+    """Held-out rows, the stored rows whose metadata they take, and each such pair's weight."""
+
+    held_out: IndexArray
+    stored: IndexArray
+    shares: FloatArray
+
+
 class RowFinder:
     """Finds rows of (X, y) again by their values and their pandas index, if they have one.
 
-    Rows that look alike may stand in for each other only if their `codes`, which number the
-    distinct values of the argument `name`, are equal.
+    Rows that look alike have equal losses, but their `codes`, which number the distinct values of
+    the argument `name`, may differ. The weight of those held out is then spread over them all.
     """
 
     def __init__(self, X: Any, y: Any, codes: IndexArray, name: str) -> None:
@@ -48,18 +56,16 @@ class RowFinder:
                 f"{name} has {len(codes)} rows, but X has {len(fingerprints)}. Give one entry for "
                 "each row, in the same order."
             )
+        self._name = name
         self._positions: dict[bytes, int] = {}
-        for row, fingerprint in enumerate(fingerprints):
-            twin = self._positions.setdefault(fingerprint, row)
-            if codes[twin] != codes[row]:
-                raise ValueError(
-                    f"Rows {twin} and {row} have the same X and y but different {name}, so the "
-                    "scorer cannot tell which of them is held out. Give y a unique index, with "
-                    "y = pandas.Series(numpy.asarray(y)) both here and in the search. Or enable "
-                    f"metadata routing, make the scorer without data, and pass {name} to fit."
-                )
+        self._first_twin = np.array(
+            [self._positions.setdefault(key, row) for row, key in enumerate(fingerprints)], np.int64
+        )
+        self._is_ambiguous = np.isin(
+            self._first_twin, self._first_twin[codes != codes[self._first_twin]]
+        )
 
-    def find(self, X: Any, y: Any) -> IndexArray:
+    def find(self, X: Any, y: Any, shares: FloatArray) -> Match:
         rows = np.array([self._positions.get(key, -1) for key in _fingerprints(X, y)], np.int64)
         if (rows < 0).any():
             raise ValueError(
@@ -68,4 +74,22 @@ class RowFinder:
                 "same types and index. To score other rows, pass their annotations or groups in "
                 "the call."
             )
-        return rows
+        is_vague = self._is_ambiguous[rows]
+        sure, vague = np.flatnonzero(~is_vague), np.flatnonzero(is_vague)
+        stand_in = np.full(len(self._first_twin), -1)
+        stand_in[rows[vague]] = vague
+        if (shares[vague] != shares[stand_in[rows[vague]]]).any():
+            raise ValueError(
+                f"Some rows have the same X and y but different {self._name} and weights, so the "
+                "scorer cannot tell which weight goes with which. Give y a unique index, with "
+                "y = pandas.Series(numpy.asarray(y)) both here and in the search. Or enable "
+                f"metadata routing, make the scorer without data, and pass {self._name} to fit."
+            )
+        twins = np.flatnonzero(stand_in[self._first_twin] >= 0)
+        first = self._first_twin[twins]
+        spread = np.bincount(rows, shares)[first] / np.bincount(self._first_twin)[first]
+        return Match(
+            np.concatenate([sure, stand_in[first]]),
+            np.concatenate([rows[sure], twins]),
+            np.concatenate([shares[sure], spread]),
+        )

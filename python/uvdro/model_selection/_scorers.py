@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from uvdro._annotations import EncodedAnnotations, encode_annotations
@@ -14,6 +14,7 @@ from uvdro._backend import resolve_backend
 from uvdro._distances.duplicates import joint_codes
 from uvdro._distances.rows import coincident_groups
 from uvdro._fitted import read_groups
+from uvdro._pandas import first_index, warn_if_reordered
 from uvdro._risk import RiskSolver
 from uvdro._training.rows import feature_distances
 from uvdro._typing import FloatArray, IndexArray
@@ -40,6 +41,7 @@ class WorstCaseScorer(ABC):
                 "recognise held-out rows, or none of them, to use metadata routing."
             )
         if metadata is not None:
+            warn_if_reordered(metadata, self._metadata, first_index(X, y))
             self._stored, codes = self._encode(metadata)
             self._finder = RowFinder(X, y, codes, self._metadata)
 
@@ -51,15 +53,21 @@ class WorstCaseScorer(ABC):
     def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
         """Prepare to measure many models' losses on these rows."""
 
-    def _find_metadata(self, X: Any, y: Any, given: Any) -> Any:
-        if given is None and self._finder is not None and self._stored is not None:
-            return self._stored[self._finder.find(X, y)]
-        return given
+    def _prepare(
+        self, X: Any, y: Any, given: Any, shares: FloatArray, **execution: Any
+    ) -> WorstCase:
+        """As `_worst_case`, with the stored metadata if none is `given`."""
+        if given is not None or self._finder is None or self._stored is None:
+            warn_if_reordered(given, self._metadata, first_index(X, y))
+            return self._worst_case(X, given, shares, **execution)
+        rows, stored, shares = self._finder.find(X, y, shares)
+        X = _safe_indexing(*indexable(X), rows)
+        worst_case = self._worst_case(X, self._stored[stored], shares, **execution)
+        return lambda losses: worst_case(losses[rows])
 
     def _score(self, estimator: Any, X: Any, y: Any, metadata: Any, sample_weight: Any) -> float:
         losses = row_losses(self.loss, estimator, X, y)
-        shares = row_shares(sample_weight, len(losses))
-        return -self._worst_case(X, self._find_metadata(X, y, metadata), shares)(losses)
+        return -self._prepare(X, y, metadata, row_shares(sample_weight, len(losses)))(losses)
 
     def _missing_metadata(self) -> ValueError:
         name, scorer = self._metadata, type(self).__name__
@@ -94,8 +102,10 @@ class WorstGroupScorer(WorstCaseScorer):
         The very data that the search will be fitted on, in which the scorer finds each held-out
         row by its values and pandas index. Leave out X, y and `groups` to get the groups from
         `fit` instead, by metadata routing or in `UVDROClassifierCV` and `UVDRORegressorCV`.
+        A held-out row that several rows match takes each one's group in equal parts.
     groups : array-like of shape (n_rows,), optional
-        A label for each row. Rows with a missing label belong to no group.
+        A label for each row, or several columns of them for their intersections. Rows with a
+        missing label belong to no group.
     loss : str or callable, default="auto"
         "log_loss", "zero_one", "squared_error", "absolute_error", or a function of
         ``(estimator, X, y)`` that gives each row a loss >= 0. "auto" is the log loss for a
@@ -129,7 +139,7 @@ class WorstGroupScorer(WorstCaseScorer):
         return self._score(estimator, X, y, groups, sample_weight)
 
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
-        _, codes = read_groups(metadata, len(metadata))
+        _, codes = read_groups(metadata)
         return np.where(codes < 0, np.nan, codes), codes
 
     def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
@@ -157,6 +167,7 @@ class RobustRiskScorer(WorstCaseScorer):
         The very data that the search will be fitted on, in which the scorer finds each held-out
         row by its values and pandas index. Leave out X, y and `annotations` to get these from
         `fit` instead, by metadata routing or in `UVDROClassifierCV` and `UVDRORegressorCV`.
+        A held-out row that several rows match takes each one's annotation in equal parts.
     annotations : array-like, DataFrame, RowDistances or EncodedAnnotations, optional
         Use `EncodedAnnotations` to choose a metric or an embedder.
     alpha : float in (0, 1], default=0.2
@@ -222,7 +233,7 @@ class RobustRiskScorer(WorstCaseScorer):
             normalize=True,
             backend=resolve_backend(execution.get("backend", "auto"), execution.get("n_threads")),
         )
-        for variable in encode_annotations(metadata, n_rows=len(shares)):
+        for variable in encode_annotations(metadata, n_rows=len(shares), weights=shares):
             distances = variable.distances / variable.scale(shares, **execution) + distances
         solver = RiskSolver(
             distances,

@@ -7,26 +7,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import validate_data
 
-from uvdro._annotations import EncodedAnnotations, encode_annotations
+from uvdro._annotations import ENCODING_DEFAULTS, EncodedAnnotations
 from uvdro._estimators import diagnostics
-from uvdro._estimators.base import BaseUVDRO, check_magnitude
+from uvdro._estimators.base import BaseUVDRO
 from uvdro._estimators.settings import read_settings
+from uvdro._pandas import first_index, warn_if_reordered
 from uvdro._typing import IndexArray
 from uvdro._validation import check_lipschitz, check_number, check_sample_weight
 from uvdro._warnings import warn
 from uvdro.model_selection._path import Outcome, Point, Sample, score_path, snake
 from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
 
-_ENCODING = ("annotation_metric", "embedder", "text_columns", "replicate_distance")
 _SOLVING = (
     *("alpha", "feature_weight", "normalize_distances", "fit_intercept"),
     *("tol", "max_iter", "backend", "n_threads"),
@@ -100,6 +98,7 @@ class BaseSearch(BaseUVDRO):
         """
         model = self._model_class(**{name: getattr(self, name) for name in _SOLVING})
         settings = read_settings(model)
+        verbose = check_number(self.verbose, "verbose")
         path = snake(
             _read_grid(self.l2_grid, "l2_grid", lambda value: check_number(value, "l2")),
             _read_grid(self.lipschitz_grid, "lipschitz_grid", check_lipschitz),
@@ -107,7 +106,7 @@ class BaseSearch(BaseUVDRO):
         reference, scorer = self._scorers(model, is_annotated=annotations is not None)
         sample = self._read_sample(X, y, annotations, sample_weight, groups, clone(model))
         results = _tabulate(
-            Parallel(n_jobs=self.n_jobs, verbose=self.verbose)(
+            Parallel(n_jobs=self.n_jobs, verbose=int(verbose))(
                 delayed(score_path)(model, sample, split, path, reference, scorer)
                 for split in self._splits(sample, reference)
             )
@@ -120,8 +119,10 @@ class BaseSearch(BaseUVDRO):
         if annotations is None and model.lipschitz == 0:  # the refit alone would not mention it
             diagnostics.review_annotations([], replace(settings, lipschitz=lipschitz.max()))
         model.fit(X, y, sample.annotations, sample_weight)
-        model.set_params(**{name: getattr(self, name) for name in _ENCODING})
+        model.set_params(**self._encoding())
 
+        if (index := first_index(X, y, annotations)) is not None:
+            model.training_index_ = index
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({key: value for key, value in vars(model).items() if key[-1] == "_"})
         self.best_estimator_, self.l2_, self.lipschitz_ = model, model.l2, model.lipschitz
@@ -152,21 +153,20 @@ class BaseSearch(BaseUVDRO):
         self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any, probe: BaseUVDRO
     ) -> Sample:
         """Refuse bad data now, so that no error speaks of a fold's row numbers."""
-        matrix, targets = validate_data(probe, X, y, accept_sparse="csr", dtype=np.float64)
-        check_magnitude(matrix.data if sparse.issparse(matrix) else matrix, "X")
-        weights = check_sample_weight(sample_weight, len(targets))
-        probe._encode_targets(targets, weights)
-        if annotations is not None:
-            options = {name: getattr(self, name) for name in _ENCODING}
-            annotations = EncodedAnnotations(annotations, **options)
-            encode_annotations(annotations, n_rows=len(targets))
-        if groups is not None and len(groups) != len(targets):
+        probe.set_params(**self._encoding())
+        _, targets, weights, variables = probe._read_data(X, y, annotations, sample_weight)
+        if groups is not None and np.shape(groups)[:1] != (len(targets),):
             raise ValueError(
-                f"groups has {len(groups)} entries, but X has {len(targets)} rows. Pass one label "
-                "a row."
+                f"groups has shape {np.shape(groups)}, but X has {len(targets)} rows. Pass one "
+                "label a row."
             )
-        X, y, groups = indexable(X, y if np.asarray(y).ndim == 1 else targets, groups)
-        return Sample(X, y, annotations, None if sample_weight is None else weights, groups)
+        warn_if_reordered(groups, "groups", first_index(X, y))
+        X, y, groups = indexable(X, y if np.asarray(y).ndim == 1 else np.ravel(y), groups)
+        encoded = EncodedAnnotations._from_variables(variables) if variables else None
+        return Sample(X, y, encoded, None if sample_weight is None else weights, groups)
+
+    def _encoding(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ENCODING_DEFAULTS}
 
     def _splits(
         self, sample: Sample, reference: WorstCaseScorer

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from uvdro._annotations.encode import Metric
 from uvdro._annotations.labels import label_codes
 from uvdro._typing import IndexArray
-from uvdro._validation import check_number
+from uvdro._validation import check_flag, check_number
 from uvdro.theory._spaces import Space, joint_space, lipschitz_constant
 from uvdro.theory._transport import wasserstein
 
@@ -94,6 +94,7 @@ def estimate_excess_risk_bound(
     best_risk = check_number(best_risk, "best_risk")
     max_loss = check_number(max_loss, "max_loss")
     lipschitz = check_number(lipschitz, "lipschitz")
+    check_flag(normalize_distances, "normalize_distances")
     for name, function in (("f", f), ("g", g)):
         if not callable(function):
             raise ValueError(f"{name} must be a function of the whole sample; got {function!r}.")
