@@ -290,3 +290,24 @@ def test_the_defaults_survive_the_medical_shift():
     robust, erm = np.mean(errors, axis=0)
     assert robust <= 1.7
     assert erm == pytest.approx(5, abs=0.5)
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-9])
+@pytest.mark.parametrize("l2", [0, 0.01])
+@pytest.mark.parametrize("n_classes", [None, 2, 3])
+def test_many_rows_in_few_categories_are_fitted_to_a_true_optimum(n_classes, l2, tol):
+    rng = np.random.default_rng(0)
+    X, c = rng.normal(size=(21_000, 3)), rng.integers(12, size=21_000)
+    y = X.sum(axis=1) + X[:, 0] * rng.normal(size=12)[c] + rng.normal(size=len(c))
+    estimator = UVDROClassifier if n_classes else UVDRORegressor
+    y = classes_of(y, n_classes) if n_classes else y
+    model = estimator(feature_weight=0, annotation_metric="categorical", l2=l2, tol=tol)
+    model.fit(X, y, annotations=c)
+
+    distances = RowDistances(c, metric="categorical") / model.annotation_scales_[0]
+    risk = robust_risk(row_losses(model, X, y), distances, alpha=0.2, lipschitz=3, tol=1e-10)
+    assert risk.value + l2 / 2 * np.sum(model.coef_**2) <= model.objective_ * (1 + 2e-10)
+    masses = model.worst_case_weights_ / len(y)
+    peer = weighted_fit(model, X, y, masses)
+    attained = masses @ row_losses(peer, X, y) + l2 / 2 * np.sum(peer.coef_**2)
+    assert model.objective_ * (1 - tol) <= lower_bound(model) <= attained * (1 + 1e-12)

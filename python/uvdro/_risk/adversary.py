@@ -70,18 +70,20 @@ class Adversary:
         self.node_of_row = coincident_groups(costs) if self._has_pairs else np.arange(len(costs))
         self.first_row = representatives(self.node_of_row)
         self.shares = np.bincount(self.node_of_row, row_shares).astype(np.float64)
-        self._row_parts = row_shares / self.shares[self.node_of_row]
+        self.row_parts = row_shares / self.shares[self.node_of_row]
         costs = tabulate_costly(costs[self.first_row], backend)
         self._projector = backend.kernels.Projector(
             bind(costs, backend.kernels), self.shares, alpha
         )
         self._center = np.ones(len(self.shares))
+        # Beside a pass over the rows, that is. A complete pool spares the trainer false turns.
+        self._scans_are_cheap = len(self.shares) ** 2 <= len(row_shares)
         if self._has_pairs:
             self._projector.seed(backend.n_threads)
 
     def merge(self, row_values: FloatArray) -> FloatArray:
         """Average over each node's rows."""
-        return np.asarray(np.bincount(self.node_of_row, self._row_parts * row_values), np.float64)
+        return np.asarray(np.bincount(self.node_of_row, self.row_parts * row_values), np.float64)
 
     def project(
         self, losses: FloatArray, center: FloatArray, mu: float, slack: float = 0.0
@@ -90,9 +92,11 @@ class Adversary:
 
         Pair constraints may be left violated by up to `slack`.
         """
-        return Projection(
-            *self._projector.project(losses, center, mu, slack, self.backend.n_threads)
-        )
+        for _ in range(_MAX_SCANS):
+            result = self._projector.project(losses, center, mu, slack, self.backend.n_threads)
+            if not self._scans_are_cheap or self.scan() <= slack:
+                break
+        return Projection(*result)
 
     def scan(self) -> float:
         """Check the last weights against all pairs, extend the pool, and return the violation."""

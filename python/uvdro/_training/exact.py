@@ -14,6 +14,7 @@ from uvdro._backend import Projection
 from uvdro._risk.adversary import Adversary, Bounds, relative_gap
 from uvdro._training.certificate import lower_bound
 from uvdro._training.design import Design
+from uvdro._training.lookahead import look_ahead, suits_lookahead
 from uvdro._training.losses import Expansion, Loss
 from uvdro._training.newton import NewtonSystem, WeightResponse
 from uvdro._training.progress import Progress
@@ -22,6 +23,7 @@ from uvdro._typing import FloatArray
 
 _NEARLY_DONE = 100  # times tol
 _SHARPENING = 0.03
+_LEAST_FORECAST = 1e-12  # a look-ahead compares values, so it cannot see gains near rounding
 _STEP_ACCURACY = 0.2
 _SUFFICIENT_GAIN = 0.1
 _MAX_STEPS_A_ROUND = 20
@@ -167,27 +169,42 @@ class ExactTrainer:
     def _evaluate(self, parameters: FloatArray, expansion: Expansion | None = None) -> _Point:
         design, adversary = self._design, self._adversary
         expansion = expansion or self._loss.expand(design.scores(parameters))
-        weights, projection, value = self._center, None, design.penalty(parameters)
+        losses = adversary.merge(expansion.values)
         if math.isfinite(self._mu):
-            losses = adversary.merge(expansion.values)
-            projection = adversary.project(losses, self._center, self._mu, self._slack)
-            weights = projection.weights
-            value -= self._mu / 2 * float(adversary.shares @ (weights - self._center) ** 2)
-        masses = self._masses(weights)
-        value += float(masses @ expansion.values)
+            value, projection = self._smoothed_risk(losses)
+        else:
+            value, projection = float(adversary.shares * self._center @ losses), None
+        value += design.penalty(parameters)
+        masses = self._masses(self._center if projection is None else projection.weights)
         gradient = self._gradient(parameters, expansion, masses)
         return _Point(parameters, expansion, masses, value, gradient, projection)
+
+    def _propose_step(self, point: _Point) -> tuple[FloatArray, float]:
+        """A step and its promise, which is twice the gain that it forecasts."""
+        system = NewtonSystem(self._design, point.expansion, point.masses)
+        if point.projection is not None:
+            if suits_lookahead(system, self._adversary):
+                step, gain = look_ahead(
+                    system, self._adversary, point.parameters, self._smoothed_risk
+                )
+                if gain > _LEAST_FORECAST * point.value:
+                    return step, 2 * gain
+            response = WeightResponse(self._adversary, point.projection, self._mu)
+            system = NewtonSystem(self._design, point.expansion, point.masses, response)
+        step = system.solve(point.gradient, _STEP_ACCURACY)
+        return step, -float(np.vdot(point.gradient, step))
+
+    def _smoothed_risk(self, losses: FloatArray) -> tuple[float, Projection]:
+        projection = self._adversary.project(losses, self._center, self._mu, self._slack)
+        weights = projection.weights
+        gains = weights * losses - self._mu / 2 * (weights - self._center) ** 2
+        return float(self._adversary.shares @ gains), projection
 
     def _descend(self, point: _Point, accuracy: float) -> tuple[_Point, Descent]:
         """Take Newton steps until one promises under `accuracy` of the value."""
         worst_yield = 1.0
         for _ in range(min(_MAX_STEPS_A_ROUND, self._steps_left)):
-            response = None
-            if point.projection is not None:
-                response = WeightResponse(self._adversary, point.projection, self._mu)
-            system = NewtonSystem(self._design, point.expansion, point.masses, response)
-            step = system.solve(point.gradient, _STEP_ACCURACY)
-            promise = -float(np.vdot(point.gradient, step))
+            step, promise = self._propose_step(point)
             self._steps_left -= 1
             if not promise > 0:
                 return point, Descent(True, worst_yield)

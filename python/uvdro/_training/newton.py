@@ -62,7 +62,7 @@ class NewtonSystem:
     def solve(self, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The Newton step, with a relative residual of about `accuracy` or better."""
         if self.is_direct:
-            return -solve_semidefinite(self._matrix(), gradient.ravel()).reshape(self._shape)
+            return -solve_semidefinite(self.matrix(), gradient.ravel()).reshape(self._shape)
         return self._conjugate_gradients(gradient, accuracy)
 
     def curvatures(self, output: int) -> FloatArray:
@@ -71,7 +71,7 @@ class NewtonSystem:
         unit[output] = 1
         return self.masses * self.expansion.bend(unit)
 
-    def _matrix(self) -> FloatArray:
+    def matrix(self) -> FloatArray:
         n_outputs, width = self._shape
         X = self.design.matrix
         blocks = np.empty((n_outputs, width, n_outputs, width))
@@ -81,10 +81,14 @@ class NewtonSystem:
         hessian = blocks.reshape(n_outputs * width, n_outputs * width)
         hessian += np.diag(np.tile(self.design.penalties, n_outputs))
         if (response := self._response) is not None:
-            sums = [_scale_columns(response.averages, row) @ X for row in self.expansion.slopes]
-            factor = response.release(np.hstack([_dense(part) for part in sums]))
+            factor = response.release(self.loss_gradients(response.averages))
             hessian += factor.T @ factor
         return hessian
+
+    def loss_gradients(self, averages: Matrix) -> FloatArray:
+        """The gradient of each entry of ``averages @ losses``, for a CSC array `averages`."""
+        X, slopes = self.design.matrix, self.expansion.slopes
+        return np.hstack([_dense(_scale_columns(averages, row) @ X) for row in slopes])
 
     def _times(self, direction: FloatArray) -> FloatArray:
         change, slopes = self.design.scores(direction), self.expansion.slopes

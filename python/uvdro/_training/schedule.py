@@ -30,7 +30,7 @@ class Schedule:
     @classmethod
     def near_optimum(cls, tol: float) -> "Schedule":
         """For a start that solves almost the same problem."""
-        return cls(tol, strength=_DECAY**3, _gap=0.01)
+        return cls(tol, strength=0.003, _gap=0.01)
 
     @property
     def _allowance(self) -> float:
