@@ -16,7 +16,14 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int kFewPairs = kTileSize / 32;
 constexpr Index kSmallestBlock = 16, kBlockGrowth = 8;
 constexpr double kMargin = 1e-11;
+constexpr Index kRowsAThread = 256;
 constexpr int kNeighbours = 2;
+
+/// Small jobs get few threads: waking one can take milliseconds while those of BLAS still spin.
+Execution team_for(Index n_rows, const Execution& execution) {
+    const Index n_threads = std::clamp<Index>(n_rows / kRowsAThread, 1, execution.n_threads);
+    return {static_cast<int>(n_threads), std::cref(execution.poll)};
+}
 
 struct Nominee {
     double excess = -kInfinity;
@@ -79,7 +86,7 @@ class Scan {
 
     void run(const Execution& execution) {
         const Index n_blocks = ceil_div(size_, kTileRows);
-        parallel_workers(n_blocks, execution, [&] {
+        parallel_workers(n_blocks, team_for(size_, execution), [&] {
             return [&, tiler = Tiler(panels_)](Index task) mutable {
                 const Index block = n_blocks - 1 - task;  // heavy rows raise the floors fastest
                 tiler.set_rows(row_block(order_, block));
@@ -192,7 +199,8 @@ std::vector<Edge> nearby_edges(const Distances& costs, const Execution& executio
             blocks[b] = scan.edges();
         };
         if (size <= kTileCols) {
-            parallel_for(std::ssize(blocks), execution, [&](Index b) { search(b, {}); });
+            parallel_for(std::ssize(blocks), team_for(costs.size, execution),
+                         [&](Index b) { search(b, {}); });
         } else {
             for (Index b = 0; b < std::ssize(blocks); ++b) search(b, execution);
         }

@@ -51,6 +51,6 @@ def look_ahead(
         gradient = adversary.shares * projection.weights @ slopes / unit + shrinkage + move
         return risk / unit - 1 + (shrinkage + move / 2) @ move, gradient
 
-    options = {"ftol": 0, "gtol": 1e-9, "maxfun": 200}
-    best = minimize(model, np.zeros(parameters.size), jac=True, method="L-BFGS-B", options=options)
+    options = {"gtol": 1e-6, "maxiter": 100}
+    best = minimize(model, np.zeros(parameters.size), jac=True, method="BFGS", options=options)
     return (basis @ best.x).reshape(parameters.shape), -unit * float(best.fun)

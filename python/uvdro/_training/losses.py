@@ -107,10 +107,9 @@ class _BinaryExpansion:
         odds = np.exp(-np.abs(margins))  # of the less likely class, so that nothing overflows
         self.values = np.log1p(odds[0]) - np.minimum(margins[0], 0)
         likelier = 1 / (1 + odds)
-        rarer = odds * likelier
-        self._signs, self._wrong = signs, np.where(margins > 0, rarer, likelier)
+        self._signs, self._wrong = signs, np.maximum(odds, margins < 0) * likelier
         self.slopes = -signs * self._wrong
-        self._curvatures = rarer * likelier
+        self._curvatures = odds * likelier**2
 
     def bend(self, change: FloatArray) -> FloatArray:
         return np.asarray(self._curvatures * change)
