@@ -100,3 +100,33 @@ def test_a_flag_may_change_its_coding_after_training(trained, later, expected):
 def test_too_many_categories_are_refused():
     with pytest.raises(ValueError, match="more than 1,000 categories"):
         learn({"k": [f"k{i}" for i in range(1001)]}, as_category=["k"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["Y", "N", "1", ""] * 5 + ["Yy"], "row 21.*neither yes nor no"),
+        (["unknown"] * 30 + list(range(20)), "row 1.*'unknown' is not a number"),
+    ],
+)
+def test_stray_text_does_not_turn_flags_or_numbers_into_categories(cells, message):
+    with pytest.raises(ValueError, match=message):
+        learn({"f": cells})
+
+
+@pytest.mark.parametrize("tick", ["x", "X", "\N{CHECK MARK}"])
+def test_a_column_of_ticks_is_a_flag(tick):
+    features, _ = learn({"f": [tick, "", ""]})
+    assert encode(features, {"f": [tick]}).X.tolist() == [[1]]
+
+
+def test_long_numbers_are_ids_by_their_name_not_by_their_order():
+    values = np.sort(np.random.default_rng(0).choice(10**5, size=30, replace=False))
+    _, left_out = learn(dict.fromkeys(["userid", "Patient No.", "income", "paid"], values))
+    assert list(left_out) == ["userid", "Patient No."]
+
+
+def test_yes_is_no_value_for_a_number():
+    features, _ = learn({"age": [30, 40]})
+    with pytest.raises(ValueError, match="'Y' is not a number"):
+        encode(features, {"age": ["Y"]})

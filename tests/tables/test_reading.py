@@ -89,6 +89,7 @@ VARIANTS = {
     "empty rows": lambda: "\n" + text().replace("a2,", ",,,,,\n\na2,") + "\n\n",
     "title": lambda: "Survey, spring; final\n\n" + text(),
     "padded title": lambda: "Survey,,,,,\nBy,A. N.,,,,\n" + text(),
+    "title wider than the table": lambda: "# By A, B, C, D, E, F, G and H\n" + text(),
     "units": lambda: text().replace("a1,", ",[EUR],-,,,\na1,"),
     "totals": lambda: text() + "Total,1215802.25,3.875,,,\n",
     "trailing separator": lambda: text(lineterminator=",\n"),
@@ -279,3 +280,36 @@ def test_police_flags_in_both_codings(data_home):
     for name in ("cs_furtv", "ac_incid", "sb_admis"):
         flags = table[name].flags(blank_is_no=table[name].has_ticks)
         np.testing.assert_array_equal(flags, raw[name].isin(["Y", "1"]))
+
+
+def test_a_cell_that_spells_a_name_does_not_displace_a_header_with_a_gap(read):
+    table = read(",smoker,y\n0,Y,2.5\n1,N,3.5\n", expect=["y"])
+    assert table["y"].numbers().tolist() == [2.5, 3.5]
+
+
+def test_a_round_thousand_is_not_a_padded_whole_number(read):
+    column = read('a,b\n"1,000",x\n0,x\n7.0,x\n')["a"]
+    assert column.ids().tolist() == column.labels().tolist() == ["1,000", "0", "7"]
+    assert not read('a,b\n"1,000",x\n0,x\n')["a"].is_flag
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("3 12\N{SUPERSCRIPT ONE} 5", "row 3.*not a number"),
+        ("12% 15 0", "row 3.*no percent sign"),
+    ],
+)
+def test_a_cell_that_would_parse_to_the_wrong_size_is_refused(read, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read("\n".join(["a", *cells.split()]))["a"].numbers()
+
+
+def test_rows_joined_by_two_stray_quotes_are_pointed_out(read):
+    (remark,) = read('a,b,note\n1,2,"\n3,4,fine\n5,6,"\n7,8,fine\n').remarks
+    assert "Row 2 has a quoted cell of 3 lines" in remark
+    assert not read('a,note\n1,"fell,\nthen rose, slowly"\n').remarks
+
+
+def test_a_first_row_of_missing_values_is_a_row(read):
+    assert len(read("a,b\n-,-\n1,2\n3,4\n")) == 3

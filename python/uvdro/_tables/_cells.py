@@ -13,7 +13,7 @@ MISSING_MARKS = BLANKS | {
     *(".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
 }
-YES = frozenset({"1", "y", "yes", "t", "true"})
+YES = frozenset({"1", "y", "yes", "t", "true", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"})
 NO = frozenset({"0", "n", "no", "f", "false"})
 
 
@@ -32,6 +32,7 @@ _TO_PYTHON = {
 }
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_RAISED_DIGIT = re.compile("[\u00b2\u00b3\u00b9\u2070-\u2079]")
 _FULL_STOP = re.compile(r"[^.]*[^\W\d]\.")
 _PADDED_FRACTION = re.compile(r"-?\d+[.,]0+")
 
@@ -48,7 +49,8 @@ def name_key(name: str) -> str:
 
 def drop_zero_fraction(text: str) -> str:
     """Turn "7.0" into "7": a column of whole numbers gains the ".0" as soon as it has a gap."""
-    return re.split("[.,]", text)[0] if _PADDED_FRACTION.fullmatch(text) else text
+    padded = _PADDED_FRACTION.fullmatch(text) and not _EITHER_MARK.fullmatch(text)  # not "7,000"
+    return re.split("[.,]", text)[0] if padded else text
 
 
 def label_key(text: str) -> str:
@@ -57,9 +59,11 @@ def label_key(text: str) -> str:
     return key[:-1] if _FULL_STOP.fullmatch(key) else drop_zero_fraction(key)
 
 
-def parse_number(key: str, decimal: str) -> float:
-    """The value of a folded cell under one decimal mark, or NaN if it is no number."""
-    key = key.replace("\N{MINUS SIGN}", "-")
+def parse_number(cell: str, decimal: str) -> float:
+    """The value of a cell under one decimal mark, or NaN if it is no number."""
+    if _RAISED_DIGIT.search(cell):  # a power or a footnote, which folding would make a digit
+        return math.nan
+    key = fold(cell).replace("\N{MINUS SIGN}", "-")
     if key.startswith("(") and key.endswith(")"):  # an accountant's negative
         key = "-" + key[1:-1]
     elif key.endswith("-"):
@@ -69,6 +73,10 @@ def parse_number(key: str, decimal: str) -> float:
     if not _NUMBER[decimal].fullmatch(key):
         return math.nan
     return float(key.translate(_TO_PYTHON[decimal])) / divisor
+
+
+def is_number(cell: str) -> bool:
+    return not all(math.isnan(parse_number(cell, mark)) for mark in ".,")
 
 
 def spell(value: object, decimal: str = ".") -> str:

@@ -16,7 +16,6 @@ from uvdro._tables._cells import (
     NO,
     YES,
     drop_zero_fraction,
-    fold,
     label_key,
     parse_number,
 )
@@ -94,7 +93,16 @@ class Column:
     def is_flag(self) -> bool:
         """Whether every cell is a way to write yes or no."""
         answers = set(self._keys) - MISSING_MARKS
-        return bool(answers) and answers <= YES | NO
+        return (bool(answers) and answers <= YES | NO) or self._has_crosses
+
+    def refuse_mistyped_flag(self, advice: str) -> None:
+        """Raise if nine cells in ten are yes or no, and no other value occurs twice."""
+        stray = np.array([key not in YES | NO | MISSING_MARKS for key in self._keys])[self._codes]
+        n_stray, n_filled = np.count_nonzero(stray), np.count_nonzero(~self.missing)
+        if 0 < n_stray <= n_filled / 10 and len(set(self.category_keys()[stray])) == n_stray:
+            raise ValueError(
+                f"{self.cite(stray)} is neither yes nor no, unlike the rest. Correct it. {advice}"
+            )
 
     @property
     def has_flag_words(self) -> bool:
@@ -108,7 +116,11 @@ class Column:
     def has_ticks(self) -> bool:
         """Whether a blank stands for no: there is a way to write yes with no written opposite."""
         lone_yes = not YES.isdisjoint(self._keys) and NO.isdisjoint(self._keys)
-        return "" in self._keys and (self.has_lone_ones or lone_yes)
+        return "" in self._keys and (self.has_lone_ones or lone_yes or self._has_crosses)
+
+    @property
+    def _has_crosses(self) -> bool:
+        return set(self._keys) == {"", "x"}
 
     def flags(self, *, blank_is_no: bool) -> FloatArray:
         """1 for yes, 0 for no and NaN for anything else."""
@@ -121,9 +133,12 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        """Whether at least half of the filled cells are numbers. The others are then typos."""
+        """Whether half of the filled cells are numbers, or nearly all of many different ones."""
         point, comma = self._readings
-        n_numbers = np.count_nonzero(~(np.isnan(point) & np.isnan(comma))[self._codes])
+        parsed = ~(np.isnan(point) & np.isnan(comma))
+        if parsed.sum() >= 10 and parsed.mean() >= 0.8:  # as among many cells of "unknown"
+            return True
+        n_numbers = np.count_nonzero(parsed[self._codes])
         return bool(n_numbers and 2 * n_numbers >= np.count_nonzero(~self.missing))
 
     @cached_property
@@ -154,14 +169,20 @@ class Column:
                 f"{self.cite(wrong)} is not {kind}{others}. Correct the cell, or empty it if the "
                 f"value is unknown. {advice}".rstrip()
             )
+        percent = np.array(["%" in cell for cell in self._cells])[self._codes]
+        if percent.any() and (bare := ~percent & (np.abs(values) > 1)).any():
+            raise ValueError(
+                f"{self.cite(bare)} has no percent sign, but row {self.rows[percent][0]} has one. "
+                "Write the column in one way."
+            )
         return values
 
     def _spread(self, values: list[Any]) -> NDArray[np.object_]:
         return np.array(values, dtype=object)[self._codes]
 
     def _flag_values(self, blank_is_no: bool) -> FloatArray:
-        no = NO | {""} if blank_is_no else NO
-        return np.array([1.0 if k in YES else 0.0 if k in no else np.nan for k in self._keys])
+        yes, no = (YES | {"x"}, NO | {""}) if blank_is_no else (YES, NO)
+        return np.array([1.0 if k in yes else 0.0 if k in no else np.nan for k in self._keys])
 
     @cached_property
     def _keys(self) -> list[str]:
@@ -177,6 +198,5 @@ class Column:
             with suppress(ValueError):  # the usual column of floats needs no pattern a cell
                 values = np.array([cell or "nan" for cell in self._cells], dtype=np.float64)
                 return values, np.full_like(values, np.nan)
-        folded = [fold(cell) for cell in self._cells]
-        point, comma = (np.array([parse_number(key, mark) for key in folded]) for mark in ".,")
+        point, comma = (np.array([parse_number(c, mark) for c in self._cells]) for mark in ".,")
         return point, comma

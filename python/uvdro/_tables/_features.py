@@ -55,7 +55,8 @@ class NumberFeature:
         return [self.column]
 
     def encode(self, column: Column) -> Encoded:
-        values = column.flags(blank_is_no=False) if column.is_flag else column.numbers()
+        boolean = self.fill is None and column.is_flag  # a DataFrame's True and False
+        values = column.flags(blank_is_no=False) if boolean else column.numbers()
         missing = np.isnan(values)
         if self.fill is None and missing.any():
             raise ValueError(

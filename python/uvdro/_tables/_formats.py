@@ -101,7 +101,7 @@ def read_delimited(
     _refuse_if_plainly_too_large(text, source)
     lines = io.StringIO(text, newline=None).readlines()
     separator = separator or max(_SEPARATORS, key=lambda mark: _regularity(lines, mark))
-    widths = _row_widths(lines, separator, source)
+    widths, doubts = _row_widths(lines, separator, source)
     check_shape(source, len(widths) - 1, int(widths.max()))
     frame = pandas.read_csv(
         io.StringIO("".join(lines)),
@@ -115,7 +115,7 @@ def read_delimited(
         low_memory=False,
     )
     cells = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy())
-    return Grid(cells, separator, widths, remarks)
+    return Grid(cells, separator, widths, remarks + doubts[:3])
 
 
 def _refuse_if_plainly_too_large(text: str, source: str) -> None:
@@ -160,22 +160,38 @@ def _regularity(lines: list[str], separator: str) -> int:
     return max((count for width, count in widths.items() if width > 1), default=0)
 
 
-def _row_widths(lines: list[str], separator: str, source: str) -> IndexArray:
-    """Count each row's fields: pandas pads short rows, and lets a stray quote swallow others."""
+def _row_widths(lines: list[str], separator: str, source: str) -> tuple[IndexArray, list[str]]:
+    """Count each row's fields: pandas pads short rows, and lets a stray quote swallow others.
+
+    Two stray quotes make valid CSV, so all that can be done about them is to say so.
+    """
     widths: list[int] = []
+    doubts = []
     reader, start = _records(lines, separator), 0
     try:
         for record in reader:
-            if reader.line_num > start + 1 or reader.line_num == len(lines):
-                _check_quotes(lines[start : reader.line_num], separator)
+            span = lines[start : reader.line_num]
+            if len(span) > 1 or reader.line_num == len(lines):
+                _check_quotes(span, separator)
             widths.append(len(record))
             start = reader.line_num
+            if len(span) > 1 and _look_like_rows(span, separator, len(record)):
+                doubts.append(
+                    f"Row {len(widths)} has a quoted cell of {len(span):,} lines that look like "
+                    "rows. If they are, remove the stray quotation marks that join them."
+                )
     except csv.Error as error:
         raise ValueError(
             f"{source}, row {len(widths) + 1}: a quotation mark opens a cell and does not close it "
             f"({error}). Close the quote, and double any quotation mark inside the cell."
         ) from error
-    return np.array(widths, dtype=np.int64)
+    return np.array(widths, dtype=np.int64), doubts
+
+
+def _look_like_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether each line could be a row. Two lines with a comma each are more likely a note."""
+    cells = [line.count(separator) + 1 for line in lines if line.strip()]
+    return min(cells) >= width > 1 and len(cells) * width > 4
 
 
 def _check_quotes(lines: list[str], separator: str) -> None:

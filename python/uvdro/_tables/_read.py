@@ -1,6 +1,5 @@
 """From a file or a DataFrame to a `Table`: find the header, and account for every row."""
 
-import math
 import os
 import re
 from collections.abc import Collection
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._tables import _formats
-from uvdro._tables._cells import fold, name_key, parse_number, spell
+from uvdro._tables._cells import fold, is_number, name_key, spell
 from uvdro._tables._formats import HEAD_ROWS, Grid
 from uvdro._tables._table import Table
 from uvdro._wording import count, listing
@@ -95,18 +94,17 @@ def _find_header(head: NDArray[np.object_], keys: set[str], source: str) -> int:
     filled = np.count_nonzero(head != "", axis=1)
     if not filled.any():
         raise ValueError(f"{source} has no header in its first {HEAD_ROWS} rows. Set --header-row.")
-    last = int(np.argmax(filled))  # no title is as wide as the widest row
-    best = max(range(last + 1), key=lambda i: (_matches(head[i], keys), filled[i], -i))
-    if _matches(head[best], keys):
-        return best
+    last = int(np.argmax(filled))  # only a title with many commas is as wide as the widest row
+    matches = [_matches(row, keys) for row in head]
+    if named := [i for i, n in enumerate(matches) if n and (i <= last or _holds_names(head[i]))]:
+        # Not simply the fullest: below a header with a gap, a cell "Y" would pass for the name y.
+        return max(
+            named, key=lambda i: (matches[i], np.inf if _spans(head, i, last) else filled[i], -i)
+        )
     best = next(
-        i
-        for i in range(last + 1)
-        if i == last or (2 * filled[i] > filled[last] and filled[i + 1] and _spans(head, i, last))
+        i for i in range(last + 1) if i == last or (filled[i + 1] and _spans(head, i, last))
     )
-    cells = [fold(cell) for cell in head[best] if cell]
-    numbers = [c for c in cells if not all(math.isnan(parse_number(c, mark)) for mark in ".,")]
-    if 2 * len(numbers) > len(cells):
+    if 2 * sum(map(is_number, head[best])) > filled[best]:
         raise ValueError(
             f"{source}, row {best + 1}, holds numbers rather than column names. If the file has no "
             "header, pass --no-header and call the columns column1, column2 and so on. Otherwise "
@@ -116,8 +114,14 @@ def _find_header(head: NDArray[np.object_], keys: set[str], source: str) -> int:
 
 
 def _spans(head: NDArray[np.object_], row: int, widest: int) -> bool:
-    """Whether a row reaches as far right as the widest: a header does, even with gaps."""
-    return bool(np.flatnonzero(head[row] != "")[-1] >= np.flatnonzero(head[widest] != "")[-1])
+    """Whether a row is over half as full as the widest and reaches as far, as a header does."""
+    own, most = np.flatnonzero(head[row] != ""), np.flatnonzero(head[widest] != "")
+    return bool(2 * len(own) > len(most) and own[-1] >= most[-1])
+
+
+def _holds_names(row: NDArray[np.object_]) -> bool:
+    cells = row[row != ""]
+    return len(set(cells)) == len(cells) > 1 and not any(map(is_number, cells))
 
 
 def _tabulate(grid: Grid, header_row: int, source: str, decimal: str | None) -> Table:
@@ -132,8 +136,9 @@ def _tabulate(grid: Grid, header_row: int, source: str, decimal: str | None) -> 
     if above := np.count_nonzero(occupied[: max(header_row - 1, 0)]):
         remarks.append(f"Skipped {count(above, 'row')} above the header, row {header_row}.")
     if empty := int(body[-1]) + 1 - header_row - len(body):
-        remarks.append(f"Skipped {count(empty, 'empty row')}.")
-    if header_row and len(body) > 2 and all(map(_UNIT.fullmatch, cells[body[0]])):
+        first = header_row + int(np.argmin(occupied[header_row:])) + 1
+        remarks.append(f"Skipped {count(empty, 'empty row')}, starting at row {first}.")
+    if header_row and len(body) > 2 and _is_units(cells[body[0]]):
         remarks.append(f"Skipped row {body[0] + 1}, which holds only units or dashes.")
         body = body[1:]
     if len(body) > 2 and _is_total(cells, body):
@@ -152,6 +157,11 @@ def _tabulate(grid: Grid, header_row: int, source: str, decimal: str | None) -> 
         usual_decimal=None if grid.separator == ";" else ".",
         remarks=remarks,
     )
+
+
+def _is_units(row: NDArray[np.object_]) -> bool:
+    """Whether a row has only units or underlines. Single dashes alone are missing values."""
+    return all(map(_UNIT.fullmatch, row)) and max(map(len, row)) > 1
 
 
 def _is_total(cells: NDArray[np.object_], body: NDArray[np.intp]) -> bool:

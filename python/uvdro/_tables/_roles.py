@@ -13,6 +13,10 @@ ID_LIKE = "looks like an id"
 MAX_INFERRED_CATEGORIES = 100
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|unnamed: \d+|__index_.*)|.*[a-z]I[dD]")
+_SERIAL_NAME = re.compile(
+    r"(?i)(user|case|customer|patient|person|record|row|student|subject)(id|no|nr)"
+    r"|(.*[ _.-])?(no|nr|number|code|key)\.?|.*#"
+)
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{2,4})([ t].*)?"
 )
@@ -47,6 +51,8 @@ def choose_kinds(
                 )
             left_out[column.name] = reason
         else:
+            if kind is None:
+                column.refuse_mistyped_flag("If it is a third answer, use --as-category.")
             kinds[column.name] = kind or CategoryFeature
     return kinds, left_out
 
@@ -69,8 +75,11 @@ def _is_id(column: Column) -> bool:
     cells = column.ids()
     if len(cells) < 10 or not all(cell.isascii() and cell.isdigit() for cell in cells):
         return False
+    if _SERIAL_NAME.fullmatch(column.name) and len(set(cells)) == len(cells):
+        return True
     serial = np.array(cells, dtype=np.float64)
-    counts_up = len(serial) >= 20 and (np.diff(serial) > 0).all()
+    steps = np.diff(serial)  # long ones are a quantity by which the file was sorted
+    counts_up = len(serial) >= 20 and (steps > 0).all() and np.median(steps) <= 10
     return bool(counts_up or (np.diff(np.sort(serial)) == 1).all())
 
 
