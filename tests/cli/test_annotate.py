@@ -40,3 +40,11 @@ def test_a_sheet_is_replaced_only_on_request(uvdro, patients):
     assert "--overwrite" in uvdro.error(export)
     assert uvdro.json(f"{export} --overwrite --layout long --replicates 3")["n_notes"] == 600
     assert len(pd.read_csv("sheet.csv")) == 600
+
+
+def test_answers_are_not_joined_on_other_ids_than_the_sheet_has(uvdro, patients):
+    patients.assign(case=patients["id"].to_numpy()[::-1]).to_csv("data.csv", index=False)
+    uvdro.text("annotate export data.csv --target severity --id case --output sheet.csv")
+    pd.read_csv("sheet.csv").assign(note_1="lied").to_csv("answers.csv", index=False)
+    assert "Give the --id" in uvdro.error("annotate import data.csv answers.csv")
+    assert uvdro.json("annotate import data.csv answers.csv --id case")["n_notes"] == 200

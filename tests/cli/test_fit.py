@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uvdro import UVDRORegressor, load
+from uvdro import EncodedAnnotations, UVDRORegressor, load
 
 FIT = "fit data.csv --target severity --output model.json"
 
@@ -86,7 +86,8 @@ def test_weights_act_as_repeated_rows(uvdro, patients):
     options = "--text note --features report test --feature-weight 0 --tol 1e-7"
     weighted = uvdro.json(f"{FIT} {options} --weight w")
     twin = UVDRORegressor(feature_weight=0, tol=1e-7)
-    twin.fit(patients[["report", "test"]], patients.severity, patients.note, weights)
+    notes = EncodedAnnotations(patients.note)
+    twin.fit(patients[["report", "test"]], patients.severity, notes, weights)
     assert weighted["objective"] == pytest.approx(twin.objective_, rel=1e-6)
 
 
@@ -133,10 +134,15 @@ def test_a_tiny_file_skips_the_comparison(uvdro, patients):
         ("--exclude *", "no column left"),
         ("--numeric city", "row 2, column 'city'"),
         ("--weight test", "is no weight"),
-        ("--alpha 2", "alpha"),
+        ("--alpha 2", "--alpha must be"),
+        ("--feature-weight -1", "--feature-weight must be"),
+        ("--text max_iter", "no column 'max_iter'"),
+        ("--notes alpha.csv", ": alpha.csv: No such file"),
+        ("--notes data.csv data.csv", "named twice"),
+        ("--tune --folds 190", "Lower --folds"),
         ("--alpha x", "--alpha"),
         ("--holdout 1", "--holdout"),
-        ("--learning-rate 0.1", "would be ignored"),
+        ("--learning-rate 0.1", "--learning-rate 0.1 would be ignored by --solver 'exact'"),
         ("--folds 3", "Add --tune"),
         ("--tune --solver adagrad", "exact solver"),
         ("--embedder some/model", "Add --text"),
@@ -186,3 +192,23 @@ def test_police_stops_with_their_own_text(uvdro, data_home):
     )
     assert set(result["features"].values()) == {"flag"}
     assert (result["filled"], result["warnings"], result["converged"]) == ({}, [], True)
+
+
+def test_classes_that_are_numbers_keep_their_size(uvdro, patients):
+    patients["severity"] = ["500", "1,000", "1000", "2,500"] * 50
+    save(patients)
+    assert uvdro.json(f"{FIT} --lipschitz 0 --holdout 0")["classes"] == [500, 1000, 2500]
+
+
+def test_a_mistyped_yes_is_not_a_third_class(uvdro, patients):
+    patients["severity"] = ["yes", "no"] * 99 + ["yse", "no"]
+    save(patients)
+    assert "row 200, column 'severity': 'yse'" in uvdro.error(FIT)
+
+
+def test_warnings_name_options_and_the_fit_that_they_are_about(uvdro, patients):
+    (advice,) = uvdro.json(FIT)["warnings"]
+    assert "Pass --text, --category, --numeric or --notes, raise --feature-weight" in advice
+    first, last = uvdro.json(f"{FIT} --text note --max-iter 1")["warnings"]
+    assert first.startswith("For UV-DRO in the comparison: The fit stopped")
+    assert last.endswith("Raise --max-iter or --tol.")

@@ -5,6 +5,7 @@ Each command is a module with ``register(commands)``, which declares its options
 """
 
 import argparse
+import os
 import warnings
 from collections.abc import Sequence
 
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 2 for bad input, 130 after Ctrl-C."""
     args = _parser().parse_args(argv)
     console = Console(as_json=args.json)
+    if not console.shows_progress:  # an embedder draws bars of its own
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._cli._messages import with_options
+
 # A cell or a column name must not be able to steer the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -55,12 +57,13 @@ class Console:
             print(f"uvdro: {job}", file=sys.stderr)
 
     def warn(self, message: str) -> None:
+        message = with_options(message)
         if message not in self.warnings:  # one cause can warn in each of several fits
             self.warnings.append(message)
             print(f"uvdro: warning: {_printable(message)}", file=sys.stderr)
 
     def error(self, message: str) -> None:
-        print(f"uvdro: error: {_printable(message)}", file=sys.stderr)
+        print(f"uvdro: error: {_printable(with_options(message))}", file=sys.stderr)
 
     def finish(self, result: Mapping[str, Any]) -> None:
         if self.as_json:

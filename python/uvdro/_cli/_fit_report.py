@@ -22,7 +22,7 @@ def main_settings(estimator: Any) -> dict[str, float]:
 
 def describe_certificate(estimator: Any) -> list[str]:
     n_rows, gap = len(estimator.training_losses_), estimator.duality_gap_
-    chosen = ", ".join(f"{name} {value:.3g}" for name, value in main_settings(estimator).items())
+    chosen = ", ".join(f"{name} {value:g}" for name, value in main_settings(estimator).items())
     proof = "No bound on its distance from the optimum was found."
     if math.isfinite(gap):
         proof = f"Certified gap {gap:.1e}: no model has an objective lower by more than that share."
@@ -71,14 +71,17 @@ def write_fit_report(
     page.plot(lambda ax: plot.convergence(estimator, ax=ax), "How the fit progressed.", height=2.6)
 
     page.heading("What this does not mean")
+    about_comparison = [
+        "The held-out rows come from this file. They show how the model does if kinds of row "
+        "seen here become more common, not on a kind that is absent here.",
+        "The comparison is one random split, with no interval. A small difference may be "
+        "chance; try another --seed.",
+    ]
     page.bullets(
         [
             "The certificate is about the optimiser. It says that training was solved, not that "
             "the model is accurate on new data.",
-            "The held-out rows come from this file. They show how the model does if kinds of row "
-            "seen here become more common, not on a kind that is absent here.",
-            "The comparison is one random split, with no interval. A small difference may be "
-            "chance; try another --seed.",
+            *(about_comparison if comparison else ()),
             "The model is robust only along what the annotations capture. The words above describe "
             "the hard rows, and are not evidence of a cause.",
         ]

@@ -44,7 +44,8 @@ class Comparison:
         group = f" The groups are those of {self.group!r}." if self.group else ""
         return (
             f"Both were trained on the other {self.n_train:,} rows. The loss is the {self.loss}; "
-            "its worst case is its mean over the hardest subpopulation of similar rows." + group
+            "its worst case estimates its mean over the hardest subpopulation of similar rows."
+            + group
         )
 
     def verdict(self) -> str:

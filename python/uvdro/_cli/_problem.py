@@ -112,6 +112,12 @@ def _read_target(column: Column, task: str | None) -> tuple[str, NDArray[Any], B
         few = len(distinct) <= min(_MAX_INFERRED_CLASSES, len(known) / 2)
         if task or not (few and (len(distinct) == 2 or (distinct == distinct.round()).all())):
             return "regression", values, np.isnan(values)
+        # One label for "1,000" and "1000", but "007" stays as it is.
+        cells = zip(column.ids(), values, strict=True)
+        labels = np.array([c if c.isdigit() else f"{v:.15g}" for c, v in cells], dtype=object)
+        return "classification", labels, np.isnan(values)
+    if task is None:
+        column.refuse_mistyped_flag("If it is a third class, pass --task classification.")
     labels = column.labels()
     lacking = np.array([label is None for label in labels])
     if column.is_numeric and not column.is_flag:

@@ -5,6 +5,7 @@ import re
 import warnings
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
@@ -13,6 +14,7 @@ from uvdro._cli._parser import given_options, option_name, whole_number
 from uvdro._cli._problem import Problem
 from uvdro._estimators.settings import read_settings
 from uvdro._typing import FloatArray, IndexArray
+from uvdro._warnings import RobustnessWarning
 
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "alpha": {"type": float, "help": "smaller guards smaller subpopulations (default: 0.2)"},
@@ -70,10 +72,15 @@ class Trainer:
         self._erm = clone(single).set_params(lipschitz=0, **exact)
         self._fits_each = [1, 1]
         if args.tune:
-            self._prepare_search(parameters, tuning, seed=args.seed, verbose=verbose)
+            self._prepare_search(parameters, tuning, args, verbose=verbose)
 
     def _prepare_search(
-        self, parameters: dict[str, Any], tuning: dict[str, Any], *, seed: int, verbose: bool
+        self,
+        parameters: dict[str, Any],
+        tuning: dict[str, Any],
+        args: argparse.Namespace,
+        *,
+        verbose: bool,
     ) -> None:
         if parameters.pop("solver", "exact") != "exact":
             raise ValueError("--tune uses the exact solver. Drop --tune or --solver adagrad.")
@@ -83,7 +90,12 @@ class Trainer:
             tuning[f"{name}_grid"] = [parameters.pop(name)]
         classes = self._problem.task == "classification"
         n_folds = tuning.pop("folds", _FOLDS)
-        folds = (StratifiedKFold if classes else KFold)(n_folds, shuffle=True, random_state=seed)
+        y = self._problem.y
+        n_rows = np.unique(y, return_counts=True)[1].max() if classes else len(y)
+        if n_folds > (1 - args.holdout) * n_rows:
+            raise ValueError(f"There are too few rows for {n_folds} folds. Lower --folds.")
+        splitter = StratifiedKFold if classes else KFold
+        folds = splitter(n_folds, shuffle=True, random_state=args.seed)
         search = UVDROClassifierCV if classes else UVDRORegressorCV
         self._robust = search(**parameters, **tuning, cv=folds, verbose=10 * verbose)
         self._erm = clone(self._robust).set_params(lipschitz_grid=[0])
@@ -111,5 +123,9 @@ class Trainer:
             text = re.sub(
                 r"^Row (\d+)", lambda m: f"Row {file_rows[int(m[1])]}", str(warning.message)
             )
+            if len(rows) < len(problem.rows):
+                if warning.category is RobustnessWarning:  # the final fit gives its own
+                    continue
+                text = f"For {'ERM' if erm else 'UV-DRO'} in the comparison: {text}"
             warnings.warn(text, warning.category, stacklevel=1)
         return model

@@ -103,15 +103,31 @@ def read_notes(
     """Join files of answers to the rows of `table`, and say what was found."""
     name = id_column(table, args)
     expect = expected_names(name or ID_COLUMN, columns)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError("A file of answers is named twice, so its notes would count twice.")
     files = []
     for path in paths:
         try:
             files.append(read_table(path, expect=expect))
         except ValueError:  # the options for FILE may settle this file too
             files.append(read_file(args, expect, path))
+        if name:
+            _check_same_ids(files[-1], name)
     answers = join_answers(files, _row_ids(table, name), name or ID_COLUMN, columns)
     remarks = [remark for file in files for remark in describe_file(file)]
     return answers, remarks + str(answers).splitlines()
+
+
+def _check_same_ids(sheet: Table, name: str) -> None:
+    """Two columns of serial numbers would join without a complaint, and on the wrong rows."""
+    for column in (sheet[key] for key in ("features", "Input.features") if key in sheet):
+        shown = dict(part.partition(": ")[::2] for part in column.text()[0].split("; "))
+        own = next((sheet[key].ids()[0] for key in ("id", "Input.id") if key in sheet), None)
+        if shown.get(name, own) != own:
+            raise ValueError(
+                f"The ids of {sheet.source} are not those of the column {name!r}. Give the --id "
+                "with which the sheet was exported."
+            )
 
 
 def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:

@@ -171,7 +171,7 @@ def _by_feature(
     values: dict[str, float] = {}
     for setting in sorted(settings, key=lambda setting: "=" in setting):
         name, _, text = setting.rpartition("=")
-        if math.isnan(value := parse_number(text.strip().lower(), "," if "," in text else ".")):
+        if math.isnan(value := parse_number(text, "," if "," in text else ".")):
             raise ValueError(f"{option} {setting!r} is neither a number nor COLUMN=NUMBER.")
         names = (
             [_number_feature(c, numbers, option) for c in table.select([name])] if name else numbers
