@@ -291,7 +291,7 @@ def test_noise_that_overexplains_the_outcome_warns(data):
         ({"reliability": {"scor": 0.8}}, "Did you mean 'score'"),
         ({"reliability": 0.8, "noise_covariance": 0.1}, "only one of them"),
         ({"pair": ("north", "east")}, "two different groups"),
-        ({"n_resamples": 10}, "at least 40"),
+        ({"n_resamples": 10}, ">= 40"),
         ({"confidence_level": 95}, "between 0 and 1"),
     ],
 )

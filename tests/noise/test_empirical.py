@@ -35,7 +35,7 @@ def truth(population):
 
 
 def test_sld_matches_the_formula(rows, model, truth):
-    for loss, expected in [("squared", truth.sld_squared), ("residual", 0)]:
+    for loss, expected in [("squared_error", truth.sld_squared), ("residual", 0)]:
         low, high = empirical_sld(
             model, *rows[:3], loss=loss, n_resamples=200, random_state=0
         ).interval
@@ -105,12 +105,13 @@ def test_classification_losses(rows):
     model, first = LogisticRegression().fit(X, labels), groups == 0
     expected = {
         "zero_one": 1 - model.score(X[first], labels[first]),
-        "log": log_loss(labels[first], model.predict_proba(X[first])),
-        np.equal: model.score(X[first], labels[first]),
+        "auto": log_loss(labels[first], model.predict_proba(X[first])),
+        "log_loss": log_loss(labels[first], model.predict_proba(X[first])),
+        lambda model, X, y: model.predict(X) == y: model.score(X[first], labels[first]),
     }
     for loss, value in expected.items():
         assert empirical_sld(model, X, labels, groups, loss=loss).means[0] == pytest.approx(value)
-    low, high = empirical_cld(model, X, labels, groups, group_columns=-1, loss="log").bounds
+    low, high = empirical_cld(model, X, labels, groups, group_columns=-1, loss="log_loss").bounds
     assert 0 < low <= high
     with pytest.raises(ValueError, match="not a class of the model"):
         empirical_sld(model, X, y > 1, groups, loss="zero_one")
@@ -120,9 +121,13 @@ def test_classification_losses(rows):
     ("options", "message"),
     [
         ({"group_columns": 0}, "'x0', which varies within a group"),
-        ({"loss": "hinge"}, "loss must be a function or one of"),
+        ({"loss": "hinge"}, "loss must be one of"),
         ({"model": lambda X: X}, "one a row"),
         ({"model": lambda X: X[:, 0] ** 2, "noise_covariance": 0.1}, "linear in X"),
+        (
+            {"model": lambda X: X[:, 0] ** 2, "noise_covariance": 0.1, "loss": "residual"},
+            "linear in X",
+        ),
         ({"noise_covariance": 9}, "largest admissible scale"),
         ({"groups": np.arange(20_000) % 3}, "say which two to compare"),
         ({"repeats": np.zeros((20_000, 2))}, "laid out like X"),

@@ -208,7 +208,7 @@ def test_bad_questions(population):
         population.discrepancy(use_group=True, groups=(0, 2))
     with pytest.raises(ValueError, match="features from 0 to 2"):
         population.fit(use_group=True, omit=[3])
-    with pytest.raises(ValueError, match="old_share must be from 0 to 1"):
+    with pytest.raises(ValueError, match="old_share must be a number from 0 to 1"):
         population.shift([0, 0, 0]).fit(1.5)
     proxy = Population([0.5, 0.5], [[0, 0], [1, 1]], np.diag([1, 0]), np.diag([1, 0]), [1, 1])
     with pytest.raises(ValueError, match="features 1 determine the group"):

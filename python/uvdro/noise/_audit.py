@@ -98,6 +98,11 @@ def audit(
     check_resampling(n_resamples, confidence_level)
     if max_noise_share is not None:
         check_share(max_noise_share, "max_noise_share", strict=True)
+        if source is None:
+            raise ValueError(
+                "max_noise_share would be ignored, as there is no noise to clip. Pass "
+                "noise_covariance, reliability or repeats too, or leave it out."
+            )
 
     sample = NoisySample(X, y, groups, source, offered[source] if source else None)
     observed, noise = sample.estimate()

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from typing import Any
 
+from uvdro._validation import check_flag
 from uvdro.noise import _audit_plots
 from uvdro.noise._audit_rows import FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._audit_text import describe
@@ -77,6 +78,7 @@ class Audit:
         -------
         Gap
         """
+        check_flag(use_group, "use_group")
         rows = {g.measure: g for g in self.gaps if (g.use_group, g.pair) == (use_group, self.pair)}
         if measure not in rows:
             raise ValueError(f"measure must be one of {listed(list(rows))} here, got {measure!r}.")

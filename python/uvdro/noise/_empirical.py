@@ -9,11 +9,12 @@ import numpy as np
 from uvdro._pandas import is_pandas
 from uvdro._typing import FloatArray, Seed
 from uvdro._validation import check_count, make_rng
+from uvdro.model_selection._losses import RowLoss, predict
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._group_gaps import GroupGaps, group_gaps
 from uvdro.noise._inputs import Groups, Pair, as_features, as_groups, as_vector, check_aligned
 from uvdro.noise._noisy_sample import read_noise_covariance
-from uvdro.noise._predictors import GroupSwitch, Loss, as_table, predict, row_losses
+from uvdro.noise._predictors import GroupSwitch, as_table, read_loss, signed_losses
 from uvdro.noise._sample_moments import sample_moments, varying_columns
 
 _CELL_ROWS = 200  # smaller cells would let sampling error lift the lower bound
@@ -67,7 +68,7 @@ def empirical_sld(
     y: Any,
     groups: Any,
     *,
-    loss: Loss = "squared",
+    loss: RowLoss = "auto",
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
     random_state: Seed = None,
@@ -82,8 +83,10 @@ def empirical_sld(
         Held-out rows, as the model takes them.
     y, groups : array-like of shape (n_samples,)
         Outcomes and group labels.
-    loss : {"squared", "residual", "absolute", "zero_one", "log"} or callable, default="squared"
-        A callable takes ``(y, predictions)`` and returns a loss for each row.
+    loss : str or callable, default="auto"
+        "squared_error", "absolute_error", "log_loss", "zero_one", the signed "residual", or a
+        function of ``(model, X, y)`` that gives a value for each row. "auto" is the log loss for
+        a classifier and the squared error otherwise.
     n_resamples, confidence_level, random_state
         As in `group_gaps`.
 
@@ -94,7 +97,7 @@ def empirical_sld(
     """
     check_aligned(X=X, y=y, groups=groups)
     return group_gaps(
-        row_losses(model, X, y, loss),
+        signed_losses(model, X, y, read_loss(loss, model, y)),
         groups,
         n_resamples=n_resamples,
         confidence_level=confidence_level,
@@ -109,7 +112,7 @@ def empirical_cld(
     groups: Any,
     *,
     group_columns: Any,
-    loss: Loss = "squared",
+    loss: RowLoss = "auto",
     pair: Pair | None = None,
     add_noise: Callable[[Any, Hashable, np.random.Generator], Any] | None = None,
     noise_covariance: Any = None,
@@ -150,14 +153,14 @@ def empirical_cld(
     check_aligned(X=X, y=y, groups=groups)
     if sum(source is not None for source in (add_noise, noise_covariance, repeats)) > 1:
         raise ValueError("Pass at most one of add_noise, noise_covariance and repeats.")
-    X, encoded = as_table(X), as_groups(groups)
+    X, encoded, loss = as_table(X), as_groups(groups), read_loss(loss, model, y)
     positions = first, second = encoded.locate(pair)
     labels = (encoded.labels[first], encoded.labels[second])
     switch = GroupSwitch(X, group_columns, encoded)
 
     def change(as_first: Any, as_second: Any) -> FloatArray:
-        before = row_losses(model, switch.apply(as_first, first), y, loss)
-        return row_losses(model, switch.apply(as_second, second), y, loss) - before
+        before = signed_losses(model, switch.apply(as_first, first), y, loss)
+        return signed_losses(model, switch.apply(as_second, second), y, loss) - before
 
     def result(method: str, value: Any, low: Any, high: Any) -> CounterfactualDiscrepancy:
         return CounterfactualDiscrepancy(
@@ -180,10 +183,11 @@ def empirical_cld(
         return result("simulated", value, max(crossed, 0), value)
 
     changes = change(X, X)
-    if noise_covariance is not None and loss != "residual":
+    if noise_covariance is not None:
         losses = _linear_losses(model, X, y, loss, encoded, switch, noise_covariance)
-        values = ls.squared_cld(losses, encoded.sizes / len(X), np.array([positions]))
-        return result("gaussian", *(value[0] for value in values))
+        if loss == "squared_error":  # a linear model's mean residual does not feel the noise
+            values = ls.squared_cld(losses, encoded.sizes / len(X), np.array([positions]))
+            return result("gaussian", *(value[0] for value in values))
     if not switch.columns:
         return result("blind", 0, 0, 0)
     if loss == "residual" and np.ptp(changes) <= _LINEAR_TOLERANCE * np.abs(changes).max():
@@ -217,7 +221,7 @@ def _cell_bound(changes: FloatArray, y: Any, groups: Groups) -> float:
 
 
 def _linear_losses(
-    model: Any, X: Any, y: Any, loss: Loss, groups: Groups, switch: GroupSwitch, stated: Any
+    model: Any, X: Any, y: Any, loss: RowLoss, groups: Groups, switch: GroupSwitch, stated: Any
 ) -> ls.Losses:
     """Recover a linear model's coefficients from its predictions, and score it on the true z."""
     others = np.setdiff1d(np.arange(X.shape[1]), switch.columns)
@@ -235,10 +239,13 @@ def _linear_losses(
     design = (x - x.mean(axis=0)) / scale
     slopes = np.linalg.lstsq(design, centred[:, 0], rcond=1e-10)[0]
     misfit = np.abs(centred - (design @ slopes)[:, None]).max()
-    if loss != "squared" or misfit > _LINEAR_TOLERANCE * np.abs(predictions).max():
+    if (
+        loss not in ("squared_error", "residual")
+        or misfit > _LINEAR_TOLERANCE * np.abs(predictions).max()
+    ):
         raise ValueError(
-            "noise_covariance identifies the CLD only in squared loss, and for a model that is "
-            "linear in X with an intercept for each group. Leave it out to get bounds."
+            "noise_covariance identifies the CLD only for the squared error or the residual of a "
+            "model that is linear in X with an intercept for each group. Leave it out for bounds."
         )
     coef = slopes / scale
     moments = sample_moments(np.column_stack([x, as_vector(y, "y")]), groups).deconvolve(noise)

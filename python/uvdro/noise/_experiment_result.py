@@ -1,5 +1,6 @@
 """The result of an experiment."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ from scipy import stats
 
 from uvdro._axes import get_axes
 from uvdro._typing import FloatArray
+from uvdro._validation import check_choice
 from uvdro.noise._audit_rows import MODEL_TITLES
 from uvdro.noise._bootstrap import Estimate
 from uvdro.noise._inputs import Pair
@@ -53,13 +55,17 @@ class Experiment:
         content = {"parameter": self.parameter, "pair": self.pair, "rows": self._records()}
         return dict(jsonable(content))
 
+    def to_json(self, *, indent: int | None = 2) -> str:
+        """Return `to_dict` as JSON text, indented as by `json.dumps`."""
+        return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
+
     def plot(self, loss: str = "residual", *, ax: Any = None) -> Any:
         """Draw both models' SLD and CLD: measurements as dots with intervals, formulas as lines.
 
         Parameters
         ----------
         loss : {"residual", "squared"}, default="residual"
-            Which loss.
+            Which measures to draw, by the end of their names.
         ax : matplotlib.axes.Axes, optional
             Where to draw. The default is a new figure.
 
@@ -67,8 +73,7 @@ class Experiment:
         -------
         matplotlib.axes.Axes
         """
-        if loss not in ("residual", "squared"):
-            raise ValueError(f'loss must be "residual" or "squared", got {loss!r}.')
+        check_choice(loss, "loss", ["residual", "squared"])
         ax = get_axes(ax, size=(7.2, 4.2))
         curves = [(False, "sld", "o"), (True, "sld", "s"), (True, "cld", "x")]
         for index, (use_group, kind, marker) in enumerate(curves):

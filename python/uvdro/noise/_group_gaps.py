@@ -1,5 +1,6 @@
 """Gaps in mean loss between groups, for any model."""
 
+import json
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -74,6 +75,10 @@ class GroupGaps:
             "confidence_level": self.confidence_level,
         }
         return dict(jsonable(content))
+
+    def to_json(self, *, indent: int | None = 2) -> str:
+        """Return `to_dict` as JSON text, indented as by `json.dumps`."""
+        return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
 
 
 def group_gaps(

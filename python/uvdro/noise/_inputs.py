@@ -88,6 +88,8 @@ def as_floats(value: Any, name: str, *, allow_nan: bool = False) -> FloatArray:
     try:
         if np.iscomplexobj(value):
             raise TypeError("it is complex")
+        if np.ma.isMaskedArray(value):
+            value = np.ma.filled(value.astype(np.float64), np.nan)
         if is_pandas(value):
             value = value.to_numpy(dtype=np.float64, na_value=np.nan)
         array = np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=np.float64)
@@ -181,7 +183,8 @@ def as_groups(groups: Any) -> Groups:
 def _label_list(groups: Any) -> list[Any]:
     if isinstance(groups, list | tuple):
         return list(groups)
-    array = groups.to_numpy(dtype=object) if is_pandas(groups) else np.asarray(groups)
+    # A masked array lists its masked entries as None.
+    array = groups.to_numpy(dtype=object) if is_pandas(groups) else np.asanyarray(groups)
     if array.ndim == 2 and array.shape[1] > 1:
         return list(map(tuple, array.tolist()))
     return list(array.ravel().tolist())
@@ -190,6 +193,8 @@ def _label_list(groups: Any) -> list[Any]:
 def is_missing(label: Any) -> bool:
     if isinstance(label, tuple):
         return any(map(is_missing, label))
+    if isinstance(label, str):
+        return not label.strip()
     try:
         return label is None or bool(label != label)
     except TypeError:  # pandas.NA has no truth value

@@ -154,7 +154,7 @@ class NoisySample:
 
 def read_noise_covariance(value: Any, names: Sequence[str], groups: Groups) -> FloatArray:
     """Return one noise covariance a group from any of the forms that `audit` accepts."""
-    if isinstance(value, Mapping) and any(np.ndim(v) or _is_named(v) for v in value.values()):
+    if isinstance(value, Mapping) and _is_by_group(value, names, groups):
         if set(value) != set(groups.labels):
             raise ValueError(
                 f"noise_covariance has the keys {listed(list(value))}, but to differ by group it "
@@ -166,6 +166,21 @@ def read_noise_covariance(value: Any, names: Sequence[str], groups: Groups) -> F
     return as_covariances(
         value, "noise_covariance", n_groups=len(groups.labels), n_features=len(names)
     )
+
+
+def _is_by_group(value: Mapping[Any, Any], names: Sequence[str], groups: Groups) -> bool:
+    """Whether the keys are group labels and not features."""
+    if any(np.ndim(entry) or _is_named(entry) for entry in value.values()):
+        return True
+    if set(value) != set(groups.labels):
+        return False
+    if all(str(key) in names or key in range(len(names)) for key in value):
+        raise ValueError(
+            f"The keys of noise_covariance, {listed(list(value))}, could name groups or features. "
+            "For groups, map each to a list with a variance for every feature; for features, pass "
+            "one such list."
+        )
+    return True
 
 
 def _read_matrix(value: Any, names: Sequence[str]) -> FloatArray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._typing import BoolArray, FloatArray, Seed
-from uvdro._validation import check_count, make_rng
+from uvdro._validation import check_count, check_flag, make_rng
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._inputs import as_covariances, as_floats, locate_pair
 from uvdro.noise._sample_moments import solve_identified
@@ -168,6 +168,7 @@ class Population:
         ndarray of shape (n_features, n_features)
             Not symmetric in general.
         """
+        check_flag(use_group, "use_group")
         moments = self._moments()
         return ls.solve(moments, use_group=use_group).inverse @ moments.pool(moments.noise)
 

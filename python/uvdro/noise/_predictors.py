@@ -1,60 +1,40 @@
 """Calling any fitted predictor: its losses, and its inputs as if people were in another group."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from uvdro._pandas import is_pandas
 from uvdro._typing import FloatArray
-from uvdro.noise._inputs import Groups, as_vector, column_names, find_feature, is_missing, listed
-
-Loss: TypeAlias = str | Callable[[Any, Any], Any]
-_LOSSES = ("squared", "residual", "absolute", "zero_one", "log")
+from uvdro.model_selection._losses import LOSSES, RowLoss, check_loss, residuals, resolve_loss
+from uvdro.noise._inputs import Groups, as_vector, column_names, find_feature, is_missing
 
 
-def predict(model: Any, X: Any) -> Any:
-    function = getattr(model, "predict", model)
-    if not callable(function):
-        raise ValueError(f"model must have a predict method or be a function of X, got {model!r}.")
-    predictions = function(X)
-    if np.size(predictions) != np.shape(X)[0]:
-        raise ValueError(
-            f"model gave predictions of shape {np.shape(predictions)} for {np.shape(X)[0]} rows. "
-            "It must give one a row."
-        )
-    return np.ravel(predictions)
+def read_loss(loss: RowLoss, model: Any, y: Any) -> RowLoss:
+    """Check and resolve a loss. Unlike a scorer's, it may be signed, as "residual" is."""
+    loss = resolve_loss(check_loss(loss, "residual"), model)
+    if loss in ("zero_one", "log_loss"):
+        known = np.asarray(getattr(model, "classes_", [])).tolist()
+        for label in set(np.ravel(y).tolist()):
+            if is_missing(label) or (known and label not in known):
+                raise ValueError(
+                    f"y holds {label!r}, which is missing or not a class of the model."
+                )
+    return loss
 
 
-def row_losses(model: Any, X: Any, y: Any, loss: Loss) -> FloatArray:
+def signed_losses(model: Any, X: Any, y: Any, loss: RowLoss) -> FloatArray:
+    """One value a row, for a `loss` from `read_loss`."""
     if callable(loss):
-        losses = as_vector(loss(np.ravel(y), predict(model, X)), "The result of loss")
+        losses = as_vector(loss(model, X, y), "The result of loss")
         if len(losses) != len(y):
             raise ValueError(f"loss gave {len(losses)} values for {len(y)} rows, not one a row.")
         return losses
-    if loss not in _LOSSES:
-        raise ValueError(f"loss must be a function or one of {listed(_LOSSES)}, got {loss!r}.")
-    if loss == "zero_one":
-        _class_matches(y, getattr(model, "classes_", None))
-        return np.asarray(np.ravel(y) != predict(model, X), dtype=np.float64)
-    if loss == "log":
-        if not hasattr(model, "predict_proba"):
-            raise ValueError('loss="log" needs a model with predict_proba and classes_.')
-        probabilities = np.asarray(model.predict_proba(X))[_class_matches(y, model.classes_)]
-        return as_vector(-np.log(np.maximum(probabilities, np.finfo(float).eps)), "The log loss")
-    residuals = as_vector(y, "y") - as_vector(predict(model, X), "The model's prediction")
-    return residuals if loss == "residual" else np.abs(residuals) ** (2 if loss == "squared" else 1)
-
-
-def _class_matches(y: Any, classes: Any) -> Any:
-    """Match each label with a class; without known classes, only refuse missing labels."""
-    labels = np.ravel(y).tolist()
-    known = [] if classes is None else np.asarray(classes).tolist()
-    for label in set(labels):
-        if is_missing(label) or (known and label not in known):
-            raise ValueError(f"y holds {label!r}, which is missing or not a class of the model.")
-    return np.array(labels, dtype=object)[:, None] == np.array(known, dtype=object)
+    targets = np.ravel(y) if loss in ("zero_one", "log_loss") else as_vector(y, "y")
+    function = residuals if loss == "residual" else LOSSES[loss]
+    return as_vector(function(model, X, targets), "The model's loss")
 
 
 def as_table(X: Any) -> Any:

@@ -90,7 +90,7 @@ def _stack(repeats: Any, X: Any, names: Sequence[str]) -> FloatArray:
     if isinstance(repeats, list | tuple) and repeats and np.ndim(repeats[0]) > 1:
         tables = list(repeats)
     elif np.ndim(repeats) == 3:
-        tables = list(np.moveaxis(np.asarray(repeats), 1, 0))
+        tables = list(np.moveaxis(np.asanyarray(repeats), 1, 0))
     else:
         tables = [repeats]
     stack = np.full((np.shape(X)[0], len(tables), len(names)), np.nan)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro._validation import check_flag
 from uvdro.noise._inputs import Groups, listed
 from uvdro.noise._least_squares import Moments, Solution, group_proxies, solve
 
@@ -63,6 +64,7 @@ def solve_identified(
     moments: Moments, use_group: bool, kept: BoolArray | None = None, names: Sequence[str] = ()
 ) -> Solution:
     """Fit, but refuse to give the group a coefficient if features duplicate it."""
+    check_flag(use_group, "use_group")
     solution = solve(moments, use_group=use_group, kept=kept)
     flagged = np.flatnonzero(use_group & group_proxies(moments, solution)).tolist()
     if flagged:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from uvdro._typing import FloatArray
+from uvdro._validation import check_number, check_share
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._inputs import as_floats, locate_pair
 from uvdro.noise._sample_moments import solve_identified
@@ -55,7 +56,7 @@ class Shift:
         -------
         LinearFit
         """
-        return linear_fit(self._solve(float(old_share), use_group), self._new)
+        return linear_fit(self._solve(old_share, use_group), self._new)
 
     def discrepancy(
         self, old_share: float, *, use_group: bool = True, groups: tuple[int, int] = (0, 1)
@@ -74,7 +75,7 @@ class Shift:
         Discrepancy
         """
         pair = locate_pair(groups, range(len(self._new.weights)), name="groups")
-        solution = self._solve(float(old_share), use_group)
+        solution = self._solve(old_share, use_group)
         return discrepancies(solution, self._new, np.array([pair]))[0]
 
     def curve(
@@ -119,8 +120,7 @@ class Shift:
         float
             New rows for each old row: 0 if none are needed, infinite if no number is enough.
         """
-        if not threshold > 0:
-            raise ValueError(f"threshold must be positive, got {threshold!r}.")
+        threshold = check_number(threshold, "threshold", positive=True)
 
         def excess(share: float) -> float:
             found = self.discrepancy(share, use_group=use_group, groups=groups)
@@ -137,6 +137,5 @@ class Shift:
         return 0.0
 
     def _solve(self, old_share: float, use_group: bool) -> ls.Solution:
-        if not 0 <= old_share <= 1:
-            raise ValueError(f"old_share must be from 0 to 1, got {old_share!r}.")
-        return solve_identified(self._old.mix(self._new, np.array(old_share)), use_group)
+        check_share(old_share, "old_share")
+        return solve_identified(self._old.mix(self._new, np.array(float(old_share))), use_group)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro._validation import check_flag
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._experiment_result import MEASURES, Experiment
 from uvdro.noise._inputs import Pair, as_features, as_groups, as_vector, check_aligned
@@ -26,6 +27,7 @@ class Study:
     def __init__(
         self, X: Any, y: Any, groups: Any, pair: Pair | None, *, linear_outcome: bool = False
     ) -> None:
+        check_flag(linear_outcome, "linear_outcome")
         check_aligned(X=X, y=y, groups=groups)
         self.groups = as_groups(groups)
         self.pair = self.groups.locate(pair)
