@@ -10,7 +10,14 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from uvdro import RobustnessWarning, UVDRORegressor, UVDRORegressorCV, explain
+from uvdro import (
+    EncodedAnnotations,
+    RobustnessWarning,
+    UVDRORegressor,
+    UVDRORegressorCV,
+    explain,
+    robust_risk,
+)
 from uvdro.datasets import make_medical, simulate_notes
 from uvdro.model_selection import RobustRiskScorer
 
@@ -111,3 +118,16 @@ def test_the_shuffle_test_leaves_weightless_rows_alone():
 def test_groups_come_in_their_natural_order():
     groups = np.where(c > 0, 10, 2).tolist()
     assert explain.predictive_words(NOTES, groups, top=1).group.tolist() == [2, 10]
+
+
+def test_the_shuffle_test_encodes_as_a_weighted_fit_does():
+    model, weights = UVDRORegressor(lipschitz=1), np.arange(90) % 3
+    result = explain.shuffle_test(
+        model, X, y, NOTES, n_repeats=1, sample_weight=weights, random_state=0
+    )
+    assert_allclose(result.score, model.fit(X, y, NOTES, weights).objective_, rtol=1e-12)
+
+
+def test_encoded_annotations_are_not_taken_for_distances():
+    with pytest.raises(ValueError, match=r"distances\(\) method"):
+        robust_risk(y**2, EncodedAnnotations(NOTES), alpha=0.2, lipschitz=1)

@@ -1,7 +1,7 @@
 """Annotations encoded ahead of fitting."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -93,6 +93,9 @@ class EncodedAnnotations(Encoded):
         """
         terms = [v.distances / v.scale() if normalize else v.distances for v in self.variables]
         return sum(terms[1:], start=terms[0])
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("EncodedAnnotations is not an array; its distances() method gives those")
 
     def __len__(self) -> int:
         return len(self.variables[0].missing)

@@ -11,7 +11,12 @@ from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
-from uvdro._annotations import ENCODING_DEFAULTS, EncodedAnnotations, unannotated
+from uvdro._annotations import (
+    ENCODING_DEFAULTS,
+    EncodedAnnotations,
+    encode_annotations,
+    unannotated,
+)
 from uvdro._fitted import fitted_model
 from uvdro._pandas import first_index, warn_if_reordered
 from uvdro._typing import FloatArray, IndexArray, Seed
@@ -128,9 +133,9 @@ def shuffle_test(
 
     estimator = clone(estimator)
     warn_if_reordered(annotations, "annotations", first_index(X, y))
-    encoded = _move_encoding(estimator, annotations)
+    weights = check_sample_weight(sample_weight, len(y))
+    encoded = _move_encoding(estimator, annotations, weights)
     test = None if X_test is None else (check_scoring(estimator, scoring), X_test, y_test)
-    weights = check_sample_weight(sample_weight, len(encoded))
     annotated = np.flatnonzero(~unannotated(encoded.variables, len(encoded)) & (weights > 0))
     if len(annotated) < 2:
         raise ValueError("annotations is missing in every row, or all but one: nothing to shuffle.")
@@ -164,7 +169,7 @@ def _last_step(estimator: Any) -> tuple[str, Any]:
     return f"{name}__{prefix}", last
 
 
-def _move_encoding(estimator: Any, annotations: Any) -> EncodedAnnotations:
+def _move_encoding(estimator: Any, annotations: Any, weights: FloatArray) -> EncodedAnnotations:
     """Encode the annotations as the estimator would, and leave it to take them as they are."""
     _, model = _last_step(estimator)
     parameters = model.get_params(deep=False)
@@ -173,10 +178,16 @@ def _move_encoding(estimator: Any, annotations: Any) -> EncodedAnnotations:
             f"estimator is a {type(model).__name__}, which takes no annotations. Pass a "
             "UVDROClassifier or UVDRORegressor, or a pipeline that ends in one."
         )
-    if isinstance(annotations, EncodedAnnotations):
-        return annotations
+    if annotations is None:
+        raise ValueError("annotations is None. Give one entry for each row.")
     model.set_params(**ENCODING_DEFAULTS)
-    return EncodedAnnotations(annotations, **{name: parameters[name] for name in ENCODING_DEFAULTS})
+    options = {name: parameters[name] for name in ENCODING_DEFAULTS}
+    metric = options.pop("annotation_metric")
+    return EncodedAnnotations._from_variables(
+        encode_annotations(
+            annotations, n_rows=len(weights), metric=metric, weights=weights, **options
+        )
+    )
 
 
 def _partly_shuffled(
