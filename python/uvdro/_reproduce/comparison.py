@@ -51,7 +51,7 @@ def compare(
                     "parameters": parameters,
                 }
             )
-    trials = defaultdict(list)
+    trials: dict[tuple[str, float, int], list[Record]] = defaultdict(list)
     records = run.sweep(title, fit_and_score, shift, tasks)
     for key, task, record in zip(keys, tasks, records, strict=True):
         trials[key].append(task | record)

@@ -3,7 +3,7 @@
 from uvdro._reproduce import summaries
 from uvdro._reproduce.comparison import compare
 from uvdro._reproduce.figures import draw_sweep
-from uvdro._reproduce.methods import erm, penalised_erm, three_ways
+from uvdro._reproduce.methods import affordable, erm, penalised_erm, three_ways
 from uvdro._reproduce.report import Report
 from uvdro._reproduce.run import Run
 from uvdro._reproduce.shifts import MedicalShift
@@ -19,7 +19,7 @@ def reproduce(run: Run) -> Report:
     is_quick = run.size == "quick"
     shift = MedicalShift(_QUICK_ROWS if is_quick else _PAPER_ROWS)
     ways = three_ways(l2=0.0, learning_rate=1e-4, size=run.size)
-    control_ways = ways if run.size == "full" else ways[1:]
+    control_ways = affordable(ways, run.size)
     methods = [
         erm(0.0),
         penalised_erm(1.0),

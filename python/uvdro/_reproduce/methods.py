@@ -12,7 +12,7 @@ _AROUND = (1, 1 / 5, 5)
 _UPWARD = (1, 10, 100)  # the paper's learning rates err on the small side
 
 _PAPER = {"alpha": 0.2, "lipschitz": 1.0, "feature_weight": 1.0, "normalize_distances": False}
-ADAGRAD_STEPS: dict[Size, int] = {"quick": 20, "default": 1000, "full": 3000}
+ADAGRAD_STEPS: dict[Size, int] = {"quick": 20, "default": 500, "full": 3000}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,3 +67,8 @@ def three_ways(*, l2: float, learning_rate: float, size: Size) -> list[Method]:
         Method("exact", paper, "lipschitz"),
         defaults(),
     ]
+
+
+def affordable(ways: list[Method], size: Size) -> list[Method]:
+    """Leave out AdaGrad, by far the slowest, unless the run is full."""
+    return [way for way in ways if size == "full" or way.parameters.get("solver") != "adagrad"]

@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 from uvdro._reproduce import summaries
 from uvdro._reproduce.comparison import compare
 from uvdro._reproduce.figures import draw_sweep
-from uvdro._reproduce.methods import baselines, three_ways
+from uvdro._reproduce.methods import affordable, baselines, three_ways
 from uvdro._reproduce.quality import QualityCurve, quality_curve
 from uvdro._reproduce.report import Cell, Mean, Report, Table
 from uvdro._reproduce.run import Record, Run
@@ -24,7 +24,7 @@ _PAPER_ROWS, _QUICK_ROWS = 2000, 250
 _SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
 _QUICK_SHARES = (0.2, 0.6)
 _NOTES_SHARE = 0.2
-_N_WORDS = 5
+_N_WORDS, _MIN_STOPS_A_WORD = 5, 50
 _PUBLISHED = {"ERM": "60.5", "Suspected crime": "62 (crowd)", "Oracle": "about 64"}
 _PUBLISHED_BOROUGH = {
     "Flags": "61.3",
@@ -44,7 +44,7 @@ def reproduce(run: Run) -> Report:
     oracles = [way.given("oracle", "Oracle") for way in ways]
     with_notes = [way.given("notes", "Suspected crime") for way in ways]
     shares = _QUICK_SHARES if run.size == "quick" else _SHARES
-    sweep = compare(run, "shares", shift, shares, baselines(l2) + oracles)
+    sweep = compare(run, "shares", shift, shares, baselines(l2) + affordable(oracles, run.size))
     notes = compare(run, "notes", shift, [_NOTES_SHARE], baselines(l2) + with_notes + oracles)
     quality = quality_curve(run, shift, _NOTES_SHARE, "oracle")
 
@@ -57,6 +57,8 @@ def reproduce(run: Run) -> Report:
         "l2 = 1e-5. The baselines are solved exactly.",
         *summaries.shared_departures(run),
     ]
+    if run.size != "full":
+        departures.append("AdaGrad runs with a fifth from Brooklyn only, not over the shares.")
     if run.size == "quick":
         departures.append(f"{_QUICK_ROWS} stops, not {_PAPER_ROWS:,}, at two shares.")
     metrics = (ACCURACY, LOG_LOSS)
@@ -138,7 +140,9 @@ def _borough_table(run: Run, shift: PoliceShift) -> Table:
 
 def _words_table(shift: PoliceShift) -> Table:
     borough = np.where(shift.in_brooklyn, "Brooklyn", "Manhattan")
-    words = predictive_words(shift.suspected_crime, borough, X=shift.flags, top=_N_WORDS)
+    words = predictive_words(
+        shift.suspected_crime, borough, X=shift.flags, top=_N_WORDS, min_count=_MIN_STOPS_A_WORD
+    )
     return Table(
         "Words that point to each borough",
         ["Borough", "Word", "Log-odds", "Stops"],
@@ -147,7 +151,8 @@ def _words_table(shift: PoliceShift) -> Table:
             for group, word, coefficient, count in words.itertuples(index=False)
         ],
         f"One fit on all {len(borough):,} stops in the two boroughs, adjusted for the flags. The "
-        "words are those of the suspected crime, a stand-in for the crowd's notes.",
+        f"words are those used in {_MIN_STOPS_A_WORD} or more suspected crimes, a stand-in for the "
+        "crowd's notes.",
     )
 
 

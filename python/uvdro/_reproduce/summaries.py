@@ -96,7 +96,8 @@ def solver_table(comparisons: Iterable[Comparison]) -> Table:
     for comparison in comparisons:
         for method in comparison.methods:
             knobs[method.name] = method.knob
-            fits.setdefault(method.name, []).extend(comparison.fits_of(method.name))
+            seen = fits.setdefault(method.name, [])  # two comparisons can share a fit
+            seen += [fit for fit in comparison.fits_of(method.name) if fit not in seen]
     rows = [
         [
             name,
@@ -113,7 +114,7 @@ def solver_table(comparisons: Iterable[Comparison]) -> Table:
         rows,
         "The first value is the stated one. The gap is the certified relative distance from the "
         'training optimum. "Constant" counts converged fits that collapsed to the constant '
-        "predictor.",
+        "predictor, whose accuracy hangs on the signs of vanishing coefficients.",
     )
 
 
