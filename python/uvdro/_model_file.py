@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -25,6 +24,7 @@ from uvdro._tables._features import (
 )
 from uvdro._tables._limits import LIMITS, check_limit
 from uvdro._typing import FloatArray
+from uvdro._warnings import warn
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
 FORMAT = "uvdro-model"
@@ -81,11 +81,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         try:
             parameters[name] = _to_json(value)
         except TypeError:
-            warnings.warn(
+            warn(
                 f"{name} is a {type(value).__name__}, which JSON cannot hold, so it is not saved. "
                 "Predictions do not depend on it; set it again before refitting.",
                 UserWarning,
-                stacklevel=2,
             )
     names = getattr(estimator, "feature_names_in_", None)
     document = {
@@ -221,11 +220,10 @@ def _estimator_from_json(document: dict[str, Any]) -> Any:
     estimator = _ESTIMATORS[document["estimator"]]()
     known = estimator.get_params(deep=False)
     if unknown := sorted(set(document["parameters"]) - set(known)):
-        warnings.warn(
+        warn(
             f"Ignored the saved parameters {unknown}, which this uvdro does not have. "
             "Predictions do not depend on them.",
             UserWarning,
-            stacklevel=3,
         )
     estimator.set_params(
         **{k: _from_json(value) for k, value in document["parameters"].items() if k in known}

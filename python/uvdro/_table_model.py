@@ -1,15 +1,16 @@
 """An estimator together with the encoding of its columns."""
 
 import os
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
 
+from uvdro._pandas import is_pandas
 from uvdro._tables import read_table, table_from_frame
 from uvdro._tables._features import Feature, encode_features
 from uvdro._typing import FloatArray
+from uvdro._warnings import warn
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -46,7 +47,7 @@ class TableModel:
         """
         if isinstance(data, str | os.PathLike):
             table = read_table(data, expect=[feature.column for feature in self._features])
-        elif hasattr(data, "iloc") and data.ndim == 2:
+        elif is_pandas(data) and data.ndim == 2:
             table = table_from_frame(data)
         else:
             raise ValueError(
@@ -55,7 +56,7 @@ class TableModel:
             )
         design = encode_features(self._features, table)
         for remark in table.remarks + design.remarks:
-            warnings.warn(remark, UserWarning, stacklevel=2)
+            warn(remark, UserWarning)
         return design.X
 
     def predict(self, data: Any) -> NDArray[Any]:

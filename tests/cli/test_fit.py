@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uvdro import EncodedAnnotations, UVDRORegressor, load
+from uvdro import UVDRORegressor, load
 
 FIT = "fit data.csv --target severity --output model.json"
 
@@ -86,8 +86,7 @@ def test_weights_act_as_repeated_rows(uvdro, patients):
     options = "--text note --features report test --feature-weight 0 --tol 1e-7"
     weighted = uvdro.json(f"{FIT} {options} --weight w")
     twin = UVDRORegressor(feature_weight=0, tol=1e-7)
-    notes = EncodedAnnotations(patients.note)
-    twin.fit(patients[["report", "test"]], patients.severity, notes, weights)
+    twin.fit(patients[["report", "test"]], patients.severity, patients.note, weights)
     assert weighted["objective"] == pytest.approx(twin.objective_, rel=1e-6)
 
 

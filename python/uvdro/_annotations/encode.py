@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from uvdro._annotations.columns import (
@@ -21,8 +22,7 @@ from uvdro._annotations.notes import text_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
-from uvdro._typing import FloatArray
-from uvdro._validation import check_choice
+from uvdro._validation import check_choice, check_sample_weight
 from uvdro._warnings import warn
 
 METRICS = ("auto", "categorical", "cosine", "euclidean", "text", "precomputed")
@@ -53,7 +53,7 @@ def encode_annotations(
     embedder: Any = None,
     text_columns: str = "replicates",
     replicate_distance: str = "mean_embedding",
-    weights: FloatArray | None = None,
+    weights: ArrayLike | None = None,
 ) -> list[Variable]:
     """Turn annotations into variables, in the order of their first columns; None gives none.
 
@@ -84,7 +84,7 @@ def encode_annotations(
     # Numbers come last: whether NaN is allowed depends on what the other columns leave blank.
     variables: dict[int, Variable] = {}
     blank = np.zeros(columns[0].cells.shape[0], dtype=bool)
-    weights = np.ones(len(blank)) if weights is None else weights
+    weights = check_sample_weight(weights, len(blank))
     for k, (kind, members) in enumerate(groups):
         if kind == "text":
             variables[k] = text_variable(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from uvdro._annotations.encode import Encoded, Metric, encode_annotations
 from uvdro._annotations.variable import Variable, unannotated
@@ -30,6 +31,8 @@ class EncodedAnnotations(Encoded):
         Whether several text columns describe one variable or one variable each.
     replicate_distance : {"mean_embedding", "mean_distance"}, default="mean_embedding"
         The cosine distance between mean embeddings, or the mean over pairs of replicates.
+    sample_weight : array-like of shape (n_rows,), optional
+        The weights that the fits will use. Rows of weight 0 then teach the embedder nothing.
 
     Attributes
     ----------
@@ -54,6 +57,7 @@ class EncodedAnnotations(Encoded):
         embedder: Any = None,
         text_columns: str = "replicates",
         replicate_distance: str = "mean_embedding",
+        sample_weight: ArrayLike | None = None,
     ) -> None:
         if annotations is None:
             raise ValueError("annotations is None. Give one entry for each row.")
@@ -64,6 +68,7 @@ class EncodedAnnotations(Encoded):
                 embedder=embedder,
                 text_columns=text_columns,
                 replicate_distance=replicate_distance,
+                weights=sample_weight,
             )
         )
 

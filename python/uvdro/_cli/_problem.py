@@ -80,7 +80,9 @@ def read_problem(table: Table, args: argparse.Namespace) -> Problem:
     left_out = {name: reason for name, reason in left_out.items() if name not in roles}
 
     choice = choose_features(table, rows, args, roles=roles, left_out=left_out)
-    annotations = _encode({name: cells[rows] for name, cells in columns.items()}, metrics, args)
+    weights = _read_weights(table[args.weight], rows) if args.weight else None
+    columns = {name: cells[rows] for name, cells in columns.items()}
+    annotations = _encode(columns, metrics, weights, args)
     ids = [
         name
         for name in table.names
@@ -92,7 +94,7 @@ def read_problem(table: Table, args: argparse.Namespace) -> Problem:
         target=target.name,
         task=task,
         y=y,
-        weights=_read_weights(table[args.weight], rows) if args.weight else None,
+        weights=weights,
         annotations=annotations,
         choice=choice,
         id_columns=[table[args.id].name] if args.id else ids,
@@ -179,7 +181,10 @@ def _annotation_columns(
 
 
 def _encode(
-    columns: dict[str, Any], metrics: dict[str, str], args: argparse.Namespace
+    columns: dict[str, Any],
+    metrics: dict[str, str],
+    weights: FloatArray | None,
+    args: argparse.Namespace,
 ) -> EncodedAnnotations | None:
     options = given_options(args, TEXT_OPTIONS)
     if options and "text" not in metrics.values():
@@ -187,7 +192,9 @@ def _encode(
         raise ValueError(f"{option} is about notes, but there are none. Add --text or --notes.")
     if not columns:
         return None
-    annotations = EncodedAnnotations(columns, annotation_metric=metrics, **options)
+    annotations = EncodedAnnotations(
+        columns, annotation_metric=metrics, sample_weight=weights, **options
+    )
     if annotations.n_unannotated == len(annotations):
         raise ValueError(
             f"No row has an annotation in {listing(columns)}. Name columns that are filled in."

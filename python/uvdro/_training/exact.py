@@ -96,10 +96,8 @@ class ExactTrainer:
             is_last = n_iter == max_iter or schedule.is_exhausted or self._has_no_minimum(point)
             if is_last or schedule.calls_for_certificate(estimate.gap):
                 certified = self._certify(point, estimate.risk, tol, is_last=is_last)
-                best, certified_gap = (
-                    self._combine(best or certified, certified, tol),
-                    certified.gap,
-                )
+                certified_gap = certified.gap
+                best = self._combine(best or certified, certified, tol)
                 if is_last or best.gap <= tol:
                     progress.record(n_iter, best.objective, best.gap)
                     return replace(best, n_iter=n_iter)

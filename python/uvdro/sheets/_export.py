@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from uvdro._pandas import is_pandas
 from uvdro._tables import Column, Table, table_from_frame, write_csv
 from uvdro._tables._limits import check_shape
 from uvdro.sheets._ids import DISPLAY_PREFIX, ID_COLUMN, ids_as_column, unique_ids
@@ -69,7 +70,7 @@ def export_sheet(
     FileExistsError
         If `path` exists and `overwrite` is false.
     """
-    if not hasattr(data, "iloc") or data.ndim != 2 or data.empty:
+    if not is_pandas(data) or data.ndim != 2 or data.empty:
         raise ValueError("data must be a pandas DataFrame with at least one row and one column.")
     table = table_from_frame(data, source="data")
     if id_column is None:
