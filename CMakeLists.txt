@@ -22,9 +22,11 @@ else()
                       -fopenmp-simd $<$<BOOL:${UVDRO_WERROR}>:-Werror>)
 endif()
 if(UVDRO_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+  # Optimising the instrumented pybind11 templates would take minutes.
+  set_source_files_properties(cpp/bindings.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 
 pybind11_add_module(_core NO_EXTRAS
