@@ -1,4 +1,4 @@
-"""Plots of annotations and fitted models. They need ``pip install "uvdro[plot]"``.
+"""Plots of annotations and fitted models. They need the ``plot`` extra.
 
 Each function draws on `ax`, or on a new figure without one, and returns the axes.
 """

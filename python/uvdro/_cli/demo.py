@@ -22,6 +22,7 @@ _TITLES = {
     "erm": "ERM",
     "uvdro": "UV-DRO, told which are rotated",
     "uvdro_notes": "UV-DRO, given simulated notes",
+    "erm_light": "ERM, with a hundredth of the penalty",
 }
 
 
@@ -63,8 +64,9 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     )
 
     models = {}
-    for name, annotations in zip(_TITLES, [None, rotated, notes], strict=True):
-        settings = {"lipschitz": 0} if annotations is None else {"verbose": console.shows_progress}
+    erm, robust = {"lipschitz": 0}, {"verbose": console.shows_progress}
+    runs = [(erm, None), (robust, rotated), (robust, notes), ({**erm, "l2": 1e-4}, None)]
+    for name, (settings, annotations) in zip(_TITLES, runs, strict=True):
         start = time.perf_counter()
         model = UVDROClassifier(**settings).fit(X, y, annotations=annotations)
         models[name] = {
@@ -80,7 +82,8 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         ]
     )
     console.say(
-        "\nNo model has a training objective lower by more than the share in the last column."
+        "\nNo model has a training objective lower by more than the share in the last column.\n"
+        "The first three share the default penalty. The last shows what tuning that does for ERM."
     )
 
     if args.write_data:

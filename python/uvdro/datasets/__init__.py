@@ -1,7 +1,7 @@
 """Simulations and public data sets used by the two papers.
 
 The ``make_*`` samplers and `load_mnist` need no extra. The other loaders, and every download,
-need ``pip install "uvdro[datasets]"``.
+need the ``datasets`` extra.
 """
 
 from uvdro.datasets._mnist import load_mnist

@@ -1,6 +1,6 @@
 """What a fitted model guards against, and whether the annotations helped.
 
-The tables are pandas data frames, and need ``pip install "uvdro[pandas]"``.
+The tables are pandas data frames, and need the ``pandas`` extra.
 """
 
 from uvdro.explain._rows import effective_size, worst_case_rows

@@ -1,6 +1,6 @@
 """Collect notes: write a sheet for annotators, and read their answers back by id.
 
-Needs ``pip install "uvdro[cli]"``, or just pandas if every file is CSV.
+Needs the ``cli`` extra, or just pandas if every file is CSV.
 """
 
 from uvdro.sheets._answers import Agreement, Answers, read_answers

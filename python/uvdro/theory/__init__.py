@@ -1,7 +1,7 @@
 """The two propositions of Srivastava, Hashimoto and Liang (2020), as checks you can run.
 
 The first says which variables are worth annotating; the second, what imperfect annotations can
-cost. Both need ``pip install "uvdro[theory]"``.
+cost. Both need the ``theory`` extra.
 """
 
 from uvdro.theory._bound import ExcessRiskBound, estimate_excess_risk_bound
