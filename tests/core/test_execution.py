@@ -117,6 +117,16 @@ def test_blas_is_limited_never_raised_and_restored():
             assert blas_threads() == before
 
 
+def test_blas_is_restored_when_the_first_thread_in_is_not_the_last_out():
+    before, first, second = blas_threads(), limit_blas(1), limit_blas(1)
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        other.submit(second.__exit__, None, None, None).result()
+        assert blas_threads() == before
+
+
 def test_concurrent_fits_equal_serial_ones(backend):
     def fit(seed):
         return UVDRORegressor(backend=backend).fit(*medical(200, seed)).coef_

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,14 +13,12 @@ from threadpoolctl import ThreadpoolController
 from uvdro._validation import check_count
 
 _forked = False
-_lock = threading.Lock()
-_limit_holders = 0
-_limit = ExitStack()
+_limiting = threading.Lock()
 
 
 def _after_fork() -> None:
-    global _forked, _lock, _limit_holders
-    _forked, _lock, _limit_holders = True, threading.Lock(), 0
+    global _forked, _limiting
+    _forked, _limiting = True, threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -52,20 +50,16 @@ def resolve_threads(n_threads: int | None, *, runtime_limit: int) -> int:
 def limit_blas(n_threads: int) -> Iterator[None]:
     """Lower the BLAS thread count, never raise it.
 
-    The setting is global, so among overlapping calls the first sets it and the last restores it.
+    The setting is global, and threadpoolctl lets only the thread that changed it change it back.
+    So among overlapping calls, the first does both and the others leave it alone.
     """
-    global _limit_holders
-    with _lock:
-        if _limit_holders == 0:
-            for library in _blas().lib_controllers:
-                if (before := library.num_threads) > n_threads:
-                    library.set_num_threads(n_threads)
-                    _limit.callback(library.set_num_threads, before)
-        _limit_holders += 1
-    try:
+    lock = _limiting
+    if not lock.acquire(blocking=False):
         yield
+        return
+    try:
+        current = [library.num_threads or n_threads for library in _blas().lib_controllers]
+        with _blas().limit(limits=min([n_threads, *current])):
+            yield
     finally:
-        with _lock:
-            _limit_holders -= 1
-            if _limit_holders == 0:
-                _limit.close()
+        lock.release()
