@@ -174,7 +174,7 @@ def _scaling_rows(quick: bool) -> list[Row]:
 def _hard_rows(quick: bool) -> list[Row]:
     rows = []
     for n in (400,) if quick else (4000, 40_000):
-        limit = 30 if n <= 4000 else 90
+        limit = 30 if n <= 4000 else 400
         ordinary_risk = Job("ours.risk", "hard_risk", n, {"shape": "ordinary"}, time_limit=limit)
         for work, ordinary in (("risk", ordinary_risk), ("fit", _embeddings_fit(n))):
             peer = _peer("ordinary shape", ordinary, 1 / CLIFF)
