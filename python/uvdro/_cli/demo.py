@@ -64,7 +64,8 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     )
 
     models = {}
-    erm, robust = {"lipschitz": 0}, {"verbose": console.shows_progress}
+    erm: dict[str, Any] = {"lipschitz": 0}
+    robust: dict[str, Any] = {"verbose": console.shows_progress}
     runs = [(erm, None), (robust, rotated), (robust, notes), ({**erm, "l2": 1e-4}, None)]
     for name, (settings, annotations) in zip(_TITLES, runs, strict=True):
         start = time.perf_counter()
