@@ -25,6 +25,8 @@ constexpr int kRowsAtOnce = 2;
 constexpr int kRowsAtOnce = 1;
 #endif
 
+constexpr int kFlowRun = 64;  // entries of a plan that AdaGrad skips or moves together
+
 float root(float x) { return sqrtf(x); }
 double root(double x) { return sqrt(x); }
 
@@ -124,19 +126,36 @@ template <class T>
 RowSums adagrad(const AdagradRow<T>& arguments) {
     const AdagradRow<T> row = arguments;  // a copy that the stores below cannot alias
     const T per_row = T{1} / static_cast<T>(row.size);
+    double outflows[kFlowRun] = {}, costs[kFlowRun] = {};
+    for (int64_t start = 0; start < row.size; start += kFlowRun) {
+        const int64_t size = row.size - start < kFlowRun ? row.size - start : kFlowRun;
+        const T *distances = row.distances + start, *weights = row.weights + start;
+        T *plan = row.plan + start, *squares = row.squares + start;
+        T slopes[kFlowRun];
+        int moves = 0;
+        UVDRO_SIMD(reduction(| : moves))
+        for (int64_t j = 0; j < size; ++j) {
+            slopes[j] = (row.lipschitz * distances[j] - row.own_weight + weights[j]) * per_row;
+            squares[j] += slopes[j] * slopes[j];
+            moves |= (slopes[j] < 0) | (plan[j] != 0);
+        }
+        if (moves == 0) continue;  // most of a plan is zero, and is clipped back to zero
+        UVDRO_SIMD()
+        for (int64_t j = 0; j < size; ++j) {
+            const T moved =
+                plan[j] - row.learning_rate * slopes[j] / (root(squares[j]) + row.epsilon);
+            const T flow = moved > 0 ? moved : 0;
+            plan[j] = flow;
+            row.inflow[start + j] += flow;
+            outflows[j] += flow;
+            costs[j] += flow * distances[j];
+        }
+    }
     double outflow = 0, cost = 0;
     UVDRO_SIMD(reduction(+ : outflow, cost))
-    for (int64_t j = 0; j < row.size; ++j) {
-        const T slope =
-            (row.lipschitz * row.distances[j] - row.own_weight + row.weights[j]) * per_row;
-        const T squares = row.squares[j] + slope * slope;
-        const T moved = row.plan[j] - row.learning_rate * slope / (root(squares) + row.epsilon);
-        const T flow = moved > 0 ? moved : 0;
-        row.squares[j] = squares;
-        row.plan[j] = flow;
-        row.inflow[j] += flow;
-        outflow += flow;
-        cost += flow * row.distances[j];
+    for (int j = 0; j < kFlowRun; ++j) {
+        outflow += outflows[j];
+        cost += costs[j];
     }
     return {outflow, cost};
 }

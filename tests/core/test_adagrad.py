@@ -7,6 +7,8 @@ from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from uvdro import UVDRORegressor, robust_risk
+from uvdro._backend import resolve_backend
+from uvdro._training.adagrad import DensePlan
 
 from .reference import equation_8, medical, row_losses, training_distances
 
@@ -80,6 +82,26 @@ def test_the_steps_are_those_of_plain_numpy(task, eta, backend):
     assert_allclose(model.coef_, coef, atol=1e-8)
     assert_allclose(model.intercept_, intercept, atol=1e-8)
     assert_allclose(model.history_["objective"][:-1], objectives, rtol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_lone_flow_starts_and_drains_among_idle_entries(dtype, backend):
+    n, rate = 150, 0.1
+    D = (4 - 4 * np.eye(n)).astype(dtype)
+    D[3, 70] = D[3, 149] = 1
+    pulling = 2 * np.eye(n)[3]
+    dense = DensePlan(D, lipschitz=1, learning_rate=rate, backend=resolve_backend(backend, 1))
+    plan, squares, n_flows = np.zeros((n, n)), np.zeros((n, n)), []
+    for w in [np.zeros(n)] * 2 + [pulling] * 2 + [np.zeros(n)] * 3:
+        outflow, transport = dense.step(w)
+        gradient = (D - w[:, None] + w) / n
+        squares += gradient**2
+        plan = np.maximum(plan - rate * gradient / (np.sqrt(squares) + 1e-10), 0)
+        assert_allclose(dense.plan, plan, atol=1e-7)
+        assert_allclose(outflow, plan.sum(axis=1) - plan.sum(axis=0), atol=1e-7)
+        assert transport == pytest.approx(np.sum(plan * D) / n, abs=1e-9)
+        n_flows.append(np.count_nonzero(dense.plan))
+    assert n_flows == [0, 0, 2, 2, 2, 2, 0]
 
 
 @pytest.mark.filterwarnings("ignore:The fit collapsed")
