@@ -15,6 +15,11 @@ def table(result, title, key="Method"):
     return {row[key]: row for row in result["tables"][title]["rows"]}
 
 
+def check_three_ways(result, title, *annotations):
+    ways = ["AdaGrad", "exact", "defaults"]
+    assert {f"{name}, {way}" for name in annotations for way in ways} <= table(result, title).keys()
+
+
 def check_files(result, *, n_figures):
     report, results, *others = map(Path, result["files"])
     assert json.loads(results.read_text())["tables"] == result["tables"]
@@ -41,6 +46,7 @@ def test_medical_resumes_after_an_interruption(reproduce, monkeypatch, capsys):
     result = reproduce("medical")
     assert result["n_resumed"] == 7 < result["n_tasks"]
     check_files(result, n_figures=1)
+    check_three_ways(result, "Test MSE by q, tuned", "Oracle", "c drawn from x", "Shuffled c")
     mse = table(result, "Test MSE by q, as stated")
     assert mse["Oracle, defaults"]["0.05"]["mean"] < 0.6 * mse["ERM"]["0.05"]["mean"]
     assert mse["Oracle, defaults"]["0.05"]["mean"] < mse["Shuffled c, defaults"]["0.05"]["mean"]
@@ -58,6 +64,7 @@ def test_digits_runs_on_the_bundled_stand_in(reproduce):
     result = reproduce("digits", "--output", "results/new")
     check_files(result, n_figures=3)
     assert "stand in for MNIST" in result["departures"][0]
+    check_three_ways(result, "Test log-loss by share rotated, tuned", "Oracle")
     accuracy = table(result, "Test accuracy (%) by share rotated, tuned")["Oracle, defaults"]
     assert 10 < accuracy["0.05"]["mean"] < accuracy["0.6"]["mean"]
 
@@ -72,6 +79,7 @@ def test_police_finds_the_words_that_give_the_borough_away(reproduce, simulated_
     result = reproduce("police", "--data-home", simulated_stops)
     check_files(result, n_figures=2)
     assert "stands in for them" in result["departures"][0]
+    check_three_ways(result, "Test log-loss by share from Brooklyn, tuned", "Oracle")
     borough = table(result, "Accuracy (%) in predicting the borough", "Features")
     assert borough["Flags"]["Ours"]["mean"] < 60
     assert borough["Flags and words"]["Ours"]["mean"] == 100

@@ -30,7 +30,7 @@ def register(commands: Commands) -> None:
     size = parser.add_mutually_exclusive_group()
     for name, purpose in [
         ("quick", "a trial of seconds; all but police work without the real data"),
-        ("full", "the paper's sizes, with longer AdaGrad runs in every setting; can take hours"),
+        ("full", "the paper's sizes, with 3,000 AdaGrad steps; digits takes hours of CPU time"),
     ]:
         size.add_argument(f"--{name}", dest="size", action="store_const", const=name, help=purpose)
     parser.set_defaults(size="default")

@@ -11,7 +11,7 @@ from uvdro import plot
 from uvdro._reproduce import summaries
 from uvdro._reproduce.comparison import Comparison, compare
 from uvdro._reproduce.figures import draw_bars, draw_sweep
-from uvdro._reproduce.methods import affordable, baselines, three_ways
+from uvdro._reproduce.methods import baselines, three_ways
 from uvdro._reproduce.quality import QualityCurve, quality_curve
 from uvdro._reproduce.report import Report
 from uvdro._reproduce.run import Run, Size
@@ -56,7 +56,7 @@ def reproduce(run: Run) -> Report:
         *(way.given("notes", "Simulated notes") for way in ways),
     ]
     shares = _QUICK_SHARES if run.size == "quick" else _SHARES
-    sweep = compare(run, "shares", shift, shares, baselines(l2) + affordable(oracles, run.size))
+    sweep = compare(run, "shares", shift, shares, baselines(l2) + oracles)
     notes = compare(run, "notes", noted, [_NOTES_SHARE], baselines(l2) + with_notes + oracles)
     quality = quality_curve(run, noted, _NOTES_SHARE, "notes")
 
@@ -128,7 +128,6 @@ def _departures(run: Run, shift: DigitsShift) -> list[str]:
         )
     if run.size != "full":
         departures.append(f"{shift.n_samples:,} training images, not {_ROWS['full']:,}.")
-        departures.append("AdaGrad runs in the notes setting only, not over the shares.")
     return [
         *departures,
         "The crowd's notes are not public. These are simulated from templates, a tenth of them "

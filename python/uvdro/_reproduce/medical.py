@@ -3,7 +3,7 @@
 from uvdro._reproduce import summaries
 from uvdro._reproduce.comparison import compare
 from uvdro._reproduce.figures import draw_sweep
-from uvdro._reproduce.methods import affordable, erm, penalised_erm, three_ways
+from uvdro._reproduce.methods import erm, penalised_erm, three_ways
 from uvdro._reproduce.report import Report
 from uvdro._reproduce.run import Run
 from uvdro._reproduce.shifts import MedicalShift
@@ -19,13 +19,12 @@ def reproduce(run: Run) -> Report:
     is_quick = run.size == "quick"
     shift = MedicalShift(_QUICK_ROWS if is_quick else _PAPER_ROWS)
     ways = three_ways(l2=0.0, learning_rate=1e-4, size=run.size)
-    control_ways = affordable(ways, run.size)
     methods = [
         erm(0.0),
         penalised_erm(1.0),
         *(way.given("oracle", "Oracle") for way in ways),
-        *(way.given("from_x", "c drawn from x") for way in control_ways),
-        *(way.given("oracle", "Shuffled c", shuffled=1.0) for way in control_ways),
+        *(way.given("from_x", "c drawn from x") for way in ways),
+        *(way.given("oracle", "Shuffled c", shuffled=1.0) for way in ways),
     ]
     comparison = compare(run, "medical", shift, _QUICK_SHARES if is_quick else _SHARES, methods)
 
@@ -35,8 +34,6 @@ def reproduce(run: Run) -> Report:
         "N(0, 2) and N(0, 4) are read as variances.",
         "ERM with L2 and shuffled c are added as controls.",
     ]
-    if run.size != "full":
-        departures.append("The two ablations are solved exactly only, not by AdaGrad.")
     if is_quick:
         departures.append(f"{_QUICK_ROWS} patients, not {_PAPER_ROWS:,}, at two values of q.")
     return Report(

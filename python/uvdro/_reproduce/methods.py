@@ -67,8 +67,3 @@ def three_ways(*, l2: float, learning_rate: float, size: Size) -> list[Method]:
         Method("exact", paper, "lipschitz"),
         defaults(),
     ]
-
-
-def affordable(ways: list[Method], size: Size) -> list[Method]:
-    """Leave out AdaGrad, by far the slowest, unless the run is full."""
-    return [way for way in ways if size == "full" or way.parameters.get("solver") != "adagrad"]

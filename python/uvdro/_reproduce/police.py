@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 from uvdro._reproduce import summaries
 from uvdro._reproduce.comparison import compare
 from uvdro._reproduce.figures import draw_sweep
-from uvdro._reproduce.methods import affordable, baselines, three_ways
+from uvdro._reproduce.methods import baselines, three_ways
 from uvdro._reproduce.quality import QualityCurve, quality_curve
 from uvdro._reproduce.report import Cell, Mean, Report, Table
 from uvdro._reproduce.run import Record, Run
@@ -44,7 +44,7 @@ def reproduce(run: Run) -> Report:
     oracles = [way.given("oracle", "Oracle") for way in ways]
     with_notes = [way.given("notes", "Suspected crime") for way in ways]
     shares = _QUICK_SHARES if run.size == "quick" else _SHARES
-    sweep = compare(run, "shares", shift, shares, baselines(l2) + affordable(oracles, run.size))
+    sweep = compare(run, "shares", shift, shares, baselines(l2) + oracles)
     notes = compare(run, "notes", shift, [_NOTES_SHARE], baselines(l2) + with_notes + oracles)
     quality = quality_curve(run, shift, _NOTES_SHARE, "oracle")
 
@@ -57,8 +57,6 @@ def reproduce(run: Run) -> Report:
         "l2 = 1e-5. The baselines are solved exactly.",
         *summaries.shared_departures(run),
     ]
-    if run.size != "full":
-        departures.append("AdaGrad runs with a fifth from Brooklyn only, not over the shares.")
     if run.size == "quick":
         departures.append(f"{_QUICK_ROWS} stops, not {_PAPER_ROWS:,}, at two shares.")
     metrics = (ACCURACY, LOG_LOSS)
