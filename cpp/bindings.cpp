@@ -262,7 +262,7 @@ py::tuple to_tuple(const Projection& p) {
                           column<Index>(p.flows, [](auto& flow) { return flow.edge.target; }),
                           column<double>(p.flows, [](auto& flow) { return flow.edge.cost; }),
                           column<double>(p.flows, &Flow::amount), p.norm_multiplier,
-                          p.mean_is_tight, p.converged, p.n_rounds);
+                          p.mean_is_tight, p.converged);
 }
 
 void bind_solver(py::module_& m) {

@@ -87,15 +87,15 @@ Projection Projector::project(Values losses, Values center, double mu, double sl
     load_gains(losses, center, mu);
     const int max_rounds = 1000 + 2 * forest_.size();
     double accuracy = 1e-3;  // the multipliers need be no better than the forest
-    for (int round = 1; round <= max_rounds; ++round) {
+    for (int round = 0; round < max_rounds; ++round) {
         execution.poll();
         const bool exact = settle(accuracy);
         const double worst = offer_violated_edges(std::max(slack, rounding()), execution);
-        if (worst == 0 && (exact || accuracy == 0)) return result(true, round);
+        if (worst == 0 && (exact || accuracy == 0)) return result(true);
         accuracy = std::min(1e-3, worst);
     }
     settle(0);
-    return result(false, max_rounds);
+    return result(false);
 }
 
 void Projector::load_gains(Values losses, Values center, double mu) {
@@ -213,14 +213,13 @@ double Projector::scan(int per_row, const Execution& execution) {
     return worst;
 }
 
-Projection Projector::result(bool converged, int n_rounds) const {
+Projection Projector::result(bool converged) const {
     Projection out{.weights = {weights_.begin(), weights_.end() - 1},
                    .trees = {},
                    .flows = {},
                    .norm_multiplier = (multipliers_.scale - lowest_.scale) * unit_,
                    .mean_is_tight = multipliers_.eta > lowest_.eta,
-                   .converged = converged,
-                   .n_rounds = n_rounds};
+                   .converged = converged};
     std::vector<Index> labels(forest_.size(), -1);
     Index n_trees = 0;
     for (Node v = 0; v < forest_.ground(); ++v) {

@@ -34,7 +34,6 @@ struct Projection {
     bool mean_is_tight;
     /// False if the round limit came first. The flows are valid either way; the weights are not.
     bool converged;
-    int n_rounds;
 };
 
 /// Each call starts from the last one's forest and pool. Not thread-safe.
@@ -63,7 +62,7 @@ class Projector {
     bool offer(const Edge& edge, double tolerance);
     double offer_violated_edges(double tolerance, const Execution& execution);
     void extend_pool(std::vector<Edge> edges);
-    Projection result(bool converged, int n_rounds) const;
+    Projection result(bool converged) const;
 
     const Distances& costs_;
     const std::vector<double> shares_;

@@ -33,4 +33,3 @@ class Projection(NamedTuple):
     norm_multiplier: float
     mean_is_tight: bool
     converged: bool
-    n_rounds: int

@@ -42,7 +42,7 @@ class Projector:
         """Solve under the pool's constraints, each to within `slack` or rounding. Needs mu > 0."""
         self._load_gains(read_only(losses), read_only(center), float(mu))
         max_rounds, accuracy = 1000 + 2 * len(self._links), _ROUGH
-        for n_rounds in range(1, max_rounds + 1):
+        for _ in range(max_rounds):
             is_exact = self._settle(accuracy)
             tolerance = max(float(slack), self._rounding())
             worst = offer_violated_edges(
@@ -55,10 +55,10 @@ class Projector:
                 tolerance,
             )
             if worst == 0 and (is_exact or accuracy == 0):
-                return self._result(True, n_rounds)
+                return self._result(True)
             accuracy = min(_ROUGH, worst)
         self._settle(0.0)
-        return self._result(False, max_rounds)
+        return self._result(False)
 
     def seed(self, n_threads: int) -> None:
         """Pool edges between near rows. Optional, but it saves scans and rounds."""
@@ -132,7 +132,7 @@ class Projector:
         square_error = square_excess if scale == self._lowest_scale else abs(square_excess)
         return mean_error <= noise and square_error <= 4 * noise
 
-    def _result(self, converged: bool, n_rounds: int) -> Projection:
+    def _result(self, converged: bool) -> Projection:
         ground, links = self._costs.size, self._links
         is_root = self._roots[:ground] == np.arange(ground)
         labels = np.append(np.cumsum(is_root) - 1, NONE)
@@ -149,5 +149,4 @@ class Projector:
             norm_multiplier=(self._scale - self._lowest_scale) * self._unit,
             mean_is_tight=self._eta > self._lowest_eta,
             converged=converged,
-            n_rounds=n_rounds,
         )
