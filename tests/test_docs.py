@@ -1,7 +1,8 @@
 """The manual, run as a reader would run it.
 
 A page's `python` and `sh` blocks run in order, in one namespace and one empty folder, without the
-real data. `console` is for commands that install, need real data or take minutes.
+real data. `console` is for commands that install, need real data or take minutes. Those run in a
+copy of the repository, with options that shorten them.
 """
 
 import doctest
@@ -33,6 +34,19 @@ MODULES_WITH_EXAMPLES = sorted(
 )
 LANGUAGES = {"python", "sh", "console", "text", "json", "toml", "csv", "math", "bibtex", "mermaid"}
 FENCED = re.compile(r"^ *(`{3,})(.*)\n((?:.*\n)*?) *\1 *$", re.MULTILINE)
+SETS_UP = re.compile(r"\bpip install\b|\bpytest\b|\.ci/run")  # the job of .ci/run itself
+NEEDS_DATA = re.compile(r"notes_mnist|noise_audit\.py peer|reproduce (digits|police|noise)")
+SHORTENED = {  # by the first start of a command that matches
+    "python bench/bound_looseness.py": "--draws 1 --rows 100",
+    "python bench/noise_audit.py": "--resamples 40",
+    "python bench/noise_coverage.py": "--draws 1",
+    "python bench/notes_mnist.py": "--draws 1 --rows 100 --methods erm notes shuffled oracle",
+    "python -m bench --compare": "--threshold 1e9",  # no test judges a time
+    "python -m bench": "--quick",
+    "UVDRO_DATA=path/to/data python -m bench": "--quick --no-peers distances-2",
+    "python examples/rotated_digits_network.py": "--seeds 1 --steps 2",
+    "uvdro reproduce": "--quick",
+}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -57,7 +71,7 @@ def prose(page):
 def run_shell(block, page):
     if not shutil.which("bash"):
         pytest.skip("the page has shell commands, and there is no bash")
-    assert not re.search(r"\bpip install\b|\bpytest\b|\.ci/run", block.code), (
+    assert not SETS_UP.search(block.code), (
         f"{page.name}:{block.line} installs or tests, so it belongs in a console block"
     )
     result = subprocess.run(
@@ -68,6 +82,22 @@ def run_shell(block, page):
         timeout=600,
     )
     assert result.returncode == 0, f"{page.name}:{block.line}\n{result.stdout}\n{result.stderr}"
+
+
+def long_commands(page):
+    """The commands of the page's `console` blocks, shortened, apart from the set-up."""
+    return [
+        Block("sh", block.line, shortened(line.removeprefix("$ ").partition("#")[0]))
+        for block in blocks(page)
+        if block.language == "console"
+        for line in block.code.splitlines()
+        if not SETS_UP.search(line)
+    ]
+
+
+def shortened(command):
+    options = (options for start, options in SHORTENED.items() if command.startswith(start))
+    return f"{command} {next(options, '')}"
 
 
 def run_page(page):
@@ -109,6 +139,28 @@ def test_page_runs(page, empty_folder):
     assert [block for block in blocks(page) if block.language not in LANGUAGES] == []
     with skipping_without_heavy_extras():
         run_page(page)
+
+
+@pytest.mark.long_command
+@pytest.mark.parametrize(
+    ("page", "needs_data"),
+    [
+        pytest.param(page, needs_data, id=page.name, marks=[pytest.mark.real_data] * needs_data)
+        for page in PAGES
+        for needs_data in {bool(NEEDS_DATA.search(block.code)) for block in long_commands(page)}
+    ],
+)
+def test_long_commands_run(page, needs_data, request, monkeypatch):
+    data_home = request.getfixturevalue("data_home").resolve() if needs_data else ""
+    folder = request.getfixturevalue("empty_folder")
+    monkeypatch.setenv("UVDRO_DATA", str(data_home))
+    for name in ("bench", "docs", "examples"):
+        shutil.copytree(ROOT / name, folder / name)
+    for block in long_commands(page):
+        if bool(NEEDS_DATA.search(block.code)) == needs_data:
+            if re.search(r"examples/|make_api", block.code):
+                pytest.importorskip("torch")
+            run_shell(block, page)
 
 
 @each_page
