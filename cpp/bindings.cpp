@@ -256,13 +256,12 @@ Array<T> column(const Items& items, Field field) {
 
 /// In the order of the fields of `uvdro._backend.Projection`.
 py::tuple to_tuple(const Projection& p) {
-    return py::make_tuple(column<double>(p.weights, std::identity{}),
-                          column<Index>(p.trees, std::identity{}),
-                          column<Index>(p.flows, [](auto& flow) { return flow.edge.source; }),
-                          column<Index>(p.flows, [](auto& flow) { return flow.edge.target; }),
-                          column<double>(p.flows, [](auto& flow) { return flow.edge.cost; }),
-                          column<double>(p.flows, &Flow::amount), p.norm_multiplier,
-                          p.mean_is_tight, p.converged);
+    return py::make_tuple(
+        column<double>(p.weights, std::identity{}), column<Index>(p.trees, std::identity{}),
+        column<Index>(p.flows, [](auto& flow) { return flow.edge.source; }),
+        column<Index>(p.flows, [](auto& flow) { return flow.edge.target; }),
+        column<double>(p.flows, [](auto& flow) { return flow.edge.cost; }),
+        column<double>(p.flows, &Flow::amount), p.norm_multiplier, p.mean_is_tight, p.converged);
 }
 
 void bind_solver(py::module_& m) {
