@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from uvdro import datasets
-from uvdro.datasets import _police
+from uvdro.datasets import _police, _regression
 
 
 @pytest.fixture
@@ -31,7 +31,8 @@ def test_mnist_prefers_the_full_training_files(tmp_path, put):
     images = np.random.default_rng(0).integers(256, size=(3, 28, 28))
     put("mnist/train-images-idx3-ubyte.gz", idx(images))
     put("mnist/train-labels-idx1-ubyte.gz", idx(np.array([4, 0, 9])))
-    X, y = datasets.load_mnist(data_home=tmp_path)
+    with pytest.warns(UserWarning, match="not the publisher's file"):
+        X, y = datasets.load_mnist(data_home=tmp_path)
     assert_array_equal(X, images.reshape(3, 784) / 255)
     assert y.tolist() == [4, 0, 9]
 
@@ -49,7 +50,8 @@ def test_police_flags_are_read_in_both_codings(tmp_path, put, zipped):
     table = pd.DataFrame({name: ["Y", "N", "1", " "] for name in reversed(_police._COLUMNS)})
     table["city"] = ["BRONX", " ", "QUEENS ", "BRONX"]
     table["crimsusp"] = ["NA", "ROBBERY, 1°", " ", "FEL"]
-    put("sqf/sqf-2014-csv.zip", zipped("2014.csv", table.to_csv(lineterminator="\r\n")))
+    text = table.to_csv(lineterminator="\r\n") + "," * table.shape[1]  # with an empty last row
+    put("sqf/sqf-2014-csv.zip", zipped("2014.csv", text))
     stops = datasets.load_police_stops(data_home=tmp_path)
     assert stops.data.sum(axis=1).tolist() == [27, 0, 27, 0]
     assert stops.borough.tolist() == ["BRONX", "", "QUEENS", "BRONX"]
@@ -80,6 +82,44 @@ def test_the_law_study_is_reduced_to_complete_records(tmp_path, put, monkeypatch
         law = datasets.load_law_school(data_home=tmp_path)
     assert law.target.tolist() == law.group.tolist() == [0, 1]
     assert law.data["male"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [
+        ("gender", " male", r"gender holds \[' male'\]"),
+        ("race", "white", "race holds"),
+        ("race", None, r"race holds \[nan\]"),
+        ("lsat", "#DIV/0!", "#DIV/0!"),
+        ("zgpa", None, "incomplete"),
+    ],
+)
+def test_a_stray_cell_in_the_law_file_is_named(tmp_path, put, column, cell, cause):
+    student = dict.fromkeys(_regression._LAW_COLUMNS, 1) | {"gender": "male"}
+    table = pd.DataFrame([student, student | {column: cell}])
+    put("law/lsac_20798.csv.gz", gzip.compress(table.to_csv().encode()))
+    with pytest.raises(ValueError, match=rf"lsac_20798\.csv\.gz is damaged.*{cause}"):
+        datasets.load_law_school(data_home=tmp_path)
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize("load", [datasets.load_communities, datasets.load_students])
+def test_a_file_that_was_cut_short_is_reported(data_home, tmp_path, put, load):
+    for path in [*data_home.glob("communities/*"), *data_home.glob("students/*")]:
+        lines = path.read_bytes().splitlines(keepends=True)
+        kept = lines if path.suffix == ".names" else lines[:-1]
+        put(path.relative_to(data_home), b"".join(kept))
+    with pytest.warns(UserWarning, match="not the publisher's file"):
+        assert len(load(data_home=tmp_path).data) == len(load(data_home=data_home).data) - 1
+
+
+@pytest.mark.real_data
+def test_a_word_among_the_communities_numbers_is_named(data_home, tmp_path, put):
+    names, data = (f"communities/communities.{suffix}" for suffix in ("names", "data"))
+    put(names, (data_home / names).read_bytes())
+    put(data, (data_home / data).read_bytes().replace(b",0.19,", b",many,", 1))
+    with pytest.raises(ValueError, match=r"communities\.data is damaged.*'many'"):
+        datasets.load_communities(data_home=tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Finding a data set's files: in the folder the user names, or else in a cache of downloads."""
 
+import hashlib
 import os
 import zipfile
 import zlib
@@ -10,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias, TypeVar
 
 from uvdro._optional import require
+from uvdro._warnings import warn
 
 DataHome: TypeAlias = str | os.PathLike[str] | None
 T = TypeVar("T")
@@ -32,6 +34,14 @@ class RemoteFile:
         name = PurePosixPath(self.path).name
         return f"{name} from the archive {self.url}" if self.zipped else self.url
 
+    def differs_from(self, copy: Path) -> bool:
+        """False if there is no checksum to go by."""
+        if self.checksum is None:
+            return False
+        algorithm, _, digest = self.checksum.partition(":")
+        found = hashlib.new(algorithm, copy.read_bytes(), usedforsecurity=False)
+        return found.hexdigest() != digest
+
 
 class DataFolder:
     """The folder that a loader reads. Only the cache is ever downloaded into."""
@@ -53,7 +63,14 @@ class DataFolder:
                     "data_home and unset UVDRO_DATA to have it downloaded into the cache."
                 )
             self._download(file, parse)
-        return self.read_local(file.path, parse)
+        content = self.read_local(file.path, parse)
+        if file.differs_from(self.root / file.path):
+            warn(
+                f"{self.root / file.path} is not the publisher's file: its checksum differs. If it "
+                f"was cut short or edited, so are the data. Replace it with {file.origin}.",
+                UserWarning,
+            )
+        return content
 
     def read_local(self, path: str, parse: Callable[[Path], T]) -> T:
         """Parse a file that exists, and name it if it is damaged."""

@@ -70,6 +70,7 @@ def _read_stops(path: Path) -> Any:
     if "crimsusp" not in stops:
         stops["crimsusp"] = ""
     stops = stops[_COLUMNS].apply(lambda column: column.str.strip())
+    stops = stops[(stops != "").any(axis=1)].reset_index(drop=True)  # an empty row is no stop
     for column in ["arstmade", *_FLAGS, *_FURTHER_FLAGS]:
         if unknown := set(stops[column].unique()) - _FLAG_VALUES.keys():
             raise ValueError(f"the flag {column} holds {sorted(unknown)[:5]}")

@@ -38,6 +38,7 @@ _LAW_N_STUDENTS = 20_798
 _LAW_SCORES = ["decile1b", "decile3", "lsat", "ugpa", "zfygpa"]
 _LAW_CODES = ["cluster", "fam_inc", "fulltime"]
 _LAW_COLUMNS = [*_LAW_SCORES, *_LAW_CODES, "bar1", "race", "gender", "zgpa"]
+_LAW_GROUP_VALUES: dict[str, set[Any]] = {"race": set(range(1, 9)), "gender": {"female", "male"}}
 
 
 def load_communities(*, data_home: DataHome = None) -> Bunch:
@@ -64,9 +65,9 @@ def load_communities(*, data_home: DataHome = None) -> Bunch:
     def read(path: Path) -> Bunch:
         table = pd.read_csv(path, header=None, na_values="?").set_axis(names, axis=1)
         target = table.pop("ViolentCrimesPerPop")
-        group = (table["racePctWhite"] >= 0.85).rename("mostly_white")
+        group = (table["racePctWhite"].astype(float) >= 0.85).rename("mostly_white")
         dropped = _COMMUNITY_IDENTIFIERS + _COMMUNITY_RACE_SHARES + _COMMUNITY_RACE_INCOMES
-        data = table.drop(columns=dropped)
+        data = table.drop(columns=dropped).astype(float)
         data = data.loc[:, data.isna().mean() < 0.5]
         return _bunch(data.fillna(data.mean()), target, group)
 
@@ -97,23 +98,16 @@ def load_law_school(*, group: Literal["race", "sex"] = "race", data_home: DataHo
     pd = import_pandas()
     folder = DataFolder(data_home)
     if folder.has(_LAW_EXTRACT):
-        table = folder.read_local(_LAW_EXTRACT, lambda path: pd.read_csv(path)[_LAW_COLUMNS])
+        law = folder.read_local(_LAW_EXTRACT, lambda path: _encode_law(pd.read_csv(path), group))
     else:
-        table = folder.read(LAW_SCHOOL, _read_law_study)
-    if len(table) != _LAW_N_STUDENTS:
+        law = folder.read(LAW_SCHOOL, lambda path: _encode_law(_read_law_study(path), group))
+    if len(law.data) != _LAW_N_STUDENTS:
         warn(
-            f"The law school file in {folder.root / 'law'} gave {len(table)} students, not the "
+            f"The law school file in {folder.root / 'law'} gave {len(law.data)} students, not the "
             f"{_LAW_N_STUDENTS} of the published results, so figures will differ from those.",
             UserWarning,
         )
-    groups = {
-        "race": table["race"].isin([7, 8]).rename("white"),
-        "sex": (table["gender"] == "male").rename("male"),
-    }
-    chosen = groups.pop(group)
-    levels = pd.get_dummies(table[_LAW_CODES].astype(int).astype(str).join(table["bar1"]))
-    data = pd.concat([table[_LAW_SCORES], levels, *groups.values()], axis=1)
-    return _bunch(data, table["zgpa"], chosen)
+    return law
 
 
 def load_students(*, data_home: DataHome = None) -> Bunch:
@@ -166,3 +160,18 @@ def _read_law_study(path: Path) -> Any:
     table = import_pandas().read_sas(path, format="sas7bdat", encoding="latin-1")
     complete = table.filter([*_LAW_COLUMNS, "age"]).replace("", None).dropna()
     return complete.loc[complete["ugpa"] > 0, _LAW_COLUMNS].reset_index(drop=True)
+
+
+def _encode_law(table: Any, group: str) -> Bunch:
+    pd = import_pandas()
+    for column, known in _LAW_GROUP_VALUES.items():
+        if unknown := set(table[column].tolist()) - known:  # each would silently join group 0
+            raise ValueError(f"{column} holds {sorted(unknown, key=str)[:5]}")
+    groups = {
+        "race": table["race"].isin([7, 8]).rename("white"),
+        "sex": (table["gender"] == "male").rename("male"),
+    }
+    chosen = groups.pop(group)
+    levels = pd.get_dummies(table[_LAW_CODES].astype(int).astype(str).join(table["bar1"]))
+    data = pd.concat([table[_LAW_SCORES], levels, *groups.values()], axis=1)
+    return _bunch(data, table["zgpa"], chosen)
