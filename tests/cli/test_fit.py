@@ -205,6 +205,14 @@ def test_a_mistyped_yes_is_not_a_third_class(uvdro, patients):
     assert "row 200, column 'severity': 'yse'" in uvdro.error(FIT)
 
 
+def test_an_error_about_y_names_the_target(uvdro, patients):
+    patients["severity"] *= 1e120
+    save(patients)
+    error = uvdro.error(FIT)
+    assert "largest value in the target" in error
+    assert "Rescale the target" in error
+
+
 def test_warnings_name_options_and_the_fit_that_they_are_about(uvdro, patients):
     (advice,) = uvdro.json(FIT)["warnings"]
     assert "Pass --text, --category, --numeric or --notes, raise --feature-weight" in advice
