@@ -97,7 +97,7 @@ def long_commands(page):
 
 def shortened(command):
     options = (options for start, options in SHORTENED.items() if command.startswith(start))
-    return f"{command} {next(options, '')}"
+    return f"{command.replace(' --full', '')} {next(options, '')}"
 
 
 def run_page(page):
