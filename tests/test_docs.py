@@ -34,7 +34,7 @@ MODULES_WITH_EXAMPLES = sorted(
 )
 LANGUAGES = {"python", "sh", "console", "text", "json", "toml", "csv", "math", "bibtex", "mermaid"}
 FENCED = re.compile(r"^ *(`{3,})(.*)\n((?:.*\n)*?) *\1 *$", re.MULTILINE)
-SETS_UP = re.compile(r"\bpip install\b|\bpytest\b|\.ci/run")  # the job of .ci/run itself
+SETS_UP = re.compile(r"\bpip install\b|\bpytest\b|\.ci/run")  # a test must not install, or recurse
 NEEDS_DATA = re.compile(r"notes_mnist|noise_audit\.py peer|reproduce (digits|police|noise)")
 SHORTENED = {  # by the first start of a command that matches
     "python bench/bound_looseness.py": "--draws 1 --rows 100",
