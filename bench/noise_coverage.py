@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 from uvdro.noise import Population, audit, group_gaps
 
 N_GROUPS = 20

@@ -7,10 +7,10 @@ from uvdro._annotations import EncodedAnnotations
 from uvdro._backend import show_config
 from uvdro._distances import RowDistances, pairwise_distances
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
-from uvdro._model_file import load, save
+from uvdro._io.model_file import load, save
+from uvdro._io.table_model import TableModel
 from uvdro._risk import DualObjective, RiskSolver, RobustRisk, dual_objective, robust_risk
-from uvdro._table_model import TableModel
-from uvdro._warnings import RobustnessWarning
+from uvdro._utils.messages import RobustnessWarning
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
 __version__ = "0.1.0"

@@ -4,7 +4,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from uvdro._backend import Term
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 class Distances:
     def __init__(self, n_rows: int, terms: Sequence[Term]) -> None: ...

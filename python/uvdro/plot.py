@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations import EncodedAnnotations
-from uvdro._axes import get_axes
 from uvdro._distances import RowDistances
-from uvdro._fitted import fitted_model, read_groups, relative_weights, training_index
-from uvdro._pandas import warn_if_reordered
-from uvdro._typing import IndexArray
-from uvdro._validation import check_count
+from uvdro._estimators.fitted import fitted_model, relative_weights, training_index
+from uvdro._utils.axes import get_axes
+from uvdro._utils.labels import read_groups
+from uvdro._utils.pandas import warn_if_reordered
+from uvdro._utils.typing import IndexArray
+from uvdro._utils.validation import check_count
 from uvdro.explain import ShuffleTest
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._distances import RowDistances, as_row_distances
-from uvdro._optional import require
 from uvdro._risk import RiskSolver, RobustRisk
-from uvdro._typing import IndexArray
-from uvdro._validation import row_shares
+from uvdro._utils.optional import require
+from uvdro._utils.typing import IndexArray
+from uvdro._utils.validation import row_shares
 
 if TYPE_CHECKING:
     import torch

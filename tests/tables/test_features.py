@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uvdro._tables import table_from_frame
-from uvdro._tables._features import ALL, encode_features
-from uvdro._tables._roles import choose_kinds
+from uvdro._io.tables import table_from_frame
+from uvdro._io.tables.features import ALL, encode_features
+from uvdro._io.tables.roles import choose_kinds
 
 
 def learn(columns, rows=ALL, *, named=False, as_category=()):

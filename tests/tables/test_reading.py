@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from uvdro._tables import _limits, read_table
+from uvdro._io.tables import limits, read_table
 
 HEADER = ["id", "Net income", "ratio", "smoker", "city", "note"]
 ROWS = [
@@ -260,14 +260,14 @@ def test_bad_file_names_the_cause(read, message):
 @pytest.mark.parametrize("variant", ["clean", "gzip", "zip", "parquet", "xlsx"])
 @pytest.mark.parametrize(("unit", "limit"), [("rows", 3), ("columns", 5), ("cells", 23)])
 def test_limits_hold_in_every_format(read, monkeypatch, variant, unit, limit):
-    monkeypatch.setitem(_limits.LIMITS, unit, limit)
+    monkeypatch.setitem(limits.LIMITS, unit, limit)
     with pytest.raises(ValueError, match=f"more than {limit} {unit}"):
         read(VARIANTS[variant]())
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda content: zipped({"a.csv": content})])
 def test_size_is_limited_after_decompression(read, monkeypatch, pack):
-    monkeypatch.setitem(_limits.LIMITS, "bytes", 10_000)
+    monkeypatch.setitem(limits.LIMITS, "bytes", 10_000)
     with pytest.raises(ValueError, match="decompressed, has more than 10,000 bytes"):
         read(pack(b"1,2\n" * 100_000))
 

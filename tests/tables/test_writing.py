@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uvdro._atomic import write_atomically
-from uvdro._tables._write import escape_formula, unescape_formula, write_csv
+from uvdro._io.tables.write import escape_formula, unescape_formula, write_csv
+from uvdro._utils.atomic import write_atomically
 
 
 @pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._annotations.labels import positions
-from uvdro._typing import Matrix
+from uvdro._utils.labels import positions
+from uvdro._utils.typing import Matrix
 
 
 class EmbeddingCache:

@@ -1,6 +1,5 @@
 """Splits lists, arrays, mappings and data frames into columns, without importing pandas."""
 
-import sys
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,8 +11,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from uvdro._distances import RowDistances
-from uvdro._pandas import is_pandas
-from uvdro._typing import BoolArray
+from uvdro._utils.labels import object_array
+from uvdro._utils.pandas import is_pandas
+from uvdro._utils.typing import BoolArray
 
 BOOL_TYPES = {bool, np.bool_}
 NUMBER_TYPES = (Real, Decimal, np.bool_)
@@ -41,21 +41,6 @@ class Column:
     @property
     def is_matrix(self) -> bool:
         return len(self.cells.shape) == 2
-
-
-def is_null(cell: object) -> bool:
-    """Whether a cell is one of the markers that Python and pandas use for no value."""
-    if cell is None or cell is np.ma.masked:
-        return True
-    if isinstance(cell, float | np.floating):
-        return bool(cell != cell)
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and (cell is pandas.NA or cell is pandas.NaT)
-
-
-def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
-    """A 1-d array of `items`, which NumPy may neither unpack nor turn into strings."""
-    return np.fromiter(items, dtype=object, count=len(items))
 
 
 def split_columns(annotations: Any, *, keep_matrix: bool) -> list[Column]:

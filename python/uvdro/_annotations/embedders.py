@@ -16,9 +16,9 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from uvdro._annotations.cache import EMBEDDINGS, fingerprint
-from uvdro._annotations.labels import positions
-from uvdro._optional import require
-from uvdro._typing import IndexArray, Matrix
+from uvdro._utils.labels import positions
+from uvdro._utils.optional import require
+from uvdro._utils.typing import IndexArray, Matrix
 
 NGRAM_RANGE = (2, 4)  # from 2, because most Chinese words have two characters
 

@@ -13,7 +13,6 @@ from uvdro._annotations.columns import (
     NUMBER_TYPES,
     SEQUENCE_TYPES,
     Column,
-    is_null,
     split_columns,
 )
 from uvdro._annotations.embedders import check_embedder
@@ -22,8 +21,9 @@ from uvdro._annotations.notes import text_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
-from uvdro._validation import check_choice, check_sample_weight
-from uvdro._warnings import warn
+from uvdro._utils.labels import is_null
+from uvdro._utils.messages import warn
+from uvdro._utils.validation import check_choice, check_sample_weight
 
 METRICS = ("auto", "categorical", "cosine", "euclidean", "text", "precomputed")
 TEXT_COLUMNS = ("replicates", "separate")

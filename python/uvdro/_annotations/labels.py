@@ -1,37 +1,11 @@
 """Categorical annotations: distance 0 within a category and 1 between categories."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeVar
-
 import numpy as np
 
-from uvdro._annotations.columns import Column, is_null, object_array
+from uvdro._annotations.columns import Column
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
-from uvdro._typing import BoolArray, IndexArray
-
-T = TypeVar("T", bound=Hashable)
-
-
-def factorize(items: Sequence[T]) -> tuple[list[T], IndexArray]:
-    """Return the distinct items and each item's place among them, whatever the row order."""
-    distinct = sorted(set(items), key=repr)
-    return distinct, positions(items, distinct)
-
-
-def positions(items: Iterable[T], distinct: Sequence[T]) -> IndexArray:
-    """Return the place of each item in `distinct`."""
-    place = {item: k for k, item in enumerate(distinct)}
-    return np.fromiter(map(place.__getitem__, items), dtype=np.int64)
-
-
-def label_codes(labels: Any) -> tuple[IndexArray, BoolArray]:
-    """Number the labels of a 1-d array, and mark those that are null or blank."""
-    if labels.dtype.kind in "biufmM":
-        return np.unique(labels, return_inverse=True)[1].astype(np.int64), labels != labels
-    distinct, codes = factorize(labels.tolist())
-    blank = [is_null(label) or (isinstance(label, str) and not label.strip()) for label in distinct]
-    return codes, np.array(blank, dtype=bool)[codes]
+from uvdro._utils.labels import label_codes, object_array
 
 
 def categorical_variable(column: Column) -> Variable:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._annotations.columns import SEQUENCE_TYPES, Column, is_null, object_array
+from uvdro._annotations.columns import SEQUENCE_TYPES, Column
 from uvdro._annotations.embedders import embed
-from uvdro._annotations.labels import factorize, positions
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
-from uvdro._typing import BoolArray, FloatArray, Matrix
+from uvdro._utils.labels import factorize, is_null, object_array, positions
+from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
 Notes = tuple[str, ...]
 

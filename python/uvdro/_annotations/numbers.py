@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._annotations.columns import NUMBER_TYPES, SEQUENCE_TYPES, Column, is_null
+from uvdro._annotations.columns import NUMBER_TYPES, SEQUENCE_TYPES, Column
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
-from uvdro._typing import BoolArray, FloatArray, Matrix
+from uvdro._utils.labels import is_null
+from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
 
 def numeric_variable(

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from uvdro._distances import RowDistances
-from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 # One row alone in its category makes the mean about 2/n; dividing by that would cut the row loose.
 MIN_CATEGORICAL_SCALE = 0.1

@@ -13,9 +13,9 @@ import sklearn
 from threadpoolctl import threadpool_info
 
 from uvdro._backend.threads import resolve_threads
-from uvdro._optional import require
-from uvdro._validation import check_choice
-from uvdro._warnings import warn
+from uvdro._utils.messages import warn
+from uvdro._utils.optional import require
+from uvdro._utils.validation import check_choice
 
 
 @dataclass(frozen=True, slots=True)

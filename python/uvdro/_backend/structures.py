@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from uvdro._typing import FloatArray, IndexArray, Matrix
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 
 @dataclass(frozen=True, slots=True, eq=False)

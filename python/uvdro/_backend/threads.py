@@ -10,7 +10,7 @@ from typing import Any
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from uvdro._validation import check_count
+from uvdro._utils.validation import check_count
 
 _forked = False
 _limiting = threading.Lock()

@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Sequence
 
 from uvdro import __version__
-from uvdro._cli import annotate, audit, demo, fit, predict, reproduce
-from uvdro._cli._console import Console
-from uvdro._cli._parser import Parser
+from uvdro._cli.commands import annotate, audit, demo, fit, predict, reproduce
+from uvdro._cli.console import Console
+from uvdro._cli.parser import Parser
 
 COMMANDS = (demo, fit, predict, audit, annotate, reproduce)
 
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: console.warn(str(message))
+            warnings.showwarning = lambda message, *_, **__: console.warn(message)
             console.finish(args.run(args, console))
     except KeyboardInterrupt:
         console.error("interrupted")
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         console.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         return 2
     except (ValueError, ImportError, MemoryError) as error:
-        console.error(str(error) or "Out of memory. Use fewer rows or columns.")
+        console.error(error if str(error) else "Out of memory. Use fewer rows or columns.")
         return 2
     return 0
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from uvdro._typing import FloatArray, IndexArray, Matrix
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 _CHUNK = 2**16
 _ODD = np.uint64(0x9E3779B97F4A7C15)

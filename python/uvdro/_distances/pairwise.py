@@ -8,9 +8,9 @@ from scipy import sparse
 
 from uvdro._backend import Backend, Term, limit_blas, resolve_backend
 from uvdro._distances.terms import point_term
-from uvdro._memory import require_memory
-from uvdro._typing import FloatArray
-from uvdro._validation import check_choice, check_points
+from uvdro._utils.memory import require_memory
+from uvdro._utils.typing import FloatArray
+from uvdro._utils.validation import check_choice, check_points
 
 _BLAS_WIDTH = 96  # from here on, matrix products beat direct differences
 _PRODUCT_SIZE = 2**32  # multiplications at a time, so that Ctrl-C gets through

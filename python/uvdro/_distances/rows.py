@@ -14,9 +14,9 @@ from uvdro._backend import Backend, Term, resolve_backend
 from uvdro._distances import terms
 from uvdro._distances.duplicates import joint_codes
 from uvdro._distances.pairwise import distance_matrix, suits_blas
-from uvdro._memory import total_memory
-from uvdro._typing import FloatArray, IndexArray
-from uvdro._validation import check_choice, check_number, check_points, row_shares
+from uvdro._utils.memory import total_memory
+from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.validation import check_choice, check_number, check_points, row_shares
 
 _METRICS = ["euclidean", "cosine", "manhattan", "categorical", "precomputed", "mean_cosine"]
 _MAX_TABLE_BYTES = 2**30

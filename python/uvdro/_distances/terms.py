@@ -10,8 +10,8 @@ from scipy import sparse
 
 from uvdro._backend import Term
 from uvdro._distances.duplicates import row_codes
-from uvdro._typing import FloatArray, IndexArray, Matrix
-from uvdro._validation import as_floats, check_entries
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+from uvdro._utils.validation import as_floats, check_entries
 
 _SAFE_EXPONENT = 200  # squares of numbers within 2**±200 neither overflow nor vanish
 

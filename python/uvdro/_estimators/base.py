@@ -19,14 +19,14 @@ from uvdro._distances.rows import tabulate_costly
 from uvdro._estimators import diagnostics
 from uvdro._estimators.problem import Problem
 from uvdro._estimators.settings import Settings, read_settings
-from uvdro._memory import require_memory
-from uvdro._pandas import first_index, warn_if_reordered
 from uvdro._training.exact import Solution
 from uvdro._training.losses import Loss, Model
 from uvdro._training.progress import Progress
 from uvdro._training.rows import TrainingRows, feature_distances
-from uvdro._typing import FloatArray, Matrix
-from uvdro._validation import as_canonical_csr, check_sample_weight
+from uvdro._utils.memory import require_memory
+from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.typing import FloatArray, Matrix
+from uvdro._utils.validation import as_canonical_csr, check_sample_weight
 
 _MIN_THREADED_BLAS = 500_000  # entries of X; on fewer, BLAS threads only get in OpenMP's way
 _MAX_MAGNITUDE = 1e60

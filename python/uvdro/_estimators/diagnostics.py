@@ -10,8 +10,8 @@ from uvdro._annotations import Variable
 from uvdro._distances.rows import coincident_groups
 from uvdro._estimators.settings import Settings
 from uvdro._training.exact import Solution
-from uvdro._typing import FloatArray
-from uvdro._warnings import RobustnessWarning, warn
+from uvdro._utils.messages import RobustnessWarning, warn
+from uvdro._utils.typing import FloatArray
 
 _NEARLY_ERM = 0.25  # lipschitz * feature_weight: how far typical rows' weights can differ
 _MIN_ROWS_A_CATEGORY = 10

@@ -12,8 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from uvdro._estimators.base import BaseUVDRO, check_magnitude
 from uvdro._training.losses import LogisticLoss, Loss, Model, SquaredLoss
-from uvdro._typing import FloatArray
-from uvdro._validation import as_floats, check_entries
+from uvdro._utils.typing import FloatArray
+from uvdro._utils.validation import as_floats, check_entries
 
 
 class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]

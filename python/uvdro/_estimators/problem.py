@@ -15,7 +15,7 @@ from uvdro._training.exact import ExactTrainer, Solution, objective_gap
 from uvdro._training.losses import Loss, Model
 from uvdro._training.progress import Progress
 from uvdro._training.schedule import Schedule
-from uvdro._typing import FloatArray, Matrix
+from uvdro._utils.typing import FloatArray, Matrix
 
 _CERTIFYING_STEPS = 500
 _COLLAPSE_TOL = 1e-4  # a loose tol must not make every weak model look constant

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._validation import (
+from uvdro._utils.messages import warn
+from uvdro._utils.validation import (
     check_alpha,
     check_choice,
     check_count,
@@ -14,7 +15,6 @@ from uvdro._validation import (
     check_lipschitz,
     check_number,
 )
-from uvdro._warnings import warn
 
 _DEFAULT_MAX_ITER = {"exact": 500, "adagrad": 3000}
 _DEFAULT_LEARNING_RATE = 0.01

@@ -10,7 +10,7 @@ import numpy as np
 from uvdro._reproduce.methods import Method
 from uvdro._reproduce.run import Record, Run
 from uvdro._reproduce.trial import Shift, fit_and_score
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -17,7 +17,7 @@ from uvdro._reproduce.report import Report
 from uvdro._reproduce.run import Run, Size
 from uvdro._reproduce.shifts import DigitsShift
 from uvdro._reproduce.summaries import ACCURACY, LOG_LOSS
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 from uvdro.datasets import load_mnist, make_confounded_digits
 
 _ROWS: dict[Size, int] = {"quick": 150, "default": 2000, "full": 4000}

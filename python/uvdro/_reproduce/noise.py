@@ -11,7 +11,7 @@ from sklearn.datasets import load_diabetes
 from uvdro import noise
 from uvdro._reproduce.report import Cell, Mean, Report, Table
 from uvdro._reproduce.run import Record, Run
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.datasets import load_communities, load_law_school, load_students
 
 _MOMENTS = {

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from uvdro._atomic import write_atomically
+from uvdro._io.tables import write_csv
 from uvdro._reproduce.run import Record
-from uvdro._tables import write_csv
+from uvdro._utils.atomic import write_atomically
 
 
 @dataclass(frozen=True, slots=True)

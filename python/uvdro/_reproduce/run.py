@@ -12,7 +12,7 @@ import joblib
 from tqdm.auto import tqdm
 
 from uvdro import __version__
-from uvdro._atomic import write_atomically
+from uvdro._utils.atomic import write_atomically
 
 Size: TypeAlias = Literal["quick", "default", "full"]
 Record: TypeAlias = dict[str, Any]  # plain JSON values

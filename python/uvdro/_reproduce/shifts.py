@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from uvdro._reproduce.trial import Draw
-from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro.datasets import make_confounded_digits, make_location_shift, make_medical, simulate_notes
 
 

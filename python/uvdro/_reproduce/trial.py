@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._reproduce.run import Record
-from uvdro._typing import BoolArray, FloatArray
-from uvdro._warnings import RobustnessWarning
+from uvdro._utils.messages import RobustnessWarning
+from uvdro._utils.typing import BoolArray, FloatArray
 
 _ROWS_A_HELD_OUT_ROW = 5
 

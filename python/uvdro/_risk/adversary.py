@@ -13,7 +13,7 @@ from uvdro._backend import Backend, Projection
 from uvdro._distances.duplicates import representatives
 from uvdro._distances.rows import RowDistances, bind, coincident_groups, tabulate_costly
 from uvdro._risk.objective import net_outflow, weighted_sum
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 
 _EDGES_PER_ROW = 4
 _FIRST_MU = 1.0  # in units of the spread of the losses

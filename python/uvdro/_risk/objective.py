@@ -12,9 +12,9 @@ from scipy import sparse
 
 from uvdro._backend import resolve_backend
 from uvdro._distances.rows import RowDistances, as_row_distances, bind
-from uvdro._memory import require_memory
-from uvdro._typing import BoolArray, FloatArray, IndexArray, Matrix
-from uvdro._validation import (
+from uvdro._utils.memory import require_memory
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
+from uvdro._utils.validation import (
     as_canonical_csr,
     as_floats,
     check_alpha,

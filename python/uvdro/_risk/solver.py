@@ -13,9 +13,16 @@ from uvdro._backend import Projection, resolve_backend
 from uvdro._distances import as_row_distances
 from uvdro._distances.duplicates import representatives
 from uvdro._risk.adversary import Adversary
-from uvdro._typing import FloatArray
-from uvdro._validation import check_alpha, check_lipschitz, check_losses, check_number, row_shares
-from uvdro._warnings import warn
+from uvdro._utils.messages import warn
+from uvdro._utils.typing import FloatArray
+from uvdro._utils.validation import (
+    check_alpha,
+    check_lipschitz,
+    check_losses,
+    check_number,
+    check_weights,
+    row_shares,
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -116,17 +123,62 @@ class RiskSolver:
                 f"tol={self._tol:g}. Its bounds still hold; raise tol to accept that gap.",
                 ConvergenceWarning,
             )
-        weights = np.zeros(len(self._shares))
-        weights[self._rows] = bounds.weights[adversary.node_of_row]
         surplus = adversary.row_shares * (kept - merged[adversary.node_of_row])
         return RobustRisk(
             value=unit * bounds.upper,
-            weights=weights,
+            weights=self._row_weights(adversary, bounds.weights),
             eta=unit * bounds.eta,
             plan=unit * self._row_plan(adversary, bounds.projection, surplus),
             duality_gap=bounds.gap,
             converged=bounds.gap <= self._tol,
         )
+
+    def proximal_step(
+        self, losses: ArrayLike, weights: ArrayLike | None = None, *, strength: float
+    ) -> FloatArray:
+        """Move `weights` towards the worst case of `losses`, but not all the way.
+
+        Refitting on each model's worst-case weights oscillates. This step damps that: it maximises
+        ``mean(w * losses) - strength / 2 * mean((w - weights)**2)`` under the risk's constraints.
+
+        Parameters
+        ----------
+        losses : array-like of shape (n_rows,)
+            Non-negative. For a flexible model, use held-out losses.
+        weights : array-like of shape (n_rows,), optional
+            The last step's result. The default is 1 for every row.
+        strength : float
+            In the units of `losses`. Larger values take shorter steps; the mean loss suits a start.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Feasible weights, as in `RobustRisk`.
+
+        Examples
+        --------
+        >>> solver = RiskSolver([[0, 1], [1, 0]], alpha=0.2, lipschitz=1)
+        >>> solver.proximal_step([1.0, 3.0], strength=10).round(6)
+        array([0.9, 1.1])
+        """
+        n_rows = len(self._shares)
+        kept = check_losses(losses, n_rows)[self._rows]
+        center = np.ones(n_rows) if weights is None else check_weights(weights, n_rows)
+        strength = check_number(strength, "strength", positive=True)
+        unit = float(kept.max()) or 1.0
+        with self._lock:
+            adversary = self._current_adversary()
+            bounds = adversary.certify(
+                adversary.merge(kept / unit), adversary.merge(center[self._rows]), strength / unit
+            )
+        if not bounds.projection.converged:
+            warn("The proximal step failed, so its weights are all 1.", ConvergenceWarning)
+        return self._row_weights(adversary, bounds.weights)
+
+    def _row_weights(self, adversary: Adversary, node_weights: FloatArray) -> FloatArray:
+        weights = np.zeros(len(self._shares))
+        weights[self._rows] = node_weights[adversary.node_of_row]
+        return weights
 
     def _current_adversary(self) -> Adversary:
         backend = resolve_backend(*self._execution)  # a fork or a thread limit may have intervened

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from uvdro._backend import Backend
 from uvdro._distances.rows import RowDistances, tabulate_costly
 from uvdro._training.losses import Expansion, Loss, Model
-from uvdro._typing import FloatArray, Matrix
+from uvdro._utils.typing import FloatArray, Matrix
 
 _EPSILON = 1e-10
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from uvdro._training.newton import NewtonSystem, solve_semidefinite
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 
 _CANCELLED, _ROUNDING = 1e-10, 1e-16  # relative to the terms that cancel
 _STEP_ACCURACIES = (1, 1e-1, 1e-4, 1e-12)  # cheapest first; 1 is no step at all

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from uvdro._typing import FloatArray, Matrix
+from uvdro._utils.typing import FloatArray, Matrix
 
 _MAX_DENSIFIED = 2**22
 _MAX_FACTORED_WIDTH = 2048

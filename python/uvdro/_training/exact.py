@@ -19,7 +19,7 @@ from uvdro._training.losses import Expansion, Loss
 from uvdro._training.newton import NewtonSystem, WeightResponse
 from uvdro._training.progress import Progress
 from uvdro._training.schedule import Descent, Schedule
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 
 _NEARLY_DONE = 100  # times tol
 _SHARPENING = 0.03

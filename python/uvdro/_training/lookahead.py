@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from uvdro._backend import Projection
 from uvdro._risk.adversary import Adversary
 from uvdro._training.newton import NewtonSystem
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 
 _MIN_ROWS_A_NODE, _MIN_ROWS = 200, 20_000
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import xlogy
 
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 
 class Model(NamedTuple):

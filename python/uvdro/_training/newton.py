@@ -7,7 +7,7 @@ from uvdro._backend import Projection
 from uvdro._risk.adversary import Adversary
 from uvdro._training.design import Design
 from uvdro._training.losses import Expansion
-from uvdro._typing import FloatArray, Matrix
+from uvdro._utils.typing import FloatArray, Matrix
 
 _MAX_DIRECT = 100  # parameters; beyond this, conjugate gradients are cheaper than the Hessian
 _MAX_DIRECT_UNPENALISED = 1500  # where nothing else keeps the system well conditioned

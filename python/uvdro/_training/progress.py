@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 
 
 class Progress:

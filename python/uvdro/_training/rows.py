@@ -8,7 +8,7 @@ import numpy as np
 from uvdro._backend import Backend
 from uvdro._distances.duplicates import joint_codes, representatives, row_codes
 from uvdro._distances.rows import RowDistances, coincident_groups, tabulate_costly, zero_distances
-from uvdro._typing import BoolArray, FloatArray, IndexArray, Matrix
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
 
 
 @dataclass(frozen=True, slots=True, eq=False)

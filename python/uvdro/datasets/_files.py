@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias, TypeVar
 
-from uvdro._optional import require
-from uvdro._warnings import warn
+from uvdro._utils.messages import warn
+from uvdro._utils.optional import require
 
 DataHome: TypeAlias = str | os.PathLike[str] | None
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.datasets._files import DataFolder, DataHome, RemoteFile
 
 _N_PIXELS = 28 * 28

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro._typing import Seed
-from uvdro._validation import check_count, check_share, make_rng
+from uvdro._utils.typing import Seed
+from uvdro._utils.validation import check_count, check_share, make_rng
 
 _DIGIT_PHRASES = {
     "upright": (

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sklearn.utils import Bunch
 
-from uvdro._warnings import warn
+from uvdro._utils.messages import warn
 from uvdro.datasets._files import DataFolder, DataHome, RemoteFile, import_pandas
 
 _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"

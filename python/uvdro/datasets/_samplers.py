@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
-from uvdro._typing import FloatArray, IndexArray, Seed
-from uvdro._validation import check_count, check_share, make_rng
+from uvdro._utils.typing import FloatArray, IndexArray, Seed
+from uvdro._utils.validation import check_count, check_share, make_rng
 
 
 def make_medical(

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from uvdro._annotations import Variable
-from uvdro._fitted import fitted_model, relative_weights
-from uvdro._optional import require
-from uvdro._validation import check_count
+from uvdro._estimators.fitted import fitted_model, relative_weights
+from uvdro._utils.optional import require
+from uvdro._utils.validation import check_count
 
 
 def worst_case_rows(model: Any, *, top: int | None = 10) -> Any:

@@ -17,10 +17,10 @@ from uvdro._annotations import (
     encode_annotations,
     unannotated,
 )
-from uvdro._fitted import fitted_model
-from uvdro._pandas import first_index, warn_if_reordered
-from uvdro._typing import FloatArray, IndexArray, Seed
-from uvdro._validation import as_floats, check_count, check_sample_weight, make_rng
+from uvdro._estimators.fitted import fitted_model
+from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.typing import FloatArray, IndexArray, Seed
+from uvdro._utils.validation import as_floats, check_count, check_sample_weight, make_rng
 
 _LEVEL = 0.05
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from uvdro._annotations.embedders import fold_case
-from uvdro._annotations.labels import positions
-from uvdro._typing import Matrix
+from uvdro._utils.labels import positions
+from uvdro._utils.typing import Matrix
 
 # Kana and Han, which are written without spaces.
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff]+)")

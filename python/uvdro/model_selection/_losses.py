@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import column_or_1d
 
-from uvdro._typing import FloatArray
-from uvdro._validation import as_floats, check_choice, check_losses
+from uvdro._utils.typing import FloatArray
+from uvdro._utils.validation import as_floats, check_choice, check_losses
 
 RowLoss: TypeAlias = str | Callable[[Any, Any, Any], ArrayLike]
 

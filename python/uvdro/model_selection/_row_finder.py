@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from uvdro._pandas import is_pandas
-from uvdro._typing import FloatArray, IndexArray
-from uvdro._validation import as_canonical_csr
+from uvdro._utils.pandas import is_pandas
+from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.validation import as_canonical_csr
 
 
 def _contents(data: Any) -> Iterator[bytes]:

@@ -18,10 +18,10 @@ from uvdro._annotations import ENCODING_DEFAULTS, EncodedAnnotations
 from uvdro._estimators import diagnostics
 from uvdro._estimators.base import BaseUVDRO
 from uvdro._estimators.settings import read_settings
-from uvdro._pandas import first_index, warn_if_reordered
-from uvdro._typing import IndexArray
-from uvdro._validation import check_lipschitz, check_number, check_sample_weight
-from uvdro._warnings import warn
+from uvdro._utils.messages import warn
+from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.typing import IndexArray
+from uvdro._utils.validation import check_lipschitz, check_number, check_sample_weight
 from uvdro.model_selection._path import Outcome, Point, Sample, score_path, snake
 from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._typing import FloatArray, IndexArray, Seed
-from uvdro._validation import check_share, make_rng
-from uvdro._warnings import warn
+from uvdro._utils.messages import warn
+from uvdro._utils.typing import FloatArray, IndexArray, Seed
+from uvdro._utils.validation import check_share, make_rng
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._audit_result import Audit
 from uvdro.noise._audit_rows import FeatureEffect, Gap, SensitivityPoint

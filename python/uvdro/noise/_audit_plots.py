@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvdro._axes import get_axes, literal
+from uvdro._utils.axes import get_axes, literal
 from uvdro.noise._audit_rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES
 from uvdro.noise._audit_text import leading_features
 from uvdro.noise._bootstrap import Estimate

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from typing import Any
 
-from uvdro._validation import check_flag
+from uvdro._utils.validation import check_flag
 from uvdro.noise import _audit_plots
 from uvdro.noise._audit_rows import FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._audit_text import describe

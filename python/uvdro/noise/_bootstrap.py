@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 _TILE_ROWS = 512
 _TILE_VALUES = 2**21

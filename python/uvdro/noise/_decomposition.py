@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro.noise import _least_squares as ls
 
 MEASURES = ("residual_gap", "squared_gap", "group_coefficient", "cld_squared")

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._pandas import is_pandas
-from uvdro._typing import FloatArray, Seed
-from uvdro._validation import check_count, make_rng
+from uvdro._utils.pandas import is_pandas
+from uvdro._utils.typing import FloatArray, Seed
+from uvdro._utils.validation import check_count, make_rng
 from uvdro.model_selection._losses import RowLoss, predict
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._group_gaps import GroupGaps, group_gaps

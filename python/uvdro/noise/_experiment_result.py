@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from uvdro._axes import get_axes
-from uvdro._typing import FloatArray
-from uvdro._validation import check_choice
+from uvdro._utils.axes import get_axes
+from uvdro._utils.typing import FloatArray
+from uvdro._utils.validation import check_choice
 from uvdro.noise._audit_rows import MODEL_TITLES
 from uvdro.noise._bootstrap import Estimate
 from uvdro.noise._inputs import Pair

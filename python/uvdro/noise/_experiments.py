@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro._typing import FloatArray, Seed
-from uvdro._validation import check_count, make_rng
+from uvdro._utils.typing import FloatArray, Seed
+from uvdro._utils.validation import check_count, make_rng
 from uvdro.noise._experiment_result import Experiment
 from uvdro.noise._inputs import Pair, as_floats
 from uvdro.noise._study import Study

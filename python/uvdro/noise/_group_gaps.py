@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from uvdro._typing import FloatArray, IndexArray, Seed
-from uvdro._validation import make_rng
+from uvdro._utils.typing import FloatArray, IndexArray, Seed
+from uvdro._utils.validation import make_rng
 from uvdro.noise._bootstrap import Estimate, fold, row_sums, upper_quantile
 from uvdro.noise._inputs import Groups, Pair, as_groups, as_vector, check_aligned, check_resampling
 from uvdro.noise._least_squares import all_pairs, pair_gaps

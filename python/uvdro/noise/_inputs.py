@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from uvdro._pandas import is_pandas
-from uvdro._typing import FloatArray, IndexArray
-from uvdro._validation import check_count, check_share
+from uvdro._utils.pandas import is_pandas
+from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.validation import check_count, check_share
 
 Pair: TypeAlias = tuple[Hashable, Hashable]
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.special import erf
 
-from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 RANK_TOLERANCE = 1e-12  # on the eigenvalues of a covariance of standardised columns
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro._typing import BoolArray, FloatArray, Seed
-from uvdro._validation import check_count, check_flag, make_rng
+from uvdro._utils.typing import BoolArray, FloatArray, Seed
+from uvdro._utils.validation import check_count, check_flag, make_rng
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._inputs import as_covariances, as_floats, locate_pair
 from uvdro.noise._sample_moments import solve_identified

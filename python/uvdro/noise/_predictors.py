@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._pandas import is_pandas
-from uvdro._typing import FloatArray
+from uvdro._utils.pandas import is_pandas
+from uvdro._utils.typing import FloatArray
 from uvdro.model_selection._losses import LOSSES, RowLoss, check_loss, residuals, resolve_loss
 from uvdro.noise._inputs import Groups, as_vector, column_names, find_feature, is_missing
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uvdro._typing import BoolArray, FloatArray, IndexArray
-from uvdro._validation import check_flag
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.validation import check_flag
 from uvdro.noise._inputs import Groups, listed
 from uvdro.noise._least_squares import Moments, Solution, group_proxies, solve
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-from uvdro._typing import FloatArray
-from uvdro._validation import check_number, check_share
+from uvdro._utils.typing import FloatArray
+from uvdro._utils.validation import check_number, check_share
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._inputs import as_floats, locate_pair
 from uvdro.noise._sample_moments import solve_identified

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lstsq
 
-from uvdro._typing import BoolArray, FloatArray, IndexArray
-from uvdro._validation import check_flag
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.validation import check_flag
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._experiment_result import MEASURES, Experiment
 from uvdro.noise._inputs import Pair, as_features, as_groups, as_vector, check_aligned

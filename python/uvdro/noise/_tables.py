@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from uvdro._optional import require
+from uvdro._utils.optional import require
 from uvdro.noise._bootstrap import Estimate
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.noise import _least_squares as ls
 
 

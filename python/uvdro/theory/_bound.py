@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations.encode import Metric
-from uvdro._annotations.labels import label_codes
-from uvdro._typing import IndexArray
-from uvdro._validation import check_flag, check_number
+from uvdro._utils.labels import label_codes
+from uvdro._utils.typing import IndexArray
+from uvdro._utils.validation import check_flag, check_number
 from uvdro.theory._spaces import Space, joint_space, lipschitz_constant
 from uvdro.theory._transport import wasserstein
 

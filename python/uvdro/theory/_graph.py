@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from uvdro._optional import require
+from uvdro._utils.optional import require
 
 
 def is_valid_variable(

@@ -8,10 +8,10 @@ import numpy as np
 from uvdro._annotations import Variable, encode_annotations
 from uvdro._annotations.columns import split_columns
 from uvdro._annotations.encode import Metric
-from uvdro._annotations.labels import factorize, label_codes
 from uvdro._annotations.notes import read_notes
 from uvdro._distances import RowDistances
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.labels import factorize, label_codes
+from uvdro._utils.typing import FloatArray, IndexArray
 
 _PAIRS_AT_ONCE = 2**20
 

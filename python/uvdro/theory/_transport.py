@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from uvdro._optional import require
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.optional import require
+from uvdro._utils.typing import FloatArray, IndexArray
 
 
 def wasserstein(costs: FloatArray, supplies: IndexArray, demands: IndexArray) -> float:

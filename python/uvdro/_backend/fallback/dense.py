@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from uvdro._backend.fallback.runtime import kernel, read_only
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 PANEL = 128  # columns that are packed together; a tile starts at a multiple of this
 # |a|^2 + |b|^2 - 2ab is trusted only where it keeps this share of |a|^2 + |b|^2.

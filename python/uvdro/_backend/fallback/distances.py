@@ -10,7 +10,7 @@ from uvdro._backend.fallback.dense import PANEL, DensePoints
 from uvdro._backend.fallback.runtime import kernel, read_only, spans
 from uvdro._backend.fallback.sparse import SparsePoints
 from uvdro._backend.structures import Term
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 _TILE_ROWS = 64  # divides PANEL
 _TILE_COLUMNS = 8 * PANEL

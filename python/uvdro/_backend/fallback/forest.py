@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uvdro._backend.fallback.runtime import Records, kernel, record, spans
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 NONE = -1
 # A node's edge to its parent, which is upward if it leaves the node.

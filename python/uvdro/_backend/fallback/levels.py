@@ -6,7 +6,7 @@ import numpy as np
 
 from uvdro._backend.fallback.forest import NONE
 from uvdro._backend.fallback.runtime import Records, kernel, record
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 # An edge is cut only if its flow is negative beyond rounding. Otherwise noise could cut an edge
 # that pricing then finds violated, for ever.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from uvdro._backend.fallback.distances import Distances
 from uvdro._backend.fallback.pairwise import for_each_tile, square_tiles
 from uvdro._backend.fallback.runtime import kernel, read_only, run_tasks, spans
-from uvdro._typing import FloatArray
+from uvdro._utils.typing import FloatArray
 
 _TIE = 1e-13  # residuals this close to the largest, relative to it, are tied with it
 _MIN_THREADED_ROWS = 512  # a smaller step is over before a thread can start

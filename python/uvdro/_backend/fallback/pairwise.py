@@ -8,7 +8,7 @@ import numpy as np
 from uvdro._backend.fallback.dense import PANEL, DensePoints
 from uvdro._backend.fallback.distances import Distances, Tiles, checked_indices
 from uvdro._backend.fallback.runtime import kernel, read_only, run_tasks, spans
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 
 def square_tiles(distances: Distances) -> Tiles:

@@ -10,7 +10,7 @@ from uvdro._backend.fallback.dense import PANEL
 from uvdro._backend.fallback.distances import Distances, Tiles
 from uvdro._backend.fallback.pairwise import paired_distances
 from uvdro._backend.fallback.runtime import kernel, run_tasks, spans
-from uvdro._typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 _FEW = 32  # with one pair in this many left in a tile, the other terms are cheaper pair by pair
 _SMALLEST_BLOCK, _BLOCK_GROWTH = 16, 8

@@ -12,7 +12,7 @@ from uvdro._backend.fallback.pairwise import paired_distances
 from uvdro._backend.fallback.pricing import nearby_edges, violated_edges
 from uvdro._backend.fallback.runtime import read_only
 from uvdro._backend.structures import Projection
-from uvdro._typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 _WEIGHT_ROUNDING = 1e-13
 _GAIN_ROUNDING = 1e-15

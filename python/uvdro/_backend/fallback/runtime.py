@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from threadpoolctl import ThreadpoolController
 
-from uvdro._optional import require
+from uvdro._utils.optional import require
 
 numba = require("numba", extra="numba", purpose="backend='numba'")
 

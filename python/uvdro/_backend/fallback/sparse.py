@@ -7,7 +7,7 @@ import numpy as np
 
 from uvdro._backend.fallback.dense import CANCELLATION_GUARD
 from uvdro._backend.fallback.runtime import kernel, read_only
-from uvdro._typing import FloatArray, IndexArray, Matrix
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 
 class _Rows(NamedTuple):

@@ -1,0 +1,162 @@
+"""``uvdro fit``: from a table with annotations to a saved, certified model."""
+
+import argparse
+import math
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uvdro import save
+from uvdro._cli import holdout, training
+from uvdro._cli.columns import add_feature_options
+from uvdro._cli.commands.annotate import add_id
+from uvdro._cli.console import Console
+from uvdro._cli.parser import (
+    COLUMNS,
+    Commands,
+    add_command,
+    add_file,
+    add_seed,
+    check_outputs,
+    given_options,
+    read_file,
+)
+from uvdro._cli.problem import TEXT_OPTIONS, read_problem
+from uvdro._io.table_model import TableModel
+from uvdro._io.tables.features import encode_features
+from uvdro._reports.fit import describe_certificate, main_settings, write_fit_report
+from uvdro._reports.page import require_plots
+from uvdro._utils.wording import count
+
+_LONG_JOB_ROWS = 5_000
+_LONG_JOB_CELLS = 1_000_000
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(
+        commands,
+        "fit",
+        run,
+        summary="train a robust model on a table, and compare it with ERM",
+        example="uvdro fit data.csv --target outcome --text notes --output model.json",
+    )
+    add_file(parser)
+    parser.add_argument("--target", required=True, metavar="COL", help="the column to predict")
+    parser.add_argument("--output", type=Path, required=True, metavar="JSON", help="the model")
+    parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
+    parser.add_argument(
+        "--task", choices=["classification", "regression"], help="(default: told from the target)"
+    )
+    parser.add_argument("--weight", metavar="COL", help="how much each row counts")
+    parser.add_argument(
+        "--holdout",
+        type=_share,
+        default=0.2,
+        metavar="SHARE",
+        help="rows on which to compare with ERM; 0 skips that (default: 0.2)",
+    )
+    add_seed(parser, "draws the held-out rows and the folds")
+
+    group = parser.add_argument_group("annotations (used in training only, never as features)")
+    group.add_argument("--text", **COLUMNS, help="notes; with --notes, columns of those files")
+    group.add_argument("--category", **COLUMNS, help="labels, such as a site")
+    group.add_argument("--numeric", **COLUMNS, help="quantities")
+    group.add_argument(
+        "--notes", type=Path, nargs="+", action="extend", metavar="FILE", help="notes, joined by id"
+    )
+    add_id(group)
+    group.add_argument(
+        "--embedder", metavar="NAME", help="a sentence-transformers model (default: n-gram TF-IDF)"
+    )
+    group.add_argument(
+        "--text-columns",
+        choices=["replicates", "separate"],
+        help="whether text columns describe one thing (the default) or one each",
+    )
+    group.add_argument(
+        "--replicate-distance",
+        choices=["mean_embedding", "mean_distance"],
+        help="how replicates combine (default: mean_embedding)",
+    )
+    add_feature_options(parser)
+    training.add_model_options(parser)
+
+
+def _share(text: str) -> float:
+    try:
+        if 0 <= (share := float(text)) <= 0.9:
+            return share
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a share from 0 to 0.9")
+
+
+def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    check_outputs([args.output, args.report], inputs=[args.file, *(args.notes or ())])
+    if args.report:
+        require_plots()
+    table = read_file(args, [args.target, *args.text, *args.category, *args.numeric])
+    problem = read_problem(table, args)
+    features = problem.choice.learn(problem.rows)
+    design = encode_features(features, table, problem.rows)
+    trainer = training.Trainer(problem, args, verbose=console.shows_progress)
+    split, split_remarks = holdout.split_rows(problem, args.holdout, args.seed)
+    remarks = problem.remarks + design.remarks + split_remarks
+    console.tell(remarks)
+
+    n_rows, n_inputs = design.X.shape
+    n_fits = trainer.n_fits(with_holdout=split is not None)
+    console.announce(
+        f"The job is {count(n_fits, 'fit')} on up to {count(n_rows, 'row')} by "
+        f"{count(n_inputs, 'input')}, with {math.comb(n_rows, 2):,} pairs of rows to check.",
+        is_long=args.tune or n_rows > _LONG_JOB_ROWS or design.X.size > _LONG_JOB_CELLS,
+    )
+    start = time.perf_counter()
+    comparison = None if split is None else holdout.compare(problem, trainer, *split)
+    if comparison:
+        console.say()
+        console.table(comparison.table())
+        console.tell([comparison.legend(), comparison.verdict()])
+
+    fitted = trainer.fit(design.X, np.arange(n_rows))
+    estimator = fitted.best_estimator_ if args.tune else fitted
+    estimator.set_params(verbose=0, **given_options(args, TEXT_OPTIONS))  # as the file records them
+    seconds = time.perf_counter() - start
+    model = TableModel(
+        estimator=estimator,
+        target=problem.target,
+        id_columns=problem.id_columns,
+        _features=features,
+    )
+    save(model, args.output)
+    console.say()
+    console.tell(describe_certificate(estimator))
+    console.say(f"Wrote {args.output} after {seconds:.1f} s.")
+    if args.report:
+        write_fit_report(args.report, fitted, problem, comparison, remarks, console.warnings)
+        console.say(f"Wrote {args.report}.")
+
+    return {
+        "n_rows": n_rows,
+        "objective": estimator.objective_,
+        "duality_gap": estimator.duality_gap_,
+        "converged": estimator.converged_,
+        "task": problem.task,
+        "target": problem.target,
+        "classes": getattr(estimator, "classes_", None),
+        "settings": main_settings(estimator),
+        "features": {feature.column: feature.kind for feature in features},
+        "annotations": {v.name: v.kind for v in estimator.annotation_variables_},
+        "n_unannotated": estimator.n_unannotated_,
+        "n_rows_without_target": len(table) - n_rows,
+        "left_out": problem.choice.left_out,
+        "filled": design.filled,
+        "holdout": comparison and asdict(comparison),
+        "seconds": seconds,
+        "output": args.output,
+        "report": args.report,
+        "remarks": remarks,
+    }

@@ -1,0 +1,75 @@
+"""``uvdro predict``: one prediction for each row of a file."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from uvdro import load
+from uvdro._cli.columns import describe_file
+from uvdro._cli.console import Console
+from uvdro._cli.parser import COLUMNS, Commands, add_command, add_file, check_outputs, read_file
+from uvdro._io.table_model import TableModel
+from uvdro._io.tables import write_csv
+from uvdro._io.tables.features import NumberFeature, encode_features
+from uvdro._utils.wording import count
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(
+        commands,
+        "predict",
+        run,
+        summary="apply a saved model to a file, matching columns by name",
+        example="uvdro predict model.json new.csv --output predictions.csv",
+    )
+    parser.add_argument("model", type=Path, metavar="MODEL", help="from uvdro fit or uvdro.save")
+    add_file(parser)
+    parser.add_argument("--output", type=Path, required=True, metavar="CSV", help="where to write")
+    parser.add_argument("--keep", **COLUMNS, help="copy these to the output, besides any ids")
+
+
+def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    check_outputs([args.output], inputs=[args.model, args.file])
+    model = _with_columns(load(args.model), args.model)
+    table = read_file(args, [feature.column for feature in model._features])
+    design = encode_features(model._features, table)
+
+    estimator = model.estimator
+    results = {"prediction": estimator.predict(design.X)}
+    if is_classifier(estimator):
+        names = [f"probability_{label}" for label in estimator.classes_]
+        results |= zip(names, estimator.predict_proba(design.X).T, strict=True)
+    kept = table.select([*(name for name in model.id_columns if name in table), *args.keep])
+    copies = {("input_" if c.name in results else "") + c.name: c.text() for c in kept}
+    write_csv(args.output, copies | results)
+
+    remarks = describe_file(table) + design.remarks
+    console.tell([*remarks, f"Wrote {count(len(table), 'prediction')} to {args.output}."])
+    return {
+        "n_rows": len(table),
+        "output": args.output,
+        "filled": design.filled,
+        "unseen": design.unseen,
+        "remarks": remarks,
+    }
+
+
+def _with_columns(model: Any, path: Path) -> TableModel:
+    """Give an estimator saved from Python its named columns, unscaled and never filled in."""
+    if isinstance(model, TableModel):
+        return model
+    if not hasattr(model, "feature_names_in_"):
+        raise ValueError(
+            f"{path} was fitted on an array, so its columns have no names to match. Fit it on a "
+            "DataFrame, or predict in Python with uvdro.load."
+        )
+    names = model.feature_names_in_
+    del model.feature_names_in_  # the columns are matched here, and it gets an array
+    return TableModel(
+        estimator=model,
+        target="",
+        id_columns=[],
+        _features=[NumberFeature(name, None, 0.0, 1.0) for name in names],
+    )

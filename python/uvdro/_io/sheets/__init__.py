@@ -1,0 +1,1 @@
+"""Sheets for annotators, and their answers. `uvdro.sheets` is the public face."""

@@ -1,0 +1,56 @@
+"""Row ids, as text that survives a trip through a spreadsheet."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from uvdro._io.tables import Column, Table, table_from_frame
+from uvdro._io.tables.cells import name_key
+from uvdro._utils.optional import require
+
+ID_COLUMN = "id"
+DISPLAY_PREFIX = "display_"
+
+
+def ids_as_column(ids: Iterable[object], *, source: str) -> Column:
+    pandas = require("pandas", extra="cli", purpose="Working with annotation sheets")
+    frame = pandas.DataFrame({ID_COLUMN: pandas.Series(list(ids), dtype=object)})
+    if frame.empty:
+        raise ValueError(f"{source} is empty. Give the id of each row.")
+    return table_from_frame(frame, source=source)[ID_COLUMN]
+
+
+def unique_ids(column: Column) -> list[str]:
+    """The column's cells, each of which must name one row."""
+    ids = column.ids()
+    if (blank := ids == "").any():
+        raise ValueError(f"{column.cite(blank)} is no id. Give every row an id of its own.")
+    repeated, times = Counter(ids).most_common(1)[0]
+    if times > 1:
+        first, second = column.rows[ids == repeated][:2]
+        raise ValueError(
+            f"{column}: rows {first} and {second} both have the id {repeated!r}. Give every row "
+            "an id of its own."
+        )
+    return list(ids)
+
+
+def content_ids(table: Table) -> list[str]:
+    """Ids for a table that has none. They follow a row's cells, so sorting cannot mix them up."""
+    columns = [c.category_keys() for c in sorted(table, key=lambda c: name_key(c.name))]
+    seen: Counter[str] = Counter()
+    ids = []
+    for row in zip(*columns, strict=True):
+        content = "\0".join(cell or "" for cell in row).encode()
+        digest = hashlib.blake2s(content, digest_size=6).hexdigest()
+        seen[digest] += 1
+        ids.append(f"r{digest}" if seen[digest] == 1 else f"r{digest}-{seen[digest]}")
+    return ids
+
+
+def id_positions(ids: Sequence[str]) -> dict[str, int]:
+    """Where each id is, also under the spelling without the leading zeros that Excel drops."""
+    positions = {row_id: i for i, row_id in enumerate(ids)}
+    short = {i: row_id.lstrip("0") or "0" for i, row_id in enumerate(ids) if row_id.isdigit()}
+    times = Counter(short.values())
+    return {spelling: i for i, spelling in short.items() if times[spelling] == 1} | positions

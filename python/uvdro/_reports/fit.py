@@ -1,0 +1,164 @@
+"""The page of ``uvdro fit --report``."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uvdro import explain, plot
+from uvdro._cli.holdout import Comparison
+from uvdro._cli.problem import Problem
+from uvdro._reports.page import Page
+
+_MAX_COLOURS = 10
+
+
+def main_settings(estimator: Any) -> dict[str, float]:
+    names = ("alpha", "lipschitz", "feature_weight", "l2")
+    return {name: getattr(estimator, name) for name in names}
+
+
+def describe_certificate(estimator: Any) -> list[str]:
+    n_rows, gap = len(estimator.training_losses_), estimator.duality_gap_
+    chosen = ", ".join(f"{name} {value:g}" for name, value in main_settings(estimator).items())
+    proof = "No bound on its distance from the optimum was found."
+    if math.isfinite(gap):
+        proof = f"Certified gap {gap:.1e}: no model has an objective lower by more than that share."
+    return [
+        f"The saved model is fitted on all {n_rows:,} rows, with {chosen}.",
+        f"Objective {estimator.objective_:.6g}. {proof}",
+    ]
+
+
+def write_fit_report(
+    path: Path,
+    fitted: Any,
+    problem: Problem,
+    comparison: Comparison | None,
+    remarks: Sequence[str],
+    warnings: Sequence[str],
+) -> None:
+    """`fitted` is the final estimator, or the search that chose it."""
+    estimator = getattr(fitted, "best_estimator_", fitted)
+    page = Page(f"A robust model of {problem.target}")
+    page.paragraph(
+        "Ordinary training (ERM) makes the average loss small. UV-DRO makes the loss small on the "
+        "worst subpopulation that the annotations and features can pick out, so that the model "
+        "holds up if such rows become more common. It predicts from the features alone."
+    )
+    if warnings:
+        page.heading("Warnings")
+        page.bullets(warnings)
+    if comparison:
+        page.heading("ERM beside UV-DRO")
+        page.paragraph(comparison.verdict())
+        page.table(comparison.table())
+        page.paragraph(comparison.legend())
+    if curve := getattr(fitted, "path_", None):
+        page.heading("Tuning")
+        page.plot(
+            lambda ax: plot.tradeoff(
+                curve["average_loss"], curve["worst_case_loss"], values=curve["lipschitz"], ax=ax
+            ),
+            "Cross-validated losses at the chosen l2. The lowest worst case was chosen.",
+        )
+    _worst_case(page, estimator, problem)
+
+    page.heading("The certificate")
+    page.paragraph(" ".join(describe_certificate(estimator)))
+    page.plot(lambda ax: plot.convergence(estimator, ax=ax), "How the fit progressed.", height=2.6)
+
+    page.heading("What this does not mean")
+    about_comparison = [
+        "The held-out rows come from this file. They show how the model does if kinds of row "
+        "seen here become more common, not on a kind that is absent here.",
+        "The comparison is one random split, with no interval. A small difference may be "
+        "chance; try another --seed.",
+    ]
+    page.bullets(
+        [
+            "The certificate is about the optimiser. It says that training was solved, not that "
+            "the model is accurate on new data.",
+            *(about_comparison if comparison else ()),
+            "The model is robust only along what the annotations capture. The words above describe "
+            "the hard rows, and are not evidence of a cause.",
+        ]
+    )
+    page.heading("What was read and decided")
+    page.bullets(remarks)
+    page.write(path)
+
+
+def _worst_case(page: Page, estimator: Any, problem: Problem) -> None:
+    page.heading("The worst case")
+    page.paragraph(
+        f"The worst subpopulation is worth {explain.effective_size(estimator):,.0f} of the "
+        f"{len(problem.rows):,} training rows. These count most in it; a weight of 1 is average."
+    )
+    worst = explain.worst_case_rows(estimator).drop(columns="share")
+    ids = [problem.table[name] for name in problem.id_columns[:1]]
+    labels = [*ids, problem.table[problem.target]]
+    header = ["File row", "Weight", "Loss", *(column.name for column in labels), *worst.columns[2:]]
+    cells = [column.text()[problem.rows] for column in labels]
+    numbers = problem.table.rows[problem.rows]
+    rows = [
+        [str(numbers[i]), f"{weight:.2f}", f"{loss:.3g}", *(_brief(c[i]) for c in cells)]
+        + [_brief(value) for value in annotations]
+        for i, weight, loss, *annotations in worst.itertuples()
+    ]
+    page.table([header, *rows], words=range(3, len(header)))
+
+    variables = estimator.annotation_variables_
+    if any(variable.kind in ("text", "categorical") for variable in variables):
+        _terms(page, explain.overrepresented(estimator))
+
+    groups = next((v.values for v in variables if v.kind == "categorical"), None)
+    if groups is not None and len(set(groups)) > _MAX_COLOURS:
+        groups = None
+    page.plot(
+        lambda ax: plot.weights_against_loss(estimator, groups, ax=ax),
+        "Each training row's weight in the worst case. Bands that span many losses are "
+        "subpopulations; weights that follow the loss alone are chasing noise.",
+    )
+    if variables:
+        page.plot(
+            lambda ax: plot.distance_matrix(
+                estimator, _stressed(estimator) if groups is None else groups, ax=ax
+            ),
+            "Distances between the rows' annotations. A dark block on the diagonal is a set of "
+            "rows that were described alike.",
+            height=4.8,
+        )
+
+
+def _terms(page: Page, terms: Any) -> None:
+    if terms.empty:
+        page.paragraph("No word or category is more common in the worst case than in the data.")
+        return
+    page.paragraph("Words and categories that are more common in the worst case than in the data:")
+    rows = [
+        [
+            _brief(t.term),
+            t.variable,
+            f"{t.share:.1%}",
+            f"{t.worst_case_share:.1%}",
+            f"{t.ratio:.1f}",
+        ]
+        for t in terms.itertuples()
+    ]
+    page.table([["Term", "In", "Of all rows", "Of the worst case", "Ratio"], *rows], words=(0, 1))
+
+
+def _stressed(estimator: Any) -> Any:
+    """Without known groups, set the rows that the worst case stresses apart from the others."""
+    weights = estimator.worst_case_weights_
+    return np.where(weights > 1.5 * weights.mean(), "weight above 1.5", "other rows")
+
+
+def _brief(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= 300 else text[:297] + "..."

@@ -1,0 +1,77 @@
+"""From labels of any type to integer codes."""
+
+import sys
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvdro._utils.typing import BoolArray, IndexArray
+
+T = TypeVar("T", bound=Hashable)
+
+
+def is_null(cell: object) -> bool:
+    """Whether a cell is one of the markers that Python and pandas use for no value."""
+    if cell is None or cell is np.ma.masked:
+        return True
+    if isinstance(cell, float | np.floating):
+        return bool(cell != cell)
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and (cell is pandas.NA or cell is pandas.NaT)
+
+
+def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
+    """A 1-d array of `items`, which NumPy may neither unpack nor turn into strings."""
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def factorize(items: Sequence[T]) -> tuple[list[T], IndexArray]:
+    """Return the distinct items and each item's place among them, whatever the row order."""
+    distinct = sorted(set(items), key=repr)
+    return distinct, positions(items, distinct)
+
+
+def positions(items: Iterable[T], distinct: Sequence[T]) -> IndexArray:
+    """Return the place of each item in `distinct`."""
+    place = {item: k for k, item in enumerate(distinct)}
+    return np.fromiter(map(place.__getitem__, items), dtype=np.int64)
+
+
+def label_codes(labels: Any) -> tuple[IndexArray, BoolArray]:
+    """Number the labels of a 1-d array, and mark those that are null or blank."""
+    if labels.dtype.kind in "biufmM":
+        return np.unique(labels, return_inverse=True)[1].astype(np.int64), labels != labels
+    distinct, codes = factorize(labels.tolist())
+    blank = [is_null(label) or (isinstance(label, str) and not label.strip()) for label in distinct]
+    return codes, np.array(blank, dtype=bool)[codes]
+
+
+def read_groups(groups: Any, n_rows: int | None = None) -> tuple[NDArray[Any], IndexArray]:
+    """Return the sorted groups and each row's place among them, which is -1 if it has none.
+
+    Several columns give their intersections, as tuples.
+    """
+    labels = object_array(groups) if isinstance(groups, list | tuple) else np.asarray(groups)
+    if labels.ndim not in (1, 2) or not labels.size or n_rows not in (None, len(labels)):
+        expected = "" if n_rows is None else f", but there are {n_rows} rows"
+        raise ValueError(f"groups has shape {labels.shape}{expected}. Pass one label a row.")
+    columns = labels.reshape(len(labels), -1).T
+    labels = columns[0] if len(columns) == 1 else object_array(list(map(tuple, labels.tolist())))
+    try:
+        column_codes, blanks = zip(*map(label_codes, columns), strict=True)
+    except TypeError as error:
+        raise ValueError(f"groups must hold one hashable label a row ({error}).") from None
+    known = np.flatnonzero(~np.any(blanks, axis=0))
+    if not known.size:
+        raise ValueError("groups has only missing values. Pass one label a row.")
+    joint = np.array(column_codes)[:, known]
+    _, first, places = np.unique(joint, axis=1, return_index=True, return_inverse=True)
+    names, order = labels[known[first]], np.arange(len(first))
+    with suppress(TypeError):  # labels of mixed types keep the order of their text
+        order = np.argsort(names, kind="stable")
+    codes = np.full(len(labels), -1, dtype=np.int64)
+    codes[known] = np.argsort(order)[places.ravel()]
+    return names[order], codes

@@ -1,9 +1,0 @@
-"""Collect notes: write a sheet for annotators, and read their answers back by id.
-
-Needs the ``cli`` extra, or just pandas if every file is CSV.
-"""
-
-from uvdro.sheets._answers import Agreement, Answers, read_answers
-from uvdro.sheets._export import export_sheet
-
-__all__ = ["Agreement", "Answers", "export_sheet", "read_answers"]
