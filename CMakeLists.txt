@@ -7,6 +7,7 @@ option(UVDRO_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitize
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # we use none, and Clang's scanner is often not installed
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
