@@ -8,8 +8,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from uvdro import UVDRORegressor
+from uvdro._annotations.words import split_words
 from uvdro.explain import effective_size, overrepresented, predictive_words, worst_case_rows
-from uvdro.explain._words import split_words
 
 
 def test_the_worst_rows_are_the_misreports_under_their_own_index(patients):

@@ -11,13 +11,13 @@ from sklearn.utils import check_array
 from uvdro._annotations import EncodedAnnotations, Variable
 from uvdro._annotations.columns import split_columns
 from uvdro._annotations.notes import Notes, read_notes
+from uvdro._annotations.words import word_presence
 from uvdro._estimators.fitted import fitted_model, relative_weights, training_index
 from uvdro._utils.labels import label_codes, read_groups
 from uvdro._utils.optional import require
 from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.typing import Matrix
 from uvdro._utils.validation import check_count
-from uvdro.explain._words import word_presence
 
 _UNANNOTATED = "(no annotation)"
 
