@@ -1,10 +1,7 @@
-"""Models as JSON. docs/model-format.md is the specification."""
+"""The whole document: its header, and the estimator in it."""
 
 import json
-import math
 import os
-from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +11,23 @@ from sklearn.utils.validation import check_is_fitted
 
 import uvdro
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
-from uvdro._io.table_model import TableModel
-from uvdro._io.tables.features import (
-    CategoryFeature,
-    Feature,
-    FlagFeature,
-    NumberFeature,
+from uvdro._io.model_file.table import table_from_json, table_to_json
+from uvdro._io.model_file.values import (
+    LABEL_TYPES,
+    classes_to_json,
+    finite,
+    from_json,
+    strings,
+    to_json,
 )
+from uvdro._io.table_model import TableModel
 from uvdro._io.tables.limits import LIMITS, check_limit
 from uvdro._utils.atomic import write_atomically
 from uvdro._utils.messages import warn
-from uvdro._utils.typing import FloatArray
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
 FORMAT = "uvdro-model"
-VERSION = 1
+VERSION = 2
 
 # The only classes that a file can name.
 _ESTIMATORS: dict[str, Any] = {
@@ -79,7 +78,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     parameters = {}
     for name, value in estimator.get_params(deep=False).items():
         try:
-            parameters[name] = _to_json(value)
+            parameters[name] = to_json(value)
         except TypeError:
             warn(
                 f"{name} is a {type(value).__name__}, which JSON cannot hold, so it is not saved. "
@@ -93,10 +92,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "written_by": f"uvdro {uvdro.__version__}",
         "estimator": type(estimator).__name__,
         "parameters": parameters,
-        "summary": {k: _to_json(getattr(estimator, k)) for k in _SUMMARY if hasattr(estimator, k)},
-        "classes": _classes_to_json(estimator.classes_) if is_classifier(estimator) else None,
+        "summary": {k: to_json(getattr(estimator, k)) for k in _SUMMARY if hasattr(estimator, k)},
+        "classes": classes_to_json(estimator.classes_) if is_classifier(estimator) else None,
         "feature_names": None if names is None else names.tolist(),
-        "table": _table_to_json(model) if isinstance(model, TableModel) else None,
+        "table": table_to_json(model) if isinstance(model, TableModel) else None,
         "intercept": np.asarray(estimator.intercept_).tolist(),
         "coef": estimator.coef_.tolist(),
     }
@@ -124,7 +123,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         estimator = _estimator_from_json(document)
         table = document["table"]
-        return estimator if table is None else _table_from_json(table, estimator)
+        return estimator if table is None else table_from_json(table, estimator)
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is a damaged model: {cause}. Save the model again.") from error
@@ -153,65 +152,9 @@ def _read_document(path: Path) -> dict[str, Any]:
             f"{path} has the newer format {version}, and this uvdro reads up to {VERSION}. "
             "Upgrade uvdro."
         )
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise ValueError(f"{path} is a damaged model: its version is {version!r}. Save it again.")
     return document
-
-
-def _to_json(value: Any) -> Any:
-    """Tag what JSON lacks: infinite numbers, and mappings whose keys need not be strings."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": str(value)}
-    if isinstance(value, Mapping):
-        return {"items": [[_to_json(key), _to_json(entry)] for key, entry in value.items()]}
-    if isinstance(value, list | tuple | range):
-        return [_to_json(entry) for entry in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise TypeError(type(value).__name__)
-
-
-def _from_json(value: Any) -> Any:
-    if isinstance(value, list):
-        return tuple(_from_json(entry) for entry in value)
-    if isinstance(value, dict):
-        return float(value["float"]) if "float" in value else dict(_from_json(value["items"]))
-    return value
-
-
-_LABEL_TYPES: dict[str, Any] = {"object": object, "str": np.str_} | {
-    np.dtype(code).name: np.dtype(code) for code in "?bhiqBHIQefd"
-}
-
-
-def _classes_to_json(classes: Any) -> dict[str, Any]:
-    dtype = "str" if classes.dtype.kind in "UT" else classes.dtype.name
-    labels = [label.item() if isinstance(label, np.generic) else label for label in classes]
-    if dtype not in _LABEL_TYPES or not all(isinstance(v, str | int | float) for v in labels):
-        raise ValueError(
-            f"The model's classes are of type {type(classes[0]).__name__}, which JSON cannot hold. "
-            "Fit it on labels that are strings, numbers or booleans."
-        )
-    return {"dtype": dtype, "labels": labels}
-
-
-def _finite(value: Any, name: str, shape: tuple[int, ...] | None = None) -> FloatArray:
-    array = np.array(value)
-    if array.dtype.kind not in "if" or not np.isfinite(array).all():
-        raise ValueError(f"{name} does not hold finite numbers")
-    if shape is not None and array.shape != shape:
-        raise ValueError(f"{name} has shape {array.shape}, not {shape}")
-    return array.astype(np.float64)
-
-
-def _strings(value: Any, name: str) -> list[str]:
-    if not isinstance(value, list) or not all(isinstance(entry, str) for entry in value):
-        raise ValueError(f"{name} must be text")
-    return value
 
 
 def _estimator_from_json(document: dict[str, Any]) -> Any:
@@ -226,11 +169,11 @@ def _estimator_from_json(document: dict[str, Any]) -> Any:
             UserWarning,
         )
     estimator.set_params(
-        **{k: _from_json(value) for k, value in document["parameters"].items() if k in known}
+        **{k: from_json(value) for k, value in document["parameters"].items() if k in known}
     )
     for name, value in document["summary"].items():
         if name in _SUMMARY:
-            value = _from_json(value)
+            value = from_json(value)
             setattr(estimator, name, np.array(value) if isinstance(value, tuple) else value)
 
     outputs: tuple[int, ...] = ()
@@ -238,56 +181,14 @@ def _estimator_from_json(document: dict[str, Any]) -> Any:
         labels = document["classes"]["labels"]
         if not isinstance(labels, list) or len(set(labels)) != len(labels) or len(labels) < 2:
             raise ValueError("classes needs two or more distinct labels")
-        estimator.classes_ = np.array(labels, dtype=_LABEL_TYPES[document["classes"]["dtype"]])
+        estimator.classes_ = np.array(labels, dtype=LABEL_TYPES[document["classes"]["dtype"]])
         outputs = (1 if len(labels) == 2 else len(labels),)
-    estimator.n_features_in_ = _finite(document["coef"], "coef").shape[-1]
-    estimator.coef_ = _finite(document["coef"], "coef", (*outputs, estimator.n_features_in_))
-    intercept = _finite(document["intercept"], "intercept", outputs)
+    estimator.n_features_in_ = finite(document["coef"], "coef").shape[-1]
+    estimator.coef_ = finite(document["coef"], "coef", (*outputs, estimator.n_features_in_))
+    intercept = finite(document["intercept"], "intercept", outputs)
     estimator.intercept_ = intercept if outputs else float(intercept)
     if (names := document["feature_names"]) is not None:
-        if len(_strings(names, "feature_names")) != estimator.n_features_in_:
+        if len(strings(names, "feature_names")) != estimator.n_features_in_:
             raise ValueError("feature_names does not match coef")
         estimator.feature_names_in_ = np.array(names, dtype=object)
     return estimator
-
-
-def _table_to_json(model: TableModel) -> dict[str, Any]:
-    return {
-        "target": model.target,
-        "id_columns": model.id_columns,
-        "features": [{"kind": feature.kind, **asdict(feature)} for feature in model._features],
-    }
-
-
-def _table_from_json(table: dict[str, Any], estimator: Any) -> TableModel:
-    model = TableModel(
-        estimator=estimator,
-        target=_strings([table["target"]], "target")[0],
-        id_columns=_strings(table["id_columns"], "id_columns"),
-        _features=[_feature_from_json(entry) for entry in table["features"]],
-    )
-    if len(model.input_names) != estimator.n_features_in_:
-        raise ValueError("features does not match coef")
-    return model
-
-
-def _feature_from_json(entry: dict[str, Any]) -> Feature:
-    (column,) = _strings([entry["column"]], "a feature's column")
-
-    def number(key: str) -> float:
-        return float(_finite(entry[key], f"the {key} of {column!r}", ()))
-
-    if entry["kind"] == NumberFeature.kind:
-        if number("scale") <= 0:
-            raise ValueError(f"the scale of {column!r} is not positive")
-        return NumberFeature(column, number("fill"), number("center"), number("scale"))
-    if entry["kind"] == FlagFeature.kind:
-        return FlagFeature(
-            column, number("fill"), bool(entry["blank_is_no"]), bool(entry["in_words"])
-        )
-    if entry["kind"] == CategoryFeature.kind:
-        categories = _strings(entry["categories"], f"the categories of {column!r}")
-        check_limit(repr(column), len(categories), "categories")
-        shares = _finite(entry["shares"], f"the shares of {column!r}", (len(categories),))
-        return CategoryFeature(column, categories, shares.tolist())
-    raise ValueError(f"{entry['kind']!r} is not a kind of feature")

@@ -1,0 +1,5 @@
+"""Models as JSON. docs/model-format.md is the specification."""
+
+from uvdro._io.model_file.document import load, save
+
+__all__ = ["load", "save"]
