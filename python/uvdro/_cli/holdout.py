@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._cli.problem import Problem
+from uvdro._cli.problem import TableProblem
 from uvdro._cli.training import Trainer
 from uvdro._io.tables.features import encode_features
 from uvdro._utils.typing import IndexArray
@@ -65,7 +65,7 @@ class Comparison:
 
 
 def split_rows(
-    problem: Problem, share: float, seed: int
+    problem: TableProblem, share: float, seed: int
 ) -> tuple[tuple[IndexArray, IndexArray] | None, list[str]]:
     """Training and held-out positions, such that training keeps every class; or else, why not."""
     n_rows = len(problem.rows)
@@ -83,7 +83,9 @@ def split_rows(
     return (np.setdiff1d(np.arange(n_rows), held), held), []
 
 
-def compare(problem: Problem, trainer: Trainer, train: IndexArray, held: IndexArray) -> Comparison:
+def compare(
+    problem: TableProblem, trainer: Trainer, train: IndexArray, held: IndexArray
+) -> Comparison:
     """Learn the encoding and both models from `train` alone, and measure them on `held`."""
     features = problem.choice.learn(problem.rows[train])
     inputs = encode_features(features, problem.table, problem.rows).X

@@ -17,7 +17,7 @@ from uvdro._cli.columns import (
     describe_file,
     usable_rows,
 )
-from uvdro._cli.commands.annotate import read_notes
+from uvdro._cli.notes import read_notes
 from uvdro._cli.parser import given_options, option_name
 from uvdro._io.sheets.ids import DISPLAY_PREFIX
 from uvdro._io.tables import Column, Table
@@ -32,7 +32,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Problem:
+class TableProblem:
     """What is to be learnt. Every array has an entry for each of `rows`."""
 
     table: Table
@@ -47,7 +47,7 @@ class Problem:
     remarks: list[str]
 
 
-def read_problem(table: Table, args: argparse.Namespace) -> Problem:
+def read_problem(table: Table, args: argparse.Namespace) -> TableProblem:
     """Give each column its role. The remarks say what was decided."""
     target = table[args.target]
     roles = assign_roles(
@@ -88,7 +88,7 @@ def read_problem(table: Table, args: argparse.Namespace) -> Problem:
         for name in table.names
         if choice.left_out.get(name) == ID_LIKE or (is_id_name(name) and name not in choice.kinds)
     ]
-    return Problem(
+    return TableProblem(
         table=table,
         rows=rows,
         target=target.name,

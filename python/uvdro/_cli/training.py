@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from uvdro import UVDROClassifier, UVDROClassifierCV, UVDRORegressor, UVDRORegressorCV
 from uvdro._cli.parser import given_options, option_name, whole_number
-from uvdro._cli.problem import Problem
+from uvdro._cli.problem import TableProblem
 from uvdro._estimators.settings import read_settings
 from uvdro._utils.messages import RobustnessWarning
 from uvdro._utils.typing import FloatArray, IndexArray
@@ -57,7 +57,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 class Trainer:
     """Fits UV-DRO, or its ERM twin under the same tuning, on some of a problem's rows."""
 
-    def __init__(self, problem: Problem, args: argparse.Namespace, *, verbose: bool) -> None:
+    def __init__(self, problem: TableProblem, args: argparse.Namespace, *, verbose: bool) -> None:
         self._problem, self.tunes = problem, args.tune
         parameters, tuning = given_options(args, _PARAMETERS), given_options(args, _TUNING)
         if len(parameters.get("eta", ())) == 1:

@@ -68,3 +68,14 @@ class TableModel:
         """Return each row's probabilities, in the order of ``estimator.classes_``."""
         probabilities: FloatArray = self.estimator.predict_proba(self.transform(data))
         return probabilities
+
+
+def with_features(
+    estimator: Any, features: list[Feature], target: str, id_columns: list[str]
+) -> TableModel:
+    """Join an estimator to the features from which its inputs were encoded."""
+    return TableModel(estimator=estimator, target=target, id_columns=id_columns, _features=features)
+
+
+def features_of(model: TableModel) -> list[Feature]:
+    return model._features

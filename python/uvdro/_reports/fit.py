@@ -9,7 +9,7 @@ import numpy as np
 
 from uvdro import explain, plot
 from uvdro._cli.holdout import Comparison
-from uvdro._cli.problem import Problem
+from uvdro._cli.problem import TableProblem
 from uvdro._reports.page import Page
 
 _MAX_COLOURS = 10
@@ -35,7 +35,7 @@ def describe_certificate(estimator: Any) -> list[str]:
 def write_fit_report(
     path: Path,
     fitted: Any,
-    problem: Problem,
+    problem: TableProblem,
     comparison: Comparison | None,
     remarks: Sequence[str],
     warnings: Sequence[str],
@@ -91,7 +91,7 @@ def write_fit_report(
     page.write(path)
 
 
-def _worst_case(page: Page, estimator: Any, problem: Problem) -> None:
+def _worst_case(page: Page, estimator: Any, problem: TableProblem) -> None:
     page.heading("The worst case")
     page.paragraph(
         f"The worst subpopulation is worth {explain.effective_size(estimator):,.0f} of the "

@@ -1,7 +1,6 @@
 """``uvdro annotate export | import``: sheets for annotators, and their answers."""
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
+from uvdro._cli.notes import add_id, id_column, read_notes, row_ids
 from uvdro._cli.parser import (
     COLUMNS,
     Commands,
@@ -18,12 +18,10 @@ from uvdro._cli.parser import (
     read_file,
     whole_number,
 )
-from uvdro._io.sheets.answers import expected_names, join_answers
 from uvdro._io.sheets.export import DEFAULT_QUESTION, write_sheet
-from uvdro._io.sheets.ids import DISPLAY_PREFIX, ID_COLUMN, content_ids, unique_ids
-from uvdro._io.tables import Table, read_table, write_csv
+from uvdro._io.sheets.ids import DISPLAY_PREFIX, ID_COLUMN
+from uvdro._io.tables import write_csv
 from uvdro._utils.wording import count
-from uvdro.sheets import Answers
 
 _EXPORT_EXAMPLE = "uvdro annotate export data.csv --target outcome --output sheet.csv"
 _IMPORT_EXAMPLE = "uvdro annotate import data.csv answers.csv --output notes.csv"
@@ -82,61 +80,13 @@ def register(commands: Commands) -> None:
     collect.add_argument("--embedder", metavar="NAME", help="measures agreement, as in uvdro fit")
 
 
-def add_id(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--id", metavar="COL", help="FILE's row ids (default: the column id, or a hash of the row)"
-    )
-
-
-def id_column(table: Table, args: argparse.Namespace) -> str | None:
-    name = args.id or (ID_COLUMN if ID_COLUMN in table else None)
-    return None if name is None else table[name].name
-
-
-def _row_ids(table: Table, name: str | None) -> list[str]:
-    return content_ids(table) if name is None else unique_ids(table[name])
-
-
-def read_notes(
-    paths: Sequence[Path], table: Table, args: argparse.Namespace, columns: Sequence[str]
-) -> tuple[Answers, list[str]]:
-    """Join files of answers to the rows of `table`, and say what was found."""
-    name = id_column(table, args)
-    expect = expected_names(name or ID_COLUMN, columns)
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise ValueError("A file of answers is named twice, so its notes would count twice.")
-    files = []
-    for path in paths:
-        try:
-            files.append(read_table(path, expect=expect))
-        except ValueError:  # the options for FILE may settle this file too
-            files.append(read_file(args, expect, path))
-        if name:
-            _check_same_ids(files[-1], name)
-    answers = join_answers(files, _row_ids(table, name), name or ID_COLUMN, columns)
-    remarks = [remark for file in files for remark in describe_file(file)]
-    return answers, remarks + str(answers).splitlines()
-
-
-def _check_same_ids(sheet: Table, name: str) -> None:
-    """Two columns of serial numbers would join without a complaint, and on the wrong rows."""
-    for column in (sheet[key] for key in ("features", "Input.features") if key in sheet):
-        shown = dict(part.partition(": ")[::2] for part in column.text()[0].split("; "))
-        own = next((sheet[key].ids()[0] for key in ("id", "Input.id") if key in sheet), None)
-        if shown.get(name, own) != own:
-            raise ValueError(
-                f"The ids of {sheet.source} are not those of the column {name!r}. Give the --id "
-                "with which the sheet was exported."
-            )
-
-
 def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     check_outputs([args.output], inputs=[args.file])
     table = read_file(args, [args.target, args.id])
     name = id_column(table, args)
     write_sheet(
         table,
-        _row_ids(table, name),
+        row_ids(table, name),
         args.output,
         label=args.target,
         id_column=name,

@@ -12,8 +12,8 @@ import numpy as np
 from uvdro import save
 from uvdro._cli import holdout, training
 from uvdro._cli.columns import add_feature_options
-from uvdro._cli.commands.annotate import add_id
 from uvdro._cli.console import Console
+from uvdro._cli.notes import add_id
 from uvdro._cli.parser import (
     COLUMNS,
     Commands,
@@ -25,7 +25,7 @@ from uvdro._cli.parser import (
     read_file,
 )
 from uvdro._cli.problem import TEXT_OPTIONS, read_problem
-from uvdro._io.table_model import TableModel
+from uvdro._io.table_model import with_features
 from uvdro._io.tables.features import encode_features
 from uvdro._reports.fit import describe_certificate, main_settings, write_fit_report
 from uvdro._reports.page import require_plots
@@ -125,12 +125,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     estimator = fitted.best_estimator_ if args.tune else fitted
     estimator.set_params(verbose=0, **given_options(args, TEXT_OPTIONS))  # as the file records them
     seconds = time.perf_counter() - start
-    model = TableModel(
-        estimator=estimator,
-        target=problem.target,
-        id_columns=problem.id_columns,
-        _features=features,
-    )
+    model = with_features(estimator, features, problem.target, problem.id_columns)
     save(model, args.output)
     console.say()
     console.tell(describe_certificate(estimator))

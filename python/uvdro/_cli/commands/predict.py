@@ -10,7 +10,7 @@ from uvdro import load
 from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_file, check_outputs, read_file
-from uvdro._io.table_model import TableModel
+from uvdro._io.table_model import TableModel, features_of, with_features
 from uvdro._io.tables import write_csv
 from uvdro._io.tables.features import NumberFeature, encode_features
 from uvdro._utils.wording import count
@@ -33,8 +33,9 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     check_outputs([args.output], inputs=[args.model, args.file])
     model = _with_columns(load(args.model), args.model)
-    table = read_file(args, [feature.column for feature in model._features])
-    design = encode_features(model._features, table)
+    features = features_of(model)
+    table = read_file(args, [feature.column for feature in features])
+    design = encode_features(features, table)
 
     estimator = model.estimator
     results = {"prediction": estimator.predict(design.X)}
@@ -67,9 +68,4 @@ def _with_columns(model: Any, path: Path) -> TableModel:
         )
     names = model.feature_names_in_
     del model.feature_names_in_  # the columns are matched here, and it gets an array
-    return TableModel(
-        estimator=model,
-        target="",
-        id_columns=[],
-        _features=[NumberFeature(name, None, 0.0, 1.0) for name in names],
-    )
+    return with_features(model, [NumberFeature(name, None, 0.0, 1.0) for name in names], "", [])

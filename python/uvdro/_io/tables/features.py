@@ -18,7 +18,7 @@ ALL = slice(None)
 
 
 @dataclass(frozen=True, slots=True)
-class Encoded:
+class FeatureValues:
     """A feature's values, and the cells that were filled in."""
 
     values: FloatArray  # (n_rows, n_inputs)
@@ -54,7 +54,7 @@ class NumberFeature:
     def inputs(self) -> list[str]:
         return [self.column]
 
-    def encode(self, column: Column) -> Encoded:
+    def encode(self, column: Column) -> FeatureValues:
         boolean = self.fill is None and column.is_flag  # a DataFrame's True and False
         values = column.flags(blank_is_no=False) if boolean else column.numbers()
         missing = np.isnan(values)
@@ -63,7 +63,7 @@ class NumberFeature:
                 f"{column.cite(missing)} is missing, and this model has no rule for filling it in."
             )
         scaled = (np.where(missing, self.fill or 0.0, values) - self.center) / self.scale
-        return Encoded(scaled[:, None], missing, np.zeros_like(missing))
+        return FeatureValues(scaled[:, None], missing, np.zeros_like(missing))
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,12 +87,12 @@ class FlagFeature:
     def inputs(self) -> list[str]:
         return [self.column]
 
-    def encode(self, column: Column) -> Encoded:
+    def encode(self, column: Column) -> FeatureValues:
         ticks = self.blank_is_no or (self.in_words and column.has_lone_ones)
         values = column.flags(blank_is_no=ticks)
         unknown = np.isnan(values)
         filled = np.where(unknown, self.fill, values)
-        return Encoded(filled[:, None], unknown & column.missing, unknown & ~column.missing)
+        return FeatureValues(filled[:, None], unknown & column.missing, unknown & ~column.missing)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,20 +116,20 @@ class CategoryFeature:
     def inputs(self) -> list[str]:
         return [f"{self.column}={category}" for category in self.categories]
 
-    def encode(self, column: Column) -> Encoded:
+    def encode(self, column: Column) -> FeatureValues:
         keys = column.category_keys()
         position = {category: k for k, category in enumerate(self.categories)}
         codes = np.array([position.get(key, -1) for key in keys], dtype=np.int64)
         missing = np.array([key is None for key in keys], dtype=bool)
         values = np.vstack([np.eye(len(position)), self.shares])[codes]
-        return Encoded(values, missing, (codes < 0) & ~missing)
+        return FeatureValues(values, missing, (codes < 0) & ~missing)
 
 
 Feature: TypeAlias = NumberFeature | FlagFeature | CategoryFeature
 
 
 @dataclass(frozen=True, slots=True)
-class Design:
+class InputMatrix:
     """A model's input matrix, and how many cells of each column were made up for it."""
 
     X: FloatArray
@@ -139,7 +139,7 @@ class Design:
     remarks: list[str]
 
 
-def encode_features(features: Sequence[Feature], table: Table, rows: Rows = ALL) -> Design:
+def encode_features(features: Sequence[Feature], table: Table, rows: Rows = ALL) -> InputMatrix:
     """Find each feature's column by name, and encode the given rows."""
     columns = [table[feature.column] for feature in features]
     names = [name for feature in features for name in feature.inputs]
@@ -163,4 +163,4 @@ def encode_features(features: Sequence[Feature], table: Table, rows: Rows = ALL)
     for rule, affected in filled_by_rule.items():
         total = count(sum(filled[name] for name in affected), "missing value")
         remarks.append(f"Filled {total} of {listing(affected)} with {rule}.")
-    return Design(np.hstack(blocks), names, filled, unseen, remarks)
+    return InputMatrix(np.hstack(blocks), names, filled, unseen, remarks)
