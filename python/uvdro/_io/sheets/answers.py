@@ -13,6 +13,7 @@ from uvdro._annotations.embedders import check_embedder, embed
 from uvdro._io.sheets.ids import DISPLAY_PREFIX, ID_COLUMN, id_positions, ids_as_column, unique_ids
 from uvdro._io.tables import Column, Table, read_table, table_from_frame, unescape_formula
 from uvdro._io.tables.cells import fold, name_key
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 from uvdro._utils.wording import count, listing
 
@@ -231,8 +232,9 @@ def _note_columns(table: Table, names: Sequence[str] | None) -> list[Column]:
         return notes
     if len({name_key(column.name).rstrip("0123456789") for column in fields}) == 1:
         return fields
-    raise ValueError(
-        f"Cannot tell which columns of {table.source} hold the notes: it has "
-        f"{listing([column.name for column in fields or table], 12)}. Name them with "
-        "note_columns (--text)."
+    raise InputError(
+        "Cannot tell which columns of {source} hold the notes: it has {names}. Name them with "
+        "{arg.note_columns}.",
+        source=table.source,
+        names=listing([column.name for column in fields or table], 12),
     )

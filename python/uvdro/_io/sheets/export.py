@@ -11,9 +11,14 @@ import numpy as np
 from uvdro._io.sheets.ids import DISPLAY_PREFIX, ID_COLUMN, ids_as_column, unique_ids
 from uvdro._io.tables import Column, Table, table_from_frame, write_csv
 from uvdro._io.tables.limits import check_shape
+from uvdro._utils.messages import Message
 from uvdro._utils.pandas import is_pandas
 
 DEFAULT_QUESTION = "Why do you think this row has this label?"
+
+
+class SheetExistsError(Message, FileExistsError):
+    """A sheet would be replaced, and with it perhaps hours of answers."""
 
 
 def export_sheet(
@@ -118,9 +123,10 @@ def write_sheet(
     if layout not in ("wide", "long"):
         raise ValueError(f"layout must be 'wide' or 'long'; got {layout!r}.")
     if not overwrite and Path(path).exists():
-        raise FileExistsError(
-            f"{path} exists and may hold answers. Choose another name, or replace it with "
-            "overwrite=True (--overwrite)."
+        raise SheetExistsError(
+            "{path} exists and may hold answers. Choose another name, or replace it with "
+            "{arg.overwrite:True}.",
+            path=path,
         )
     check_shape(f"A sheet with {replicates:,} replicates", len(ids) * replicates, 1)
 
