@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import minimize
@@ -311,3 +313,25 @@ def test_many_rows_in_few_categories_are_fitted_to_a_true_optimum(n_classes, l2,
     peer = weighted_fit(model, X, y, masses)
     attained = masses @ row_losses(peer, X, y) + l2 / 2 * np.sum(peer.coef_**2)
     assert model.objective_ * (1 - tol) <= lower_bound(model) <= attained * (1 + 1e-12)
+
+
+@pytest.mark.parametrize(("n_rows", "n_positives"), [(300, 3), (500, 5), (300, 1)])
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_positives_converge(n_rows, n_positives, seed):
+    rng = np.random.default_rng(seed)
+    X, c = rng.normal(size=(n_rows, 5)), rng.normal(size=(n_rows, 2))
+    y = np.arange(n_rows) < n_positives
+    model = UVDROClassifier().fit(X, y, annotations=c)
+    assert_optimal(model, X, y, c)
+    assert model.n_iter_ < 40
+
+
+@pytest.mark.filterwarnings("ignore::uvdro.RobustnessWarning")
+@settings(max_examples=25)
+@given(st.integers(0, 2**32), st.integers(2, 3), st.floats(0.001, 0.5), st.floats(0.1, 30))
+def test_any_imbalance_converges(seed, n_classes, rare_share, lipschitz):
+    rng = np.random.default_rng(seed)
+    X, c = rng.normal(size=(200, 3)), rng.normal(size=(200, 2))
+    y = (rng.random(200) < rare_share) * rng.integers(1, n_classes, size=200)
+    y[:n_classes] = range(n_classes)
+    assert_optimal(UVDROClassifier(lipschitz=lipschitz).fit(X, y, annotations=c), X, y, c)

@@ -47,7 +47,8 @@ class _Point:
     parameters: FloatArray
     expansion: Expansion
     masses: FloatArray  # each row's share times its weight
-    value: float
+    value: float  # negative when the centre is far from any feasible weights
+    scale: float  # the weighted loss and the penalty, to which tolerances are relative
     gradient: FloatArray
     projection: Projection | None
 
@@ -86,7 +87,7 @@ class ExactTrainer:
 
         best = None
         while True:
-            self._mu = schedule.strength * (max(point.value, self._loss.negligible) or 1.0)
+            self._mu = schedule.strength * point.scale
             self._slack = schedule.slack
             point = self._evaluate(point.parameters, point.expansion)
             point, descent = self._descend(point, schedule.accuracy)
@@ -175,7 +176,9 @@ class ExactTrainer:
         value += design.penalty(parameters)
         masses = self._masses(self._center if projection is None else projection.weights)
         gradient = self._gradient(parameters, expansion, masses)
-        return _Point(parameters, expansion, masses, value, gradient, projection)
+        weighted = float(masses @ expansion.values) + design.penalty(parameters)
+        scale = max(weighted, self._loss.negligible) or 1.0
+        return _Point(parameters, expansion, masses, value, scale, gradient, projection)
 
     def _propose_step(self, point: _Point) -> tuple[FloatArray, float]:
         """A step and its promise, which is twice the gain that it forecasts."""
@@ -185,7 +188,7 @@ class ExactTrainer:
                 step, gain = look_ahead(
                     system, self._adversary, point.parameters, self._smoothed_risk
                 )
-                if gain > _LEAST_FORECAST * point.value:
+                if gain > _LEAST_FORECAST * point.scale:
                     return step, 2 * gain
             response = WeightResponse(self._adversary, point.projection, self._mu)
             system = NewtonSystem(self._design, point.expansion, point.masses, response)
@@ -199,7 +202,7 @@ class ExactTrainer:
         return float(self._adversary.shares @ gains), projection
 
     def _descend(self, point: _Point, accuracy: float) -> tuple[_Point, Descent]:
-        """Take Newton steps until one promises under `accuracy` of the value."""
+        """Take Newton steps until one promises under `accuracy` of the objective."""
         worst_yield = 1.0
         for _ in range(min(_MAX_STEPS_A_ROUND, self._steps_left)):
             step, promise = self._propose_step(point)
@@ -207,7 +210,7 @@ class ExactTrainer:
             if not promise > 0:
                 return point, Descent(True, worst_yield)
             before, point = point.value, self._line_search(point, step, promise)
-            enough = accuracy * max(point.value, self._loss.negligible)
+            enough = accuracy * point.scale
             if promise > enough / 10:  # a smaller gain is lost in the projections' slack
                 worst_yield = min(worst_yield, (before - point.value) / (promise / 2))
             if promise <= enough or self._has_no_minimum(point):
@@ -220,9 +223,7 @@ class ExactTrainer:
             trial = self._evaluate(start.parameters + length * step)
             slope = float(np.vdot(trial.gradient, step))
             rise = trial.value - start.value
-            if slope <= 0 or rise <= -_SUFFICIENT_GAIN * length * promise + 1e-15 * abs(
-                start.value
-            ):
+            if slope <= 0 or rise <= 1e-15 * start.scale - _SUFFICIENT_GAIN * length * promise:
                 return trial
             # The two tangents cross near the kink that the step overshot.
             crossing = (slope * length - rise) / (slope + promise)

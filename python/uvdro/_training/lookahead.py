@@ -36,7 +36,8 @@ def look_ahead(
     node = adversary.node_of_row
     averages = sparse.csc_array((adversary.row_parts, node, np.arange(len(node) + 1)))
     losses = averages @ system.expansion.values
-    unit = smoothed_risk(losses)[0] or 1.0
+    start = smoothed_risk(losses)[0]
+    unit = float(system.masses @ system.expansion.values) or 1.0
 
     # In these coordinates the smooth part's Hessian is the identity, and the risk is near 1.
     hessian = system.matrix()
@@ -49,7 +50,7 @@ def look_ahead(
     def model(move: FloatArray) -> tuple[float, FloatArray]:
         risk, projection = smoothed_risk(losses + slopes @ move)
         gradient = adversary.shares * projection.weights @ slopes / unit + shrinkage + move
-        return risk / unit - 1 + (shrinkage + move / 2) @ move, gradient
+        return (risk - start) / unit + (shrinkage + move / 2) @ move, gradient
 
     options = {"gtol": 1e-6, "maxiter": 100}
     best = minimize(model, np.zeros(parameters.size), jac=True, method="BFGS", options=options)
