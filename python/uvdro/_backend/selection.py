@@ -13,9 +13,13 @@ import sklearn
 from threadpoolctl import threadpool_info
 
 from uvdro._backend.threads import resolve_threads
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import Message, warn
 from uvdro._utils.optional import require
 from uvdro._utils.validation import check_choice
+
+
+class _NoExtensionError(Message, ImportError):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +62,7 @@ def resolve_backend(backend: str, n_threads: int | None) -> Backend:
     if backend != "numba" and not isinstance(core := _extension(), ImportError):
         return Backend("cpp", core, resolve_threads(n_threads, runtime_limit=core.openmp_threads()))
     if backend == "cpp":
-        raise ImportError(f"{_why_no_extension()} Or pass backend='numba'.")
+        raise _NoExtensionError("{why} Or pass {arg.backend:'numba'}.", why=_why_no_extension())
     purpose = "backend='numba'" if backend == "numba" else f"{_why_no_extension()} The fallback"
     require("numba", extra="numba", purpose=purpose)
     if backend == "auto":

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from uvdro._backend import Projection, resolve_backend
 from uvdro._distances import as_row_distances
 from uvdro._distances.duplicates import representatives
 from uvdro._risk.adversary import Adversary
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import UnconvergedWarning, warn
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import (
     check_alpha,
@@ -119,9 +118,12 @@ class RiskSolver:
             bounds = adversary.solve(merged, self._tol)
         if bounds.gap > self._tol:
             warn(
-                f"The robust risk stopped at a relative duality gap of {bounds.gap:.1e}, above "
-                f"tol={self._tol:g}. Its bounds still hold; raise tol to accept that gap.",
-                ConvergenceWarning,
+                UnconvergedWarning(
+                    "The robust risk stopped at a relative duality gap of {gap:.1e}, above "
+                    "{arg.tol:{tol:g}}. Its bounds still hold; raise {arg.tol} to accept that gap.",
+                    gap=bounds.gap,
+                    tol=self._tol,
+                )
             )
         surplus = adversary.row_shares * (kept - merged[adversary.node_of_row])
         return RobustRisk(
@@ -172,7 +174,7 @@ class RiskSolver:
                 adversary.merge(kept / unit), adversary.merge(center[self._rows]), strength / unit
             )
         if not bounds.projection.converged:
-            warn("The proximal step failed, so its weights are all 1.", ConvergenceWarning)
+            warn(UnconvergedWarning("The proximal step failed, so its weights are all 1."))
         return self._row_weights(adversary, bounds.weights)
 
     def _row_weights(self, adversary: Adversary, node_weights: FloatArray) -> FloatArray:

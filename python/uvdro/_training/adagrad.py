@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from uvdro._backend import Backend
 from uvdro._distances.rows import RowDistances, tabulate_costly
 from uvdro._training.losses import Expansion, Loss, Model
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Matrix
 
 _EPSILON = 1e-10
@@ -87,9 +88,10 @@ def run_adagrad(
         slopes, offsets = loss.from_model(Model(coef, intercept))
         expansion = loss.expand(slopes.astype(X.dtype) @ X.T + offsets[:, None])
         if not math.isfinite(expansion.values.sum() + outflow.sum() + np.sum(coef**2)):
-            raise ValueError(
-                f"AdaGrad overflowed at learning_rate={learning_rate:g}. Lower it, scale X and y, "
-                "or use solver='exact'."
+            raise InputError(
+                "AdaGrad overflowed at {arg.learning_rate:{rate:g}}. Lower it, scale the features "
+                "and the target, or use {arg.solver:'exact'}.",
+                rate=learning_rate,
             )
         return expansion
 
