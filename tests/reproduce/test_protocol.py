@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 from uvdro._reproduce import Run
-from uvdro._reproduce.comparison import compare
 from uvdro._reproduce.digits import pool_pixels
 from uvdro._reproduce.methods import Method, defaults, penalised_erm
 from uvdro._reproduce.report import Mean
 from uvdro._reproduce.shifts import MedicalShift, misreport_probability
+from uvdro._reproduce.sweep import run_sweep
 from uvdro._reproduce.trial import held_out_rows, partly_shuffled
 from uvdro.datasets import make_medical
 
@@ -33,7 +33,7 @@ class Altered:
 def sweep(tmp_path):
     def sweep(shift, method, **options):
         run = Run(**{"size": "quick", "n_seeds": 2, "checkpoints": tmp_path} | options)
-        fits = compare(run, "test", shift, [0.2], [method]).fits_of(method.name)
+        fits = run_sweep(run, "test", shift, [0.2], [method]).fits_of(method.name)
         return run, {key: [fit[key] for fit in fits] for key in fits[0] if key != "cpu_seconds"}
 
     return sweep

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import os
 import re
 import sys
@@ -10,9 +9,8 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from uvdro._cli.messages import with_options
+from uvdro._utils.formatting import format_table, jsonable
 
 # A cell or a column name must not be able to steer the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -42,12 +40,7 @@ class Console:
             self.say(textwrap.fill(sentence, 100, subsequent_indent="  ", break_on_hyphens=False))
 
     def table(self, rows: Sequence[Sequence[str]]) -> None:
-        """Print aligned columns: the first to the left, the others to the right."""
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for first, *others in rows:
-            self.say(
-                "   ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip()
-            )
+        self.say(format_table(rows))
 
     def announce(self, job: str, *, is_long: bool) -> None:
         """Say how large a job is before it starts; under --json, only if it is long."""
@@ -67,7 +60,7 @@ class Console:
 
     def finish(self, result: Mapping[str, Any]) -> None:
         if self.as_json:
-            _print(json.dumps(_plain({**result, "warnings": self.warnings}), indent=2))
+            _print(json.dumps(jsonable({**result, "warnings": self.warnings}), indent=2))
 
 
 def _print(text: str) -> None:
@@ -79,16 +72,3 @@ def _print(text: str) -> None:
 
 def _printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
-
-
-def _plain(value: Any) -> Any:
-    """What strict JSON can hold: null stands for a number that is not finite."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(entry) for entry in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,4 +1,4 @@
-"""One self-contained HTML page. All text passes through `escape` here, and nowhere else."""
+"""One self-contained HTML page. All text is escaped here, and nowhere else."""
 
 import base64
 import io
@@ -10,6 +10,7 @@ from typing import Any
 
 from uvdro import __version__
 from uvdro._utils.atomic import write_atomically
+from uvdro._utils.formatting import format_table
 from uvdro._utils.optional import require
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -21,8 +22,8 @@ h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #d8dce0 }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; margin: 0.5rem 0; font-variant-numeric: tabular-nums }
 th, td { padding: 0.3rem 0.7rem; border-bottom: 1px solid #e6e8eb; vertical-align: top;
-         text-align: right; white-space: pre }
-.words { text-align: left; white-space: normal; overflow-wrap: break-word }
+         text-align: left; overflow-wrap: break-word }
+td[style] { white-space: pre-line; text-wrap: nowrap }  /* numbers, which tabulate aligns */
 figure { margin: 1.2rem 0 }
 img { max-width: 100% }
 figcaption, footer { color: #565e66; font-size: 0.9rem }
@@ -53,13 +54,8 @@ class Page:
 
     def table(self, rows: Sequence[Sequence[str]], *, words: Collection[int] = (0,)) -> None:
         """The first row is the header. The columns in `words` hold text, the others numbers."""
-        self._parts.append('<div class="scroll"><table>')
-        for i, row in enumerate(rows):
-            tag = "td" if i else "th"
-            styles = [' class="words"' if j in words else "" for j in range(len(row))]
-            cells = (f"<{tag}{s}>{escape(c)}</{tag}>" for s, c in zip(styles, row, strict=True))
-            self._parts.append(f"<tr>{''.join(cells)}</tr>")
-        self._parts.append("</table></div>")
+        table = format_table(rows, words=words, style="html")
+        self._parts.append(f'<div class="scroll">{table}</div>')
 
     def plot(self, draw: Callable[[Any], object], caption: str, *, height: float = 3.6) -> None:
         """Embed what `draw` puts on an axes."""

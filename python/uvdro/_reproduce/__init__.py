@@ -1,7 +1,7 @@
 """The two papers' experiments, behind ``uvdro reproduce``.
 
-Each experiment is a module whose ``reproduce(run)`` returns a `Report`. For UV-DRO, `compare` fits
-every `Method` on every draw of a `Shift`, one checkpointed `fit_and_score` at a time.
+Each experiment is a module whose ``reproduce(run)`` returns a `Report`. For UV-DRO, `run_sweep`
+fits every `Method` on every draw of a `DrawSource`, one checkpointed `fit_and_score` at a time.
 """
 
 from uvdro._reproduce import digits, medical, noise, police

@@ -9,7 +9,6 @@ from sklearn.model_selection import train_test_split
 
 from uvdro import plot
 from uvdro._reproduce import summaries
-from uvdro._reproduce.comparison import Comparison, compare
 from uvdro._reproduce.figures import draw_bars, draw_sweep
 from uvdro._reproduce.methods import baselines, three_ways
 from uvdro._reproduce.quality import QualityCurve, quality_curve
@@ -17,6 +16,7 @@ from uvdro._reproduce.report import Report
 from uvdro._reproduce.run import Run, Size
 from uvdro._reproduce.shifts import DigitsShift
 from uvdro._reproduce.summaries import ACCURACY, LOG_LOSS
+from uvdro._reproduce.sweep import Sweep, run_sweep
 from uvdro._utils.typing import FloatArray
 from uvdro.datasets import load_mnist, make_confounded_digits
 
@@ -56,8 +56,8 @@ def reproduce(run: Run) -> Report:
         *(way.given("notes", "Simulated notes") for way in ways),
     ]
     shares = _QUICK_SHARES if run.size == "quick" else _SHARES
-    sweep = compare(run, "shares", shift, shares, baselines(l2) + oracles)
-    notes = compare(run, "notes", noted, [_NOTES_SHARE], baselines(l2) + with_notes + oracles)
+    sweep = run_sweep(run, "shares", shift, shares, baselines(l2) + oracles)
+    notes = run_sweep(run, "notes", noted, [_NOTES_SHARE], baselines(l2) + with_notes + oracles)
     quality = quality_curve(run, noted, _NOTES_SHARE, "notes")
 
     metrics = (ACCURACY, LOG_LOSS)
@@ -89,7 +89,7 @@ def reproduce(run: Run) -> Report:
             ),
             "digits-quality": partial(_draw_quality, noted, quality),
         },
-        fits=summaries.fit_records(shares=sweep, notes=notes, shuffling=quality.comparison),
+        fits=summaries.fit_records(shares=sweep, notes=notes, shuffling=quality.sweep),
     )
 
 
@@ -138,7 +138,7 @@ def _departures(run: Run, shift: DigitsShift) -> list[str]:
     ]
 
 
-def _draw_notes(notes: Comparison, figure: Any) -> None:
+def _draw_notes(notes: Sweep, figure: Any) -> None:
     figure.set_size_inches(7, 2.9)
     figure.suptitle("Upside-down digits: 10% of the training set, all of the test set")
     ax = figure.subplots()

@@ -1,13 +1,13 @@
-"""Charts of comparisons. A method keeps its colour in all of them."""
+"""Charts of sweeps. A method keeps its colour in all of them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from uvdro._reproduce.comparison import Comparison
 from uvdro._reproduce.report import Mean
 from uvdro._reproduce.summaries import Metric
+from uvdro._reproduce.sweep import Sweep
 
 _COLOURS = {
     "ERM": "black",
@@ -36,22 +36,22 @@ def draw_means(ax: Any, x: Sequence[float], means: Sequence[Mean], **style: Any)
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def draw_sweep(figure: Any, comparison: Comparison, metrics: Sequence[Metric], varied: str) -> None:
+def draw_sweep(figure: Any, sweep: Sweep, metrics: Sequence[Metric], varied: str) -> None:
     """A panel for each metric, with every tuned method against the share."""
     figure.set_size_inches(10, 3.8)
     for ax, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
-        for name in comparison.names:
-            means = [metric.mean(comparison, name, s, tuned=True) for s in comparison.shares]
-            draw_means(ax, comparison.shares, means, label=name, **_style(name))
+        for name in sweep.names:
+            means = [metric.mean(sweep, name, s, tuned=True) for s in sweep.shares]
+            draw_means(ax, sweep.shares, means, label=name, **_style(name))
         ax.set(xlabel=varied, ylabel=metric.title)
     figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", frameon=False)
 
 
 def draw_bars(
-    ax: Any, comparison: Comparison, share: float, metric: Metric, labels: Mapping[str, str]
+    ax: Any, sweep: Sweep, share: float, metric: Metric, labels: Mapping[str, str]
 ) -> None:
     """A bar for each tuned method that `labels` names, from the top down."""
-    means = [metric.mean(comparison, name, share, tuned=True) for name in labels]
+    means = [metric.mean(sweep, name, share, tuned=True) for name in labels]
     bars = ax.barh(
         list(labels.values()),
         [mean.value for mean in means],

@@ -1,13 +1,13 @@
 """Medical diagnosis from a self-report that some patients get backwards."""
 
 from uvdro._reproduce import summaries
-from uvdro._reproduce.comparison import compare
 from uvdro._reproduce.figures import draw_sweep
 from uvdro._reproduce.methods import erm, penalised_erm, three_ways
 from uvdro._reproduce.report import Report
 from uvdro._reproduce.run import Run
 from uvdro._reproduce.shifts import MedicalShift
 from uvdro._reproduce.summaries import Metric
+from uvdro._reproduce.sweep import run_sweep
 
 _PAPER_ROWS, _QUICK_ROWS = 1000, 200
 _SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
@@ -26,7 +26,7 @@ def reproduce(run: Run) -> Report:
         *(way.given("from_x", "c drawn from x") for way in ways),
         *(way.given("oracle", "Shuffled c", shuffled=1.0) for way in ways),
     ]
-    comparison = compare(run, "medical", shift, _QUICK_SHARES if is_quick else _SHARES, methods)
+    sweep = run_sweep(run, "medical", shift, _QUICK_SHARES if is_quick else _SHARES, methods)
 
     departures = [
         *summaries.shared_departures(run),
@@ -47,13 +47,13 @@ def reproduce(run: Run) -> Report:
         ],
         departures=departures,
         tables=[
-            *summaries.sweep_tables(comparison, _METRICS, "q"),
-            summaries.solver_table([comparison]),
+            *summaries.sweep_tables(sweep, _METRICS, "q"),
+            summaries.solver_table([sweep]),
         ],
         figures={
             "medical": lambda figure: draw_sweep(
-                figure, comparison, _METRICS, "Share q who misreport in training"
+                figure, sweep, _METRICS, "Share q who misreport in training"
             )
         },
-        fits=summaries.fit_records(sweep=comparison),
+        fits=summaries.fit_records(sweep=sweep),
     )

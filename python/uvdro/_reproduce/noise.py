@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.datasets import load_diabetes
 
 from uvdro import noise
-from uvdro._reproduce.report import Cell, Mean, Report, Table
+from uvdro._reproduce.report import Cell, Mean, Report, ResultTable
 from uvdro._reproduce.run import Record, Run
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.datasets import load_communities, load_law_school, load_students
@@ -140,7 +140,7 @@ def _restore(record: Record) -> noise.Experiment:
     )
 
 
-def _data_table(data: Mapping[str, Grouped]) -> Table:
+def _data_table(data: Mapping[str, Grouped]) -> ResultTable:
     rows = []
     for name, grouped in data.items():
         moments = noise.group_moments(grouped.X, grouped.y, grouped.groups)
@@ -148,7 +148,7 @@ def _data_table(data: Mapping[str, Grouped]) -> Table:
             rows.append([name, "talk", *_PUBLISHED[name]])
         ours = [format(getattr(moments, key), spec) for key, (_, spec) in _MOMENTS.items()]
         rows.append([name, "ours", *ours])
-    return Table(
+    return ResultTable(
         "Data sets",
         ["Data", "Source", *(title for title, _ in _MOMENTS.values())],
         rows,
@@ -157,7 +157,7 @@ def _data_table(data: Mapping[str, Grouped]) -> Table:
     )
 
 
-def _curve_table(kind: str, experiments: Mapping[str, noise.Experiment]) -> Table:
+def _curve_table(kind: str, experiments: Mapping[str, noise.Experiment]) -> ResultTable:
     rows = []
     for name, experiment in experiments.items():
         for step, value in enumerate(experiment.values):
@@ -167,7 +167,9 @@ def _curve_table(kind: str, experiments: Mapping[str, noise.Experiment]) -> Tabl
                 row.append(f"{experiment.predicted[key][:, step].mean():.3f}")
             rows.append(row)
     columns = [column for title in _CURVES for column in (title, f"{title}: formula")]
-    return Table(_EXPERIMENTS[kind][0], ["Data", _PARAMETERS[experiment.parameter], *columns], rows)
+    return ResultTable(
+        _EXPERIMENTS[kind][0], ["Data", _PARAMETERS[experiment.parameter], *columns], rows
+    )
 
 
 def _draw(experiments: Mapping[str, noise.Experiment], figure: Any) -> None:

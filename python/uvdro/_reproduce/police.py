@@ -9,14 +9,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
 from uvdro._reproduce import summaries
-from uvdro._reproduce.comparison import compare
 from uvdro._reproduce.figures import draw_sweep
 from uvdro._reproduce.methods import baselines, three_ways
 from uvdro._reproduce.quality import QualityCurve, quality_curve
-from uvdro._reproduce.report import Cell, Mean, Report, Table
+from uvdro._reproduce.report import Cell, Mean, Report, ResultTable
 from uvdro._reproduce.run import Record, Run
 from uvdro._reproduce.shifts import PoliceShift
 from uvdro._reproduce.summaries import ACCURACY, LOG_LOSS
+from uvdro._reproduce.sweep import run_sweep
 from uvdro.datasets import load_police_stops
 from uvdro.explain import predictive_words
 
@@ -44,8 +44,8 @@ def reproduce(run: Run) -> Report:
     oracles = [way.given("oracle", "Oracle") for way in ways]
     with_notes = [way.given("notes", "Suspected crime") for way in ways]
     shares = _QUICK_SHARES if run.size == "quick" else _SHARES
-    sweep = compare(run, "shares", shift, shares, baselines(l2) + oracles)
-    notes = compare(run, "notes", shift, [_NOTES_SHARE], baselines(l2) + with_notes + oracles)
+    sweep = run_sweep(run, "shares", shift, shares, baselines(l2) + oracles)
+    notes = run_sweep(run, "notes", shift, [_NOTES_SHARE], baselines(l2) + with_notes + oracles)
     quality = quality_curve(run, shift, _NOTES_SHARE, "oracle")
 
     departures = [
@@ -89,7 +89,7 @@ def reproduce(run: Run) -> Report:
             ),
             "police-quality": partial(_draw_quality, quality),
         },
-        fits=summaries.fit_records(shares=sweep, notes=notes, shuffling=quality.comparison),
+        fits=summaries.fit_records(shares=sweep, notes=notes, shuffling=quality.sweep),
     )
 
 
@@ -121,13 +121,13 @@ def predict_borough(shift: PoliceShift, *, seed: int) -> Record:
     }
 
 
-def _borough_table(run: Run, shift: PoliceShift) -> Table:
+def _borough_table(run: Run, shift: PoliceShift) -> ResultTable:
     found = run.sweep("borough", predict_borough, shift, [{"seed": k} for k in range(run.n_seeds)])
     rows: list[list[Cell]] = [
         [name, published, Mean.of([100 * scores[name] for scores in found], 1)]
         for name, published in _PUBLISHED_BOROUGH.items()
     ]
-    return Table(
+    return ResultTable(
         "Accuracy (%) in predicting the borough",
         ["Features", "Paper", "Ours"],
         rows,
@@ -136,12 +136,12 @@ def _borough_table(run: Run, shift: PoliceShift) -> Table:
     )
 
 
-def _words_table(shift: PoliceShift) -> Table:
+def _words_table(shift: PoliceShift) -> ResultTable:
     borough = np.where(shift.in_brooklyn, "Brooklyn", "Manhattan")
     words = predictive_words(
         shift.suspected_crime, borough, X=shift.flags, top=_N_WORDS, min_count=_MIN_STOPS_A_WORD
     )
-    return Table(
+    return ResultTable(
         "Words that point to each borough",
         ["Borough", "Word", "Log-odds", "Stops"],
         [

@@ -5,13 +5,13 @@ from typing import Any
 
 from scipy.stats import linregress
 
-from uvdro._reproduce.comparison import Comparison, compare
 from uvdro._reproduce.figures import draw_means
 from uvdro._reproduce.methods import Method, defaults
-from uvdro._reproduce.report import Mean, Table
+from uvdro._reproduce.report import Mean, ResultTable
 from uvdro._reproduce.run import Run
 from uvdro._reproduce.summaries import ACCURACY, LOG_LOSS, Metric
-from uvdro._reproduce.trial import Shift
+from uvdro._reproduce.sweep import Sweep, run_sweep
+from uvdro._reproduce.trial import DrawSource
 
 _SHUFFLED = (0.0, 0.02, 0.05, 0.1, 0.2, 0.5, 0.75)
 _QUICK_SHUFFLED = (0.0, 0.2, 0.75)
@@ -19,21 +19,21 @@ _QUICK_SHUFFLED = (0.0, 0.2, 0.75)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class QualityCurve:
-    comparison: Comparison
+    sweep: Sweep
 
     @property
     def percents(self) -> list[float]:
-        return [100 * method.shuffled for method in self.comparison.methods]
+        return [100 * method.shuffled for method in self.sweep.methods]
 
     def means(self, metric: Metric) -> list[Mean]:
-        (share,) = self.comparison.shares
-        names = self.comparison.names
-        return [metric.mean(self.comparison, name, share, tuned=False) for name in names]
+        (share,) = self.sweep.shares
+        names = self.sweep.names
+        return [metric.mean(self.sweep, name, share, tuned=False) for name in names]
 
-    def table(self, title: str) -> Table:
+    def table(self, title: str) -> ResultTable:
         accuracies = self.means(ACCURACY)
         line = linregress(self.percents, [mean.value for mean in accuracies])
-        return Table(
+        return ResultTable(
             title,
             ["Shuffled", *(f"{percent:g}%" for percent in self.percents)],
             [[ACCURACY.title, *accuracies], [LOG_LOSS.title, *self.means(LOG_LOSS)]],
@@ -47,9 +47,9 @@ class QualityCurve:
         ax.set(xlabel="Annotations shuffled (%)", ylabel=metric.title)
 
 
-def quality_curve(run: Run, shift: Shift, share: float, annotation: str) -> QualityCurve:
+def quality_curve(run: Run, shift: DrawSource, share: float, annotation: str) -> QualityCurve:
     methods = [
         Method(f"{part:.0%} shuffled", defaults().parameters, annotation=annotation, shuffled=part)
         for part in (_QUICK_SHUFFLED if run.size == "quick" else _SHUFFLED)
     ]
-    return QualityCurve(compare(run, "shuffling", shift, [share], methods))
+    return QualityCurve(run_sweep(run, "shuffling", shift, [share], methods))

@@ -14,6 +14,7 @@ from scipy import stats
 from uvdro._io.tables import write_csv
 from uvdro._reproduce.run import Record
 from uvdro._utils.atomic import write_atomically
+from uvdro._utils.formatting import format_table
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ Cell: TypeAlias = str | Mean
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class ResultTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -47,13 +48,6 @@ class Table:
 
     def lines(self) -> list[list[str]]:
         return [[str(cell) for cell in row] for row in [self.header, *self.rows]]
-
-    def to_markdown(self) -> str:
-        header, *rows = (
-            "| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |"
-            for line in self.lines()
-        )
-        return "\n".join([header, "|---" + "|--:" * (len(self.header) - 1) + "|", *rows])
 
     def to_dict(self) -> Record:
         rows = [dict(zip(self.header, map(_plain, row), strict=True)) for row in self.rows]
@@ -73,7 +67,7 @@ class Report:
     title: str
     protocol: Sequence[str]
     departures: Sequence[str]
-    tables: Sequence[Table]
+    tables: Sequence[ResultTable]
     figures: Mapping[str, Callable[[Any], None]]
     fits: Sequence[Record] = field(default=(), repr=False)
 
@@ -89,7 +83,7 @@ class Report:
         blocks = [f"# {self.title}", *self.protocol, "## Departures from the paper"]
         blocks.append("\n".join(f"- {departure}" for departure in self.departures))
         for table in self.tables:
-            blocks += [f"## {table.title}", table.to_markdown(), table.note]
+            blocks += [f"## {table.title}", format_table(table.lines(), style="pipe"), table.note]
         blocks += ["## Figures", *(f"![{name}]({name}.png)" for name in self.figures)]
         return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uvdro._reproduce.comparison import Comparison
 from uvdro._reproduce.methods import ADAGRAD_STEPS
-from uvdro._reproduce.report import Cell, Mean, Table
+from uvdro._reproduce.report import Cell, Mean, ResultTable
 from uvdro._reproduce.run import Record, Run
+from uvdro._reproduce.sweep import Sweep
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,13 +18,13 @@ class Metric:
     decimals: int
     scale: float = 1.0
 
-    def mean(self, comparison: Comparison, name: str, share: float, *, tuned: bool) -> Mean:
-        scores = comparison.scores(name, share, self.key, tuned=tuned)
+    def mean(self, sweep: Sweep, name: str, share: float, *, tuned: bool) -> Mean:
+        scores = sweep.scores(name, share, self.key, tuned=tuned)
         return Mean.of(self.scale * scores, self.decimals)
 
-    def gain(self, comparison: Comparison, name: str, share: float) -> Mean:
+    def gain(self, sweep: Sweep, name: str, share: float) -> Mean:
         """The tuned method's score less ERM's on the same draws."""
-        scores, erm = (comparison.scores(k, share, self.key, tuned=True) for k in (name, "ERM"))
+        scores, erm = (sweep.scores(k, share, self.key, tuned=True) for k in (name, "ERM"))
         return Mean.of(self.scale * (scores - erm), self.decimals)
 
 
@@ -55,15 +55,15 @@ def shared_departures(run: Run) -> list[str]:
     ]
 
 
-def sweep_tables(comparison: Comparison, metrics: Iterable[Metric], varied: str) -> list[Table]:
+def sweep_tables(sweep: Sweep, metrics: Iterable[Metric], varied: str) -> list[ResultTable]:
     """For each metric, a table of methods by share: tuned, and then as stated."""
     return [
-        Table(
+        ResultTable(
             f"{metric.title} by {varied}, {'tuned' if tuned else 'as stated'}",
-            ["Method", *(f"{share:g}" for share in comparison.shares)],
+            ["Method", *(f"{share:g}" for share in sweep.shares)],
             [
-                [name, *(metric.mean(comparison, name, s, tuned=tuned) for s in comparison.shares)]
-                for name in comparison.names
+                [name, *(metric.mean(sweep, name, s, tuned=tuned) for s in sweep.shares)]
+                for name in sweep.names
             ],
         )
         for metric in metrics
@@ -72,32 +72,32 @@ def sweep_tables(comparison: Comparison, metrics: Iterable[Metric], varied: str)
 
 
 def published_table(
-    title: str, comparison: Comparison, share: float, published: Mapping[str, str], note: str
-) -> Table:
+    title: str, sweep: Sweep, share: float, published: Mapping[str, str], note: str
+) -> ResultTable:
     """The paper's accuracies beside ours. `published` is keyed by a name's part before a comma."""
     rows: list[list[Cell]] = [
         [
             name,
             published.get(name.partition(",")[0], ""),
-            ACCURACY.mean(comparison, name, share, tuned=False),
-            ACCURACY.mean(comparison, name, share, tuned=True),
-            "" if name == "ERM" else ACCURACY.gain(comparison, name, share),
-            LOG_LOSS.mean(comparison, name, share, tuned=True),
+            ACCURACY.mean(sweep, name, share, tuned=False),
+            ACCURACY.mean(sweep, name, share, tuned=True),
+            "" if name == "ERM" else ACCURACY.gain(sweep, name, share),
+            LOG_LOSS.mean(sweep, name, share, tuned=True),
         ]
-        for name in comparison.names
+        for name in sweep.names
     ]
     header = ["Method", "Paper", "As stated", "Tuned", "Tuned, less ERM", "Log-loss, tuned"]
-    return Table(title, header, rows, note)
+    return ResultTable(title, header, rows, note)
 
 
-def solver_table(comparisons: Iterable[Comparison]) -> Table:
+def solver_table(sweeps: Iterable[Sweep]) -> ResultTable:
     """What each method tried and chose, and how well its fits were solved."""
     knobs, fits = {}, dict[str, list[Record]]()
-    for comparison in comparisons:
-        for method in comparison.methods:
+    for sweep in sweeps:
+        for method in sweep.methods:
             knobs[method.name] = method.knob
-            seen = fits.setdefault(method.name, [])  # two comparisons can share a fit
-            seen += [fit for fit in comparison.fits_of(method.name) if fit not in seen]
+            seen = fits.setdefault(method.name, [])  # two sweeps can share a fit
+            seen += [fit for fit in sweep.fits_of(method.name) if fit not in seen]
     rows = [
         [
             name,
@@ -108,7 +108,7 @@ def solver_table(comparisons: Iterable[Comparison]) -> Table:
         ]
         for name, trials in fits.items()
     ]
-    return Table(
+    return ResultTable(
         "Tuning and convergence",
         ["Method", "Values tried (times chosen)", "Median gap", "Converged", "Constant"],
         rows,
@@ -128,13 +128,13 @@ def _choices(knob: str | None, fits: list[Record]) -> str:
     return f"{knob} " + ", ".join(f"{value:g} ({times})" for value, times in counts.items())
 
 
-def fit_records(**comparisons: Comparison) -> list[Record]:
+def fit_records(**sweeps: Sweep) -> list[Record]:
     """One flat record for every fit, for readers who want to analyse them again."""
     return [
         {"setting": setting, "method": name}
         | fit
         | {"parameters": " ".join(f"{k}={v}" for k, v in fit["parameters"].items())}
-        for setting, comparison in comparisons.items()
-        for name in comparison.names
-        for fit in comparison.fits_of(name)
+        for setting, sweep in sweeps.items()
+        for name in sweep.names
+        for fit in sweep.fits_of(name)
     ]

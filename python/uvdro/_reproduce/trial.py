@@ -28,14 +28,14 @@ class Draw:
     y_test: NDArray[Any]
 
 
-class Shift(Protocol):
+class DrawSource(Protocol):
     """A dataclass that draws training rows with a given share of the test population."""
 
     def draw(self, share: float, seed: int) -> Draw: ...
 
 
 def fit_and_score(
-    shift: Shift,
+    shift: DrawSource,
     *,
     share: float,
     seed: int,

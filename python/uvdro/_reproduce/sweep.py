@@ -9,12 +9,12 @@ import numpy as np
 
 from uvdro._reproduce.methods import Method
 from uvdro._reproduce.run import Record, Run
-from uvdro._reproduce.trial import Shift, fit_and_score
+from uvdro._reproduce.trial import DrawSource, fit_and_score
 from uvdro._utils.typing import FloatArray
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Comparison:
+class Sweep:
     methods: Sequence[Method]
     shares: Sequence[float]
     n_seeds: int
@@ -34,9 +34,9 @@ class Comparison:
         return np.array([fit[metric] for fit in kept])
 
 
-def compare(
-    run: Run, title: str, shift: Shift, shares: Sequence[float], methods: Sequence[Method]
-) -> Comparison:
+def run_sweep(
+    run: Run, title: str, shift: DrawSource, shares: Sequence[float], methods: Sequence[Method]
+) -> Sweep:
     """Fit each method's candidates at each share and seed. All methods see the same draws."""
     keys, tasks = [], []
     for seed, share, method in product(range(run.n_seeds), shares, methods):
@@ -59,4 +59,4 @@ def compare(
         best = min(fits, key=lambda fit: fit["validation_loss"])
         for fit in fits:
             fit["chosen"] = fit is best
-    return Comparison(methods, shares, run.n_seeds, dict(trials))
+    return Sweep(methods, shares, run.n_seeds, dict(trials))
