@@ -8,9 +8,9 @@ import numpy as np
 from uvdro._cli.problem import TableProblem
 from uvdro._cli.training import Trainer
 from uvdro._io.tables.features import encode_features
+from uvdro._losses import row_losses
 from uvdro._utils.typing import IndexArray
 from uvdro.model_selection import RobustRiskScorer, WorstGroupScorer
-from uvdro.model_selection._losses import row_losses
 
 _MIN_ROWS = 10
 _TITLES = {

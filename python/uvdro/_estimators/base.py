@@ -19,8 +19,8 @@ from uvdro._distances.rows import tabulate_costly
 from uvdro._estimators import diagnostics
 from uvdro._estimators.problem import Problem
 from uvdro._estimators.settings import Settings, read_settings
+from uvdro._losses import Loss, Model
 from uvdro._training.exact import Solution
-from uvdro._training.losses import Loss, Model
 from uvdro._training.progress import Progress
 from uvdro._training.rows import TrainingRows, feature_distances
 from uvdro._utils.memory import require_memory

@@ -11,7 +11,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from uvdro._estimators.base import BaseUVDRO, check_magnitude
-from uvdro._training.losses import LogisticLoss, Loss, Model, SquaredLoss
+from uvdro._losses import Loss, Model
+from uvdro._losses.catalogue.log_loss import LogisticLoss
+from uvdro._losses.catalogue.squared_error import SquaredError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import as_floats, check_entries
 
@@ -146,7 +148,7 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         return targets
 
     def _make_loss(self, targets: NDArray[Any]) -> Loss:
-        return SquaredLoss(targets, fit_intercept=self.fit_intercept)
+        return SquaredError().for_training(targets, fit_intercept=self.fit_intercept)
 
     def _store_model(self, model: Model) -> None:
         self.coef_, self.intercept_ = model.coef[0], float(model.intercept[0])

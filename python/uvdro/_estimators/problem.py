@@ -8,11 +8,11 @@ import numpy as np
 from uvdro._backend import Backend
 from uvdro._distances import RowDistances
 from uvdro._estimators.settings import Settings
+from uvdro._losses import Loss, Model
 from uvdro._risk.adversary import Adversary
 from uvdro._training.adagrad import dense_distances, run_adagrad
 from uvdro._training.design import Design
 from uvdro._training.exact import ExactTrainer, Solution, objective_gap
-from uvdro._training.losses import Loss, Model
 from uvdro._training.progress import Progress
 from uvdro._training.schedule import Schedule
 from uvdro._utils.typing import FloatArray, Matrix

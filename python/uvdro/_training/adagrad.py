@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from uvdro._backend import Backend
 from uvdro._distances.rows import RowDistances, tabulate_costly
-from uvdro._training.losses import Expansion, Loss, Model
+from uvdro._losses import Expansion, Loss, Model
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Matrix
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uvdro._backend import Projection
+from uvdro._losses import Expansion, Loss
 from uvdro._risk.adversary import Adversary, Bounds, relative_gap
 from uvdro._training.certificate import lower_bound
 from uvdro._training.design import Design
 from uvdro._training.lookahead import look_ahead, suits_lookahead
-from uvdro._training.losses import Expansion, Loss
 from uvdro._training.newton import NewtonSystem, WeightResponse
 from uvdro._training.progress import Progress
 from uvdro._training.schedule import Descent, Schedule

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from uvdro._backend import Projection
+from uvdro._losses import Expansion
 from uvdro._risk.adversary import Adversary
 from uvdro._training.design import Design
-from uvdro._training.losses import Expansion
 from uvdro._utils.typing import FloatArray, Matrix
 
 _MAX_DIRECT = 100  # parameters; beyond this, conjugate gradients are cheaper than the Hessian

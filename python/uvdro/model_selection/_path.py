@@ -9,9 +9,9 @@ from sklearn.utils import _safe_indexing  # public, in spite of its name
 
 from uvdro._annotations import EncodedAnnotations
 from uvdro._estimators.base import BaseUVDRO
+from uvdro._losses import row_losses
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import row_shares
-from uvdro.model_selection._losses import row_losses
 from uvdro.model_selection._scorers import WorstCaseScorer
 
 

@@ -13,13 +13,13 @@ from uvdro._annotations import EncodedAnnotations, encode_annotations
 from uvdro._backend import resolve_backend
 from uvdro._distances.duplicates import joint_codes
 from uvdro._distances.rows import coincident_groups
+from uvdro._losses import RowLoss, check_loss, row_losses
 from uvdro._risk import RiskSolver
 from uvdro._training.rows import feature_distances
 from uvdro._utils.labels import read_groups
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import check_alpha, check_lipschitz, check_number, row_shares
-from uvdro.model_selection._losses import RowLoss, check_loss, row_losses
 from uvdro.model_selection._row_finder import RowFinder
 
 WorstCase: TypeAlias = Callable[[FloatArray], float]  # of one loss a row

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._losses import RowLoss, predict
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, make_rng
-from uvdro.model_selection._losses import RowLoss, predict
 from uvdro.noise import _least_squares as ls
 from uvdro.noise._group_gaps import GroupGaps, group_gaps
 from uvdro.noise._inputs import Groups, Pair, as_features, as_groups, as_vector, check_aligned

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uvdro._losses import RowLoss, check_loss, find_loss, residuals, resolve_loss, row_losses
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray
-from uvdro.model_selection._losses import LOSSES, RowLoss, check_loss, residuals, resolve_loss
 from uvdro.noise._inputs import Groups, as_vector, column_names, find_feature, is_missing
 
 
 def read_loss(loss: RowLoss, model: Any, y: Any) -> RowLoss:
     """Check and resolve a loss. Unlike a scorer's, it may be signed, as "residual" is."""
     loss = resolve_loss(check_loss(loss, "residual"), model)
-    if loss in ("zero_one", "log_loss"):
+    if _is_of_classes(loss):
         known = np.asarray(getattr(model, "classes_", [])).tolist()
         for label in set(np.ravel(y).tolist()):
             if is_missing(label) or (known and label not in known):
@@ -32,9 +32,13 @@ def signed_losses(model: Any, X: Any, y: Any, loss: RowLoss) -> FloatArray:
         if len(losses) != len(y):
             raise ValueError(f"loss gave {len(losses)} values for {len(y)} rows, not one a row.")
         return losses
-    targets = np.ravel(y) if loss in ("zero_one", "log_loss") else as_vector(y, "y")
-    function = residuals if loss == "residual" else LOSSES[loss]
-    return as_vector(function(model, X, targets), "The model's loss")
+    if loss == "residual":
+        return as_vector(residuals(model, X, as_vector(y, "y")), "The model's loss")
+    return row_losses(loss, model, X, y if _is_of_classes(loss) else as_vector(y, "y"))
+
+
+def _is_of_classes(loss: RowLoss) -> bool:
+    return isinstance(loss, str) and loss != "residual" and find_loss(loss).classifies
 
 
 def as_table(X: Any) -> Any:

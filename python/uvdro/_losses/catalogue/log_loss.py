@@ -1,104 +1,24 @@
-"""Per-row losses as functions of the scores, which have shape (n_outputs, n_rows)."""
+"""Minus the logarithm of the probability given to the true class."""
 
-from typing import NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import helmert
 from scipy.special import xlogy
 
+from uvdro._losses.definition import LossDefinition
+from uvdro._losses.protocols import Expansion, Loss, Model
 from uvdro._utils.typing import FloatArray, IndexArray
 
 
-class Model(NamedTuple):
-    """A linear model as scikit-learn lays it out, with a row of `coef` for each output."""
+class LogLoss(LossDefinition):
+    title = "log loss"
+    reads = "probabilities"
 
-    coef: FloatArray
-    intercept: FloatArray
-
-
-class Expansion(Protocol):
-    """A loss to second order about some scores."""
-
-    values: FloatArray
-    slopes: FloatArray
-
-    def bend(self, change: FloatArray) -> FloatArray:
-        """Multiply each row's Hessian by its change in scores."""
-
-    def tangent_drop(self, change: FloatArray) -> FloatArray:
-        """How far below `values` the loss's tangent with slope ``slopes + bend(change)`` passes.
-
-        Infinite where the loss has no such tangent.
-        """
-
-
-class Loss(Protocol):
-    n_outputs: int
-    negligible: float  # a gap to 0 is measured against this, when the objective is smaller
-
-    def expand(self, scores: FloatArray) -> Expansion: ...
-
-    def take(self, rows: IndexArray) -> "Loss":
-        """The same loss on some of the rows."""
-
-    def best_constant(self, masses: FloatArray) -> FloatArray:
-        """The scores, the same for all rows, with the least weighted loss."""
-
-    def falls_for_ever(self, values: FloatArray) -> bool:
-        """Whether scaling up a model with these losses lowers them all, without end."""
-
-    def to_model(self, coef: FloatArray, intercept: FloatArray) -> Model:
-        """From a linear model of the scores to one of the user's outputs."""
-
-    def from_model(self, model: Model) -> tuple[FloatArray, FloatArray]: ...
-
-    def to_outputs(self, slopes: FloatArray) -> FloatArray:
-        """From slopes in the scores to slopes in the user's outputs."""
-
-
-class _SquaredExpansion:
-    def __init__(self, errors: FloatArray) -> None:
-        self.values, self.slopes = errors[0] ** 2, 2 * errors
-
-    def bend(self, change: FloatArray) -> FloatArray:
-        return 2 * change
-
-    def tangent_drop(self, change: FloatArray) -> FloatArray:
-        return np.asarray(np.square(change).sum(axis=0))
-
-
-class SquaredLoss:
-    """With an intercept to absorb it, scores are measured from the targets' median."""
-
-    n_outputs = 1
-
-    def __init__(self, targets: FloatArray, *, fit_intercept: bool) -> None:
-        self._origin = float(np.median(targets)) if fit_intercept else 0.0
-        self._targets = targets - self._origin
-        # Squared rounding errors of the targets, divided by a tight tolerance.
-        rounding = 1e-14 * np.mean(self._targets**2) + 1e-24 * self._origin**2
-        self.negligible = max(float(rounding), 1e-300)
-
-    def expand(self, scores: FloatArray) -> Expansion:
-        return _SquaredExpansion(scores - self._targets)
-
-    def take(self, rows: IndexArray) -> Loss:
-        return SquaredLoss(self._targets[rows] + self._origin, fit_intercept=self._origin != 0)
-
-    def best_constant(self, masses: FloatArray) -> FloatArray:
-        return np.array([masses @ self._targets / (masses.sum() or 1)])
-
-    def falls_for_ever(self, values: FloatArray) -> bool:
-        return False
-
-    def to_model(self, coef: FloatArray, intercept: FloatArray) -> Model:
-        return Model(coef, intercept + self._origin)
-
-    def from_model(self, model: Model) -> tuple[FloatArray, FloatArray]:
-        return model.coef, model.intercept - self._origin
-
-    def to_outputs(self, slopes: FloatArray) -> FloatArray:
-        return slopes
+    def values(self, y: NDArray[Any], predictions: NDArray[Any]) -> FloatArray:
+        probability = np.sum(predictions * y, axis=1, dtype=np.float64)
+        return -np.log(np.clip(probability, np.finfo(np.float64).eps, 1))
 
 
 class _BinaryExpansion:
@@ -191,3 +111,6 @@ class LogisticLoss:
 
     def to_outputs(self, slopes: FloatArray) -> FloatArray:
         return self._outputs.T @ slopes
+
+
+LOSS = LogLoss()

@@ -1,0 +1,38 @@
+"""Losses and metrics, each defined once. A new loss is a new module in `catalogue`."""
+
+from uvdro._losses.definition import LOSS_NAMES, LossDefinition, find_loss
+from uvdro._losses.metrics import METRICS
+from uvdro._losses.predictors import (
+    RowLoss,
+    check_loss,
+    default_loss,
+    model_outputs,
+    predict,
+    prediction_losses,
+    residuals,
+    resolve_loss,
+    row_losses,
+)
+from uvdro._losses.protocols import Expansion, Loss, Model
+from uvdro._losses.regression import RegressionLoss, regression_losses
+
+__all__ = [
+    "LOSS_NAMES",
+    "METRICS",
+    "Expansion",
+    "Loss",
+    "LossDefinition",
+    "Model",
+    "RegressionLoss",
+    "RowLoss",
+    "check_loss",
+    "default_loss",
+    "find_loss",
+    "model_outputs",
+    "predict",
+    "prediction_losses",
+    "regression_losses",
+    "residuals",
+    "resolve_loss",
+    "row_losses",
+]
