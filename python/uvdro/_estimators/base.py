@@ -4,19 +4,19 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uvdro._annotations import Variable, encode_annotations, unannotated
+from uvdro._annotations import Variable, unannotated
 from uvdro._backend import Backend, limit_blas, resolve_backend
 from uvdro._distances import RowDistances
 from uvdro._distances.rows import tabulate_costly
 from uvdro._estimators import diagnostics
+from uvdro._estimators.data import TrainingData, read_data, unchanged_on_failure
 from uvdro._estimators.problem import Problem
 from uvdro._estimators.settings import Settings, read_settings
 from uvdro._losses import Loss, Model
@@ -24,30 +24,10 @@ from uvdro._training.exact import Solution
 from uvdro._training.progress import Progress
 from uvdro._training.rows import TrainingRows, feature_distances
 from uvdro._utils.memory import require_memory
-from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.pandas import first_index
 from uvdro._utils.typing import FloatArray, Matrix
-from uvdro._utils.validation import as_canonical_csr, check_sample_weight
 
 _MIN_THREADED_BLAS = 500_000  # entries of X; on fewer, BLAS threads only get in OpenMP's way
-_MAX_MAGNITUDE = 1e60
-
-
-class TrainingData(NamedTuple):
-    """The arguments of `fit`, validated and encoded, with an entry for each of the user's rows."""
-
-    X: Matrix
-    targets: NDArray[Any]
-    weights: FloatArray
-    variables: list[Variable]
-
-
-def check_magnitude(values: NDArray[Any], name: str) -> None:
-    largest = float(max(values.max(initial=0), -values.min(initial=0)))
-    if largest and not 1 / _MAX_MAGNITUDE <= largest <= _MAX_MAGNITUDE:
-        raise ValueError(
-            f"The largest value in {name} has size {largest:.1e}, at which the solver's squares "
-            f"overflow or vanish. Rescale {name}."
-        )
 
 
 def _require_room_for_plan(n_rows: int, item_size: int) -> None:
@@ -63,10 +43,6 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
-
-    @abstractmethod
-    def _encode_targets(self, y: NDArray[Any], weights: FloatArray) -> NDArray[Any]:
-        """Turn validated targets into numbers, and note what predicting will need."""
 
     @abstractmethod
     def _make_loss(self, targets: NDArray[Any]) -> Loss: ...
@@ -104,13 +80,8 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         -------
         self
         """
-        before = self.__dict__.copy()
-        try:
+        with unchanged_on_failure(self) as before:
             self._fit(X, y, annotations, sample_weight, previous=before)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
         return self
 
     def _fit(
@@ -158,27 +129,17 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 yield solution
 
     def _read_data(self, X: Any, y: Any, annotations: Any, sample_weight: Any) -> TrainingData:
-        warn_if_reordered(annotations, "annotations", first_index(X, y))
-        X, y = self._check_training_data(X, y)
-        weights = check_sample_weight(sample_weight, len(y))
-        targets = self._encode_targets(y, weights)
-        variables = encode_annotations(
-            annotations,
-            n_rows=len(y),
-            metric=self.annotation_metric,
-            embedder=self.embedder,
-            text_columns=self.text_columns,
-            replicate_distance=self.replicate_distance,
-            weights=weights,
-        )
-        return TrainingData(X, targets, weights, variables)
+        data = read_data(self, X, y, annotations, sample_weight)
+        if data.classes is not None:
+            self.classes_ = data.classes
+        return data
 
     @contextmanager
     def _prepare(
         self, data: TrainingData, settings: Settings, backend: Backend
     ) -> Iterator[tuple[TrainingRows, Matrix, Loss, RowDistances]]:
         """Give the rows that the solver sees, with BLAS's threads set for solving."""
-        X, targets, weights, variables = data
+        X, targets, weights, _, variables = data
         if settings.solver == "exact":
             rows = TrainingRows.merged(X, targets, [v.distances for v in variables], weights)
         else:  # merging would change AdaGrad's path
@@ -188,18 +149,6 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         with limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1):
             X, loss = X[rows.kept], self._make_loss(targets[rows.kept])
             yield rows, X, loss, self._scaled_distances(X, variables, rows, settings, backend)
-
-    def _check_training_data(self, X: Any, y: Any) -> tuple[Matrix, NDArray[Any]]:
-        try:
-            X, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
-        except ValueError as error:  # several of scikit-learn's messages name no argument
-            raise ValueError(
-                f"{error}\nX must be a table of finite numbers with at least one row, and y must "
-                "have one value for each row of X."
-            ) from None
-        X = as_canonical_csr(X, "X") if sparse.issparse(X) else X
-        check_magnitude(X.data if sparse.issparse(X) else X, "X")
-        return X, y
 
     def _scaled_distances(
         self,

@@ -1,21 +1,18 @@
 """Robust least squares and robust logistic regression."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
 
-from uvdro._estimators.base import BaseUVDRO, check_magnitude
+from uvdro._estimators.base import BaseUVDRO
 from uvdro._losses import Loss, Model
 from uvdro._losses.catalogue.log_loss import LogisticLoss
 from uvdro._losses.catalogue.squared_error import SquaredError
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.validation import as_floats, check_entries
 
 
 class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
@@ -141,12 +138,6 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     ) -> None:
         self._store_parameters(locals())
 
-    def _encode_targets(self, y: NDArray[Any], weights: FloatArray) -> FloatArray:
-        targets = as_floats(y, "y")
-        check_entries(targets, "y")
-        check_magnitude(targets, "y")
-        return targets
-
     def _make_loss(self, targets: NDArray[Any]) -> Loss:
         return SquaredError().for_training(targets, fit_intercept=self.fit_intercept)
 
@@ -156,16 +147,6 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     def predict(self, X: Any) -> FloatArray:
         """Predict a target for each row of X."""
         return self._linear_scores(X)
-
-
-def _as_numeric_labels(y: NDArray[Any]) -> NDArray[Any]:
-    """Unbox numbers and booleans, which scikit-learn refuses in an array of objects."""
-    for row, label in enumerate(y):
-        if not isinstance(label, str | Real | np.bool_):
-            raise ValueError(f"y has {label!r} in row {row}. Label every row, or leave it out.")
-    if any(isinstance(label, str) for label in y):
-        raise ValueError("y mixes strings and numbers. Convert all its labels to one or the other.")
-    return np.array(y.tolist())
 
 
 class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
@@ -212,19 +193,6 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
         verbose: int = 0,
     ) -> None:
         self._store_parameters(locals())
-
-    def _encode_targets(self, y: NDArray[Any], weights: FloatArray) -> NDArray[Any]:
-        if y.dtype == object and not all(isinstance(label, str) for label in y):
-            y = _as_numeric_labels(y)
-        check_classification_targets(y)
-        self.classes_ = np.unique(y[weights > 0])
-        if len(self.classes_) < 2:
-            where = "" if weights.all() else " among the rows with positive sample_weight"
-            raise ValueError(
-                f"y has only one class{where}: {self.classes_.tolist()[0]!r}. Give rows of at "
-                "least two classes."
-            )
-        return np.asarray(np.searchsorted(self.classes_, y))
 
     def _make_loss(self, targets: NDArray[Any]) -> Loss:
         return LogisticLoss(targets, len(self.classes_))

@@ -17,11 +17,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from uvdro._annotations import ENCODING_DEFAULTS, EncodedAnnotations
 from uvdro._estimators import diagnostics
 from uvdro._estimators.base import BaseUVDRO
+from uvdro._estimators.data import read_data
 from uvdro._estimators.settings import read_settings
 from uvdro._utils.messages import warn
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.validation import check_lipschitz, check_number, check_sample_weight
+from uvdro._utils.validation import check_lipschitz, check_number
 from uvdro.model_selection._path import Outcome, Point, Sample, score_path, snake
 from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
 
@@ -154,7 +155,7 @@ class BaseSearch(BaseUVDRO):
     ) -> Sample:
         """Refuse bad data now, so that no error speaks of a fold's row numbers."""
         probe.set_params(**self._encoding())
-        _, targets, weights, variables = probe._read_data(X, y, annotations, sample_weight)
+        _, targets, weights, _, variables = read_data(probe, X, y, annotations, sample_weight)
         if groups is not None and np.shape(groups)[:1] != (len(targets),):
             raise ValueError(
                 f"groups has shape {np.shape(groups)}, but X has {len(targets)} rows. Pass one "
@@ -176,7 +177,7 @@ class BaseSearch(BaseUVDRO):
             get_routing_for_object(splitter).consumes("split", ["groups"])
         )
         positions = np.arange(len(sample.y))
-        weights = check_sample_weight(sample.sample_weight, len(positions))
+        weights = np.ones(len(positions)) if sample.sample_weight is None else sample.sample_weight
         splits = splitter.split(sample.X, sample.y, None if is_for_scorer_only else sample.groups)
         usable = [
             (positions[train], positions[test]) for train, test in splits if weights[test].any()
