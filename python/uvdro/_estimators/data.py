@@ -1,6 +1,6 @@
 """Reading the arguments of `fit`, for any family of estimators."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any, NamedTuple
@@ -17,7 +17,13 @@ from uvdro._annotations import Variable, encode_annotations
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray, Matrix
-from uvdro._utils.validation import as_canonical_csr, as_floats, check_entries, check_sample_weight
+from uvdro._utils.validation import (
+    as_canonical_csr,
+    as_floats,
+    check_entries,
+    check_number,
+    check_sample_weight,
+)
 
 _MAX_MAGNITUDE = 1e60
 
@@ -75,7 +81,10 @@ def read_features(estimator: Any, X: Any) -> Matrix:
 
 
 def read_targets(estimator: Any, y: Any, sample_weight: Any, *, n_rows: int) -> Targets:
-    """Validate `y` and the weights, and encode a classifier's labels. X plays no part."""
+    """Validate `y` and the weights. X plays no part.
+
+    A classifier's labels are encoded, and its `class_weight` is multiplied into the weights.
+    """
     try:
         if y is None:  # in the words that scikit-learn's checks look for
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -92,6 +101,9 @@ def read_targets(estimator: Any, y: Any, sample_weight: Any, *, n_rows: int) -> 
         return Targets(_as_numbers(y), weights, None)
     labels = _as_labels(y)
     classes, codes = _encode_classes(labels, weights)
+    if (class_weight := getattr(estimator, "class_weight", None)) is not None:
+        weights = weights * _class_weights(class_weight, labels, weights)
+        classes, codes = _encode_classes(labels, weights)
     return Targets(codes, weights, classes)
 
 
@@ -142,6 +154,32 @@ def _as_labels(y: NDArray[Any]) -> NDArray[Any]:
         y = np.array(y.tolist())  # scikit-learn refuses numbers in an array of objects
     check_classification_targets(y)
     return y
+
+
+def _class_weights(class_weight: Any, labels: NDArray[Any], weights: FloatArray) -> FloatArray:
+    """A factor for each row, of arbitrary scale."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    totals = np.bincount(codes, weights)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return np.asarray(1 / np.where(totals > 0, totals, 1)[codes])
+    if not isinstance(class_weight, Mapping):
+        raise InputError(
+            "{arg.class_weight} must be None, 'balanced' or a dict from class to weight; got "
+            "{value!r}.",
+            value=class_weight,
+        )
+    known = classes.tolist()
+    unknown = [label for label in class_weight if label not in known]
+    if unknown and any(label not in class_weight for label in known):  # else a fold lacks a class
+        raise InputError(
+            "{arg.class_weight} names {unknown}, but the classes are {known}. Correct its keys.",
+            unknown=unknown,
+            known=known,
+        )
+    factors = np.array([check_number(class_weight.get(c, 1), "class_weight") for c in known])
+    if np.count_nonzero(factors * totals) < 2:
+        raise InputError("{arg.class_weight} must leave two classes with a positive weight.")
+    return np.asarray(factors[codes] / factors.max())
 
 
 def _encode_classes(labels: NDArray[Any], weights: FloatArray) -> tuple[NDArray[Any], IndexArray]:
