@@ -24,6 +24,7 @@ from uvdro._training.exact import Solution
 from uvdro._training.progress import Progress
 from uvdro._training.rows import TrainingRows, feature_distances
 from uvdro._utils.memory import require_memory
+from uvdro._utils.messages import Message
 from uvdro._utils.pandas import first_index
 from uvdro._utils.typing import FloatArray, Matrix
 
@@ -33,8 +34,8 @@ _MIN_THREADED_BLAS = 500_000  # entries of X; on fewer, BLAS threads only get in
 def _require_room_for_plan(n_rows: int, item_size: int) -> None:
     require_memory(
         3 * item_size * n_rows**2,  # the distances, the plan and its squared gradients
-        purpose=f"solver='adagrad' on {n_rows:,} rows",
-        fix="Use solver='exact', which needs O(n) memory.",
+        purpose=Message("{arg.solver:'adagrad'} on {n_rows:,} rows", n_rows=n_rows),
+        fix=Message("Use {arg.solver:'exact'}, which needs O(n) memory."),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import Argument, InputError, InputWarning, warn
 from uvdro._utils.validation import (
     check_alpha,
     check_choice,
@@ -60,9 +60,11 @@ def read_settings(estimator: Any) -> Settings:
     etas = _read_etas(estimator.eta)
     for name, is_set in [("learning_rate", rate is not None), ("eta", etas != (None,))]:
         if is_set and solver == "exact":
-            raise ValueError(
-                f"{name}={getattr(estimator, name)!r} would be ignored by solver='exact'. Leave "
-                "it at its default, or pass solver='adagrad'."
+            raise InputError(
+                "{name:{value}} would be ignored by {arg.solver:'exact'}. Leave it at its "
+                "default, or pass {arg.solver:'adagrad'}.",
+                name=Argument(name),
+                value=repr(getattr(estimator, name)),
             )
     verbose = estimator.verbose
     settings = Settings(
@@ -82,5 +84,5 @@ def read_settings(estimator: Any) -> Settings:
         ),
     )
     if settings.lipschitz == 0 and etas != (None,):
-        warn("eta is ignored, because lipschitz=0 is ERM, which has no threshold.", UserWarning)
+        warn(InputWarning("{arg.eta} is ignored: {arg.lipschitz:0} is ERM, with no threshold."))
     return settings

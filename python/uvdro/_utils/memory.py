@@ -6,6 +6,8 @@ from pathlib import Path
 
 import psutil
 
+from uvdro._utils.messages import Message
+
 # psutil reports the host's memory, even inside a container.
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ALWAYS_FITS = 2**26
@@ -25,9 +27,16 @@ def available_memory() -> float:
     return min(float(psutil.virtual_memory().available), total_memory())
 
 
-def require_memory(n_bytes: int, *, purpose: str, fix: str) -> None:
+class TooLargeError(Message, MemoryError):
+    """A job was refused before it could run out of memory."""
+
+
+def require_memory(n_bytes: int, *, purpose: str | Message, fix: str | Message) -> None:
     if n_bytes > _ALWAYS_FITS and n_bytes > (available := available_memory()):
-        raise MemoryError(
-            f"{purpose} needs {n_bytes / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB of memory "
-            f"is available. {fix}"
+        raise TooLargeError(
+            "{purpose} needs {needed:,.1f} GB, but {free:,.1f} GB of memory is available. {fix}",
+            purpose=purpose,
+            needed=n_bytes / 1e9,
+            free=available / 1e9,
+            fix=fix,
         )

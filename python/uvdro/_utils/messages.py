@@ -80,6 +80,14 @@ class RobustnessWarning(Message, UserWarning):
     """The fit is solved correctly, but its settings or annotations defeat their purpose."""
 
 
+class CollapseWarning(RobustnessWarning):
+    """A model without features does as well as the fit."""
+
+
+class OutlierWarning(RobustnessWarning):
+    """One row, whose position is the fact `row`, holds an outsize share of the weight."""
+
+
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn, blaming the first caller outside this package."""
     frame, level = inspect.currentframe(), 1

@@ -10,30 +10,42 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from uvdro._utils.memory import require_memory
+from uvdro._utils.messages import Argument, InputError, Message
 from uvdro._utils.typing import FloatArray, Matrix, Seed
+
+
+def _error(name: str, predicate: str, /, **facts: Any) -> InputError:
+    """An error about an argument, or about what a phrase such as "A divisor" describes."""
+    subject = Argument(name) if name.isidentifier() else name
+    return InputError("{name} " + predicate, name=subject, **facts)
+
+
+def _must_be(name: str, wanted: str, value: object, hint: str | Message = "") -> InputError:
+    return _error(
+        name, "must be {wanted}; got {value!r}. {hint}", wanted=wanted, value=value, hint=hint
+    )
 
 
 def check_choice(value: object, name: str, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise _must_be(name, f"one of {', '.join(map(repr, choices))}", value)
 
 
 def check_flag(value: object, name: str) -> None:
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
+        raise _must_be(name, "True or False", value)
 
 
-def check_count(value: object, name: str, *, minimum: int = 1, hint: str = "") -> None:
+def check_count(value: object, name: str, *, minimum: int = 1, hint: str | Message = "") -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        message = f"{name} must be a whole number >= {minimum}; got {value!r}. {hint}"
-        raise ValueError(message.strip())
+        raise _must_be(name, f"a whole number >= {minimum}", value, hint)
 
 
 def check_share(value: object, name: str, *, strict: bool = False) -> None:
     """Require a number from 0 to 1, or strictly between them."""
     if not (isinstance(value, Real) and 0 <= float(value) <= 1) or (strict and value in (0, 1)):
         span = "strictly between 0 and 1" if strict else "from 0 to 1"
-        raise ValueError(f"{name} must be a number {span}; got {value!r}.")
+        raise _must_be(name, f"a number {span}", value)
 
 
 def make_rng(random_state: Seed) -> np.random.Generator:
@@ -42,42 +54,37 @@ def make_rng(random_state: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError):
-        raise ValueError(
-            "random_state must be None, a whole number >= 0, or a NumPy Generator or RandomState; "
-            f"got {random_state!r}."
-        ) from None
+        wanted = "None, a whole number >= 0, or a NumPy Generator or RandomState"
+        raise _must_be("random_state", wanted, random_state) from None
 
 
-def check_number(value: Any, name: str, *, positive: bool = False, hint: str = "") -> float:
+def check_number(
+    value: Any, name: str, *, positive: bool = False, hint: str | Message = ""
+) -> float:
     """Return a finite number that is at least zero, or above it."""
     if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (value or not positive)):
-        bound = "> 0" if positive else ">= 0"
-        raise ValueError(f"{name} must be a finite number {bound}; got {value!r}. {hint}".strip())
+        raise _must_be(name, f"a finite number {'>' if positive else '>='} 0", value, hint)
     return float(value)
 
 
 def check_alpha(alpha: Any) -> float:
     if not (isinstance(alpha, Real) and 0 < float(alpha) <= 1):
-        raise ValueError(
-            f"alpha must be in (0, 1]; got {alpha!r}. It sets how small a subpopulation to "
-            "guard against: 0.2 is usual."
-        )
+        hint = "It sets how small a subpopulation to guard against: 0.2 is usual."
+        raise _must_be("alpha", "in (0, 1]", alpha, hint)
     return float(alpha)
 
 
 def check_lipschitz(lipschitz: Any) -> float:
     if not (isinstance(lipschitz, Real) and float(lipschitz) >= 0):
-        raise ValueError(
-            f"lipschitz must be a number >= 0; got {lipschitz!r}. Use 0 for the plain mean, and "
-            "float('inf') for no smoothness at all."
-        )
+        hint = "Use 0 for the plain mean, and inf for no smoothness at all."
+        raise _must_be("lipschitz", "a number >= 0", lipschitz, hint)
     return float(lipschitz)
 
 
 def as_floats(values: Any, name: str) -> FloatArray:
     """Convert to a C-ordered float64 array, copying only if need be."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries. Fill them in, or leave those rows out.")
+        raise _error(name, "has masked entries. Fill them in, or leave those rows out.")
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
@@ -90,7 +97,9 @@ def as_floats(values: Any, name: str) -> FloatArray:
             )
         return np.asarray(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}.") from None
+        raise _error(
+            name, "must be a rectangular array of real numbers: {cause}.", cause=str(error)
+        ) from None
 
 
 def _locate(array: Matrix, entry: np.integer[Any]) -> list[int]:
@@ -108,13 +117,21 @@ def check_entries(array: Matrix, name: str, *, if_negative: str | None = None) -
     lowest, highest = values.min(), values.max()  # these carry NaN, and need no temporary
     if not (np.isfinite(lowest) and np.isfinite(highest)):
         entry = np.isfinite(values).argmin()
-        raise ValueError(
-            f"{name} must be finite, but has {values.flat[entry]} at {_locate(array, entry)}. "
-            "Remove or replace the NaN and infinite values."
+        raise _error(
+            name,
+            "must be finite, but has {value} at {where}. Remove or replace the NaN and infinite "
+            "values.",
+            value=values.flat[entry],
+            where=_locate(array, entry),
         )
     if if_negative is not None and lowest < 0:
-        where = _locate(array, values.argmin())
-        raise ValueError(f"{name} must not be negative, but has {lowest} at {where}. {if_negative}")
+        raise _error(
+            name,
+            "must not be negative, but has {value} at {where}. {hint}",
+            value=lowest,
+            where=_locate(array, values.argmin()),
+            hint=if_negative,
+        )
 
 
 def as_canonical_csr(matrix: Any, name: str) -> Matrix:
@@ -130,9 +147,11 @@ def check_points(points: Any, name: str) -> Matrix:
     """Return a finite dense or CSR float64 matrix with at least one row."""
     matrix = as_canonical_csr(points, name) if sparse.issparse(points) else as_floats(points, name)
     if matrix.ndim != 2 or matrix.shape[0] == 0:
-        raise ValueError(
-            f"{name} must have shape (n_rows, n_features) with at least one row; got "
-            f"{matrix.shape}. For a single feature, use reshape(-1, 1)."
+        raise _error(
+            name,
+            "must have shape (n_rows, n_features) with at least one row; got {shape}. For a single "
+            "feature, use reshape(-1, 1).",
+            shape=matrix.shape,
         )
     check_entries(matrix, name)
     return matrix
@@ -141,9 +160,11 @@ def check_points(points: Any, name: str) -> Matrix:
 def _check_vector(values: ArrayLike, name: str, n_rows: int, if_negative: str) -> FloatArray:
     vector = as_floats(values, name)
     if vector.shape != (n_rows,):
-        raise ValueError(
-            f"{name} has shape {vector.shape}, but there are {n_rows} rows. Pass one value a row, "
-            f"in shape ({n_rows},)."
+        raise _error(
+            name,
+            "has shape {shape}, but there are {n} rows. Pass one value a row, in shape ({n},).",
+            shape=vector.shape,
+            n=n_rows,
         )
     check_entries(vector, name, if_negative=if_negative)
     return vector
@@ -166,7 +187,7 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> FloatAr
         sample_weight = np.full(n_rows, sample_weight)
     weights = _check_vector(sample_weight, "sample_weight", n_rows, "Use 0 to leave a row out.")
     if not weights.any():
-        raise ValueError("sample_weight is zero for all rows. Give at least one a positive weight.")
+        raise _error("sample_weight", "is zero for all rows. Give at least one a positive weight.")
     return np.asarray(np.ldexp(weights, -np.frexp(weights.max())[1]))
 
 

@@ -17,6 +17,7 @@ from uvdro._losses import RowLoss, check_loss, row_losses
 from uvdro._risk import RiskSolver
 from uvdro._training.rows import feature_distances
 from uvdro._utils.labels import read_groups
+from uvdro._utils.messages import InputError
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import check_alpha, check_lipschitz, check_number, row_shares
@@ -148,7 +149,7 @@ class WorstGroupScorer(WorstCaseScorer):
         _, codes = read_groups(metadata, len(shares))
         rows = np.flatnonzero((codes >= 0) & (shares > 0))
         if not rows.size:
-            raise ValueError("No row has both a group and a positive sample_weight to score.")
+            raise InputError("No row has both a group and a positive {arg.sample_weight} to score.")
         codes = codes[rows]
         within_group = shares[rows] / np.bincount(codes, shares[rows])[codes]
         return lambda losses: float(np.bincount(codes, within_group * losses[rows]).max())

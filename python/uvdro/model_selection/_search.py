@@ -8,7 +8,6 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
@@ -19,7 +18,7 @@ from uvdro._estimators import diagnostics
 from uvdro._estimators.base import BaseUVDRO
 from uvdro._estimators.data import read_data
 from uvdro._estimators.settings import read_settings
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import Argument, InputError, UnconvergedWarning, warn
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_lipschitz, check_number
@@ -35,10 +34,12 @@ _SOLVING = (
 def _read_grid(grid: Any, name: str, check: Callable[[Any], float]) -> list[float]:
     try:
         values = {check(value) for value in np.ravel(np.asarray(grid, dtype=object))}
-    except ValueError as error:
-        raise ValueError(f"{name} has a bad value: {error}") from None
+    except InputError as error:
+        raise InputError(
+            "{name} has a bad value: {cause}", name=Argument(name), cause=error
+        ) from None
     if not values:
-        raise ValueError(f"{name} is empty. Give at least one value to try.")
+        raise InputError("{name} is empty. Give at least one value to try.", name=Argument(name))
     return sorted(values)
 
 
@@ -48,9 +49,12 @@ def _tabulate(folds: list[dict[Point, Outcome]]) -> dict[str, NDArray[Any]]:
     scores, average, worst, gaps, n_iter = np.moveaxis(outcomes, -1, 0)
     if not np.isfinite(scores).all():
         fold, place = np.argwhere(~np.isfinite(scores))[0]
-        raise ValueError(
-            f"scoring gave {scores[fold, place]} on split {fold} at l2={points[place].l2:g}, "
-            f"lipschitz={points[place].lipschitz:g}. Use larger folds, or another scorer."
+        raise InputError(
+            "{arg.scoring} gave {score} on split {fold} at {arg.l2:{l2:g}}, "
+            "{arg.lipschitz:{lipschitz:g}}. Use larger folds, or another scorer.",
+            score=scores[fold, place],
+            fold=fold,
+            **points[place]._asdict(),
         )
     return {
         "param_l2": np.array([point.l2 for point in points]),
@@ -194,9 +198,16 @@ class BaseSearch(BaseUVDRO):
         if (gaps > self.tol).any():
             worst = gaps.argmax()
             warn(
-                f"At {np.sum(gaps > self.tol)} of {len(gaps)} grid points a fold's fit stopped "
-                f"above tol={self.tol:g}, at worst at a gap of {gaps[worst]:.1e} (l2="
-                f"{results['param_l2'][worst]:g}, lipschitz={results['param_lipschitz'][worst]:g})."
-                " See cv_results_['max_duality_gap']. Raise max_iter, tol or the smallest l2.",
-                ConvergenceWarning,
+                UnconvergedWarning(
+                    "At {n_bad} of {n_points} grid points a fold's fit stopped above "
+                    "{arg.tol:{tol:g}}, at worst at a gap of {gap:.1e} ({arg.l2:{l2:g}}, "
+                    "{arg.lipschitz:{lipschitz:g}}). Raise {arg.max_iter}, {arg.tol} or the "
+                    "smallest value in {arg.l2_grid}.",
+                    n_bad=np.sum(gaps > self.tol),
+                    n_points=len(gaps),
+                    tol=self.tol,
+                    gap=gaps[worst],
+                    l2=results["param_l2"][worst],
+                    lipschitz=results["param_lipschitz"][worst],
+                )
             )
