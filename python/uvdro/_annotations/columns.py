@@ -21,7 +21,7 @@ SEQUENCE_TYPES = (list, tuple, np.ndarray)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Column:
+class AnnotationColumn:
     """A cell for each row: a scalar, a list of notes or a vector."""
 
     key: Hashable  # None for input that is one unnamed column
@@ -43,7 +43,7 @@ class Column:
         return len(self.cells.shape) == 2
 
 
-def split_columns(annotations: Any, *, keep_matrix: bool) -> list[Column]:
+def split_columns(annotations: Any, *, keep_matrix: bool) -> list[AnnotationColumn]:
     """Return the columns of `annotations`; `keep_matrix` leaves a matrix of numbers whole."""
     if isinstance(annotations, Mapping):
         return [_column(key, cells) for key, cells in annotations.items()]
@@ -69,11 +69,11 @@ def split_columns(annotations: Any, *, keep_matrix: bool) -> list[Column]:
     return [_column(j, source[:, j]) for j in range(cells.shape[1])]
 
 
-def _column(key: Hashable, data: Any) -> Column:
+def _column(key: Hashable, data: Any) -> AnnotationColumn:
     if isinstance(data, RowDistances):
-        return Column(key, data)
+        return AnnotationColumn(key, data)
     if sparse.issparse(data):
-        return Column(key, sparse.csr_array(data.reshape(data.shape[0], -1)))
+        return AnnotationColumn(key, sparse.csr_array(data.reshape(data.shape[0], -1)))
 
     dtype = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
     is_category = dtype.startswith(("categor", "enum", "dictionary", "bool"))
@@ -89,7 +89,7 @@ def _column(key: Hashable, data: Any) -> Column:
     cells = _from_list(data) if isinstance(data, list | tuple) else np.asarray(data)
     if cells.ndim == 1 and cells.dtype == object and not is_category:
         cells = _from_list(cells.tolist())
-    column = Column(key, cells, is_category, masked)
+    column = AnnotationColumn(key, cells, is_category, masked)
     if cells.ndim not in (1, 2):
         found = f"has shape {cells.shape}" if cells.ndim else f"is a {type(data).__name__}"
         raise ValueError(

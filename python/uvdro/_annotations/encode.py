@@ -12,7 +12,7 @@ from uvdro._annotations.columns import (
     BOOL_TYPES,
     NUMBER_TYPES,
     SEQUENCE_TYPES,
-    Column,
+    AnnotationColumn,
     split_columns,
 )
 from uvdro._annotations.embedders import check_embedder
@@ -122,7 +122,7 @@ def _check_rows(label: str, found: int, n_rows: int | None, hint: str = "") -> N
         raise ValueError(f"{label} has no rows. Give one entry for each row.")
 
 
-def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[Column]:
+def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[AnnotationColumn]:
     if metric == "precomputed" and hasattr(annotations, "columns"):
         annotations = np.asarray(annotations)
     by_column = isinstance(metric, Mapping) or metric == "categorical"
@@ -138,7 +138,7 @@ def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[
     return columns
 
 
-def _resolve_metrics(columns: Sequence[Column], metric: Metric) -> list[str]:
+def _resolve_metrics(columns: Sequence[AnnotationColumn], metric: Metric) -> list[str]:
     """Return the metric of each column, with "auto" replaced by what the column holds."""
     keys = [column.key for column in columns]
     if isinstance(metric, Mapping):
@@ -171,7 +171,7 @@ def _resolve_metrics(columns: Sequence[Column], metric: Metric) -> list[str]:
     return metrics
 
 
-def _infer_metric(column: Column) -> str:
+def _infer_metric(column: AnnotationColumn) -> str:
     cells = column.cells
     if isinstance(cells, RowDistances):
         return "precomputed"
@@ -195,7 +195,7 @@ def _infer_metric(column: Column) -> str:
     )
 
 
-def _types_held(column: Column) -> set[type]:
+def _types_held(column: AnnotationColumn) -> set[type]:
     """The types of the entries of an object column, looking inside lists and ignoring nulls."""
     return {
         type(entry)
@@ -205,7 +205,7 @@ def _types_held(column: Column) -> set[type]:
     }
 
 
-def _warn_if_ambiguous(columns: Sequence[Column]) -> None:
+def _warn_if_ambiguous(columns: Sequence[AnnotationColumn]) -> None:
     """Warn about numbers that "auto" reads as coordinates but that may mean something else."""
     for column in columns:
         if _looks_like_distances(column.cells):
@@ -243,7 +243,7 @@ def _looks_like_distances(cells: Any) -> bool:
     )
 
 
-def _could_be_codes(column: Column) -> bool:
+def _could_be_codes(column: AnnotationColumn) -> bool:
     cells = column.cells
     if sparse.issparse(cells):
         return False
@@ -258,10 +258,10 @@ def _could_be_codes(column: Column) -> bool:
 
 
 def _group(
-    columns: Sequence[Column], metrics: Sequence[str], text_columns: str
-) -> list[tuple[str, list[Column]]]:
+    columns: Sequence[AnnotationColumn], metrics: Sequence[str], text_columns: str
+) -> list[tuple[str, list[AnnotationColumn]]]:
     """Join replicate notes, and join columns of single numbers into one vector a metric."""
-    groups: dict[Hashable, tuple[str, list[Column]]] = {}
+    groups: dict[Hashable, tuple[str, list[AnnotationColumn]]] = {}
     for k, (column, metric) in enumerate(zip(columns, metrics, strict=True)):
         if metric == "text":
             joins = text_columns == "replicates"
@@ -276,11 +276,11 @@ def _group(
     return list(groups.values())
 
 
-def _holds_lists(column: Column) -> bool:
+def _holds_lists(column: AnnotationColumn) -> bool:
     return column.is_matrix or any(isinstance(cell, SEQUENCE_TYPES) for cell in column.cells)
 
 
-def _name(members: Sequence[Column], columns: Sequence[Column]) -> str:
+def _name(members: Sequence[AnnotationColumn], columns: Sequence[AnnotationColumn]) -> str:
     if [member.key for member in members] == list(range(len(columns))):
         return "annotations"
     names = [member.name for member in members]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from uvdro._annotations.columns import Column
+from uvdro._annotations.columns import AnnotationColumn
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
 from uvdro._utils.labels import label_codes, object_array
 
 
-def categorical_variable(column: Column) -> Variable:
+def categorical_variable(column: AnnotationColumn) -> Variable:
     """Read a column as labels; the rows without one form a category of their own."""
     labels = column.cells
     try:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._annotations.columns import SEQUENCE_TYPES, Column
+from uvdro._annotations.columns import SEQUENCE_TYPES, AnnotationColumn
 from uvdro._annotations.embedders import embed
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
@@ -17,7 +17,7 @@ from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 Notes = tuple[str, ...]
 
 
-def read_notes(columns: Sequence[Column]) -> list[Notes]:
+def read_notes(columns: Sequence[AnnotationColumn]) -> list[Notes]:
     """Gather each row's notes from all the columns, leaving out the null and the blank."""
     by_column = [_column_notes(column) for column in columns]
     if len(by_column) == 1:
@@ -26,7 +26,7 @@ def read_notes(columns: Sequence[Column]) -> list[Notes]:
 
 
 def text_variable(
-    columns: Sequence[Column],
+    columns: Sequence[AnnotationColumn],
     *,
     name: str,
     embedder: Any,
@@ -48,7 +48,7 @@ def text_variable(
     )
 
 
-def _column_notes(column: Column) -> list[Notes]:
+def _column_notes(column: AnnotationColumn) -> list[Notes]:
     if not isinstance(column.cells, np.ndarray):
         raise ValueError(
             f'{column.label} is a matrix of numbers, not text. Use annotation_metric="cosine" '
