@@ -1,11 +1,25 @@
 """Categorical annotations: distance 0 within a category and 1 between categories."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+
 import numpy as np
 
 from uvdro._annotations.columns import AnnotationColumn
+from uvdro._annotations.embedders import fold_case
+from uvdro._annotations.notes import read_notes
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
 from uvdro._utils.labels import label_codes, object_array
+
+_MAX_LABELS = 10
+_MAX_SHORT_LABELS, _MAX_MEAN_WORDS = 30, 2  # names of places, say, but not templated sentences
+_MAX_SPELLINGS = 10 * _MAX_SHORT_LABELS
+_MAX_LONE_SHARE = 0.25  # of values that occur once: the chance that the next one would be new
+_MAX_CODE_COLUMNS = 8  # more columns of numbers are one vector, such as a bag of words
+_REPLICATE_NAME = re.compile(r"(note[_ ]?)?\d+")  # an array's columns, or a sheet's
 
 
 def categorical_variable(column: AnnotationColumn) -> Variable:
@@ -29,3 +43,93 @@ def categorical_variable(column: AnnotationColumn) -> Variable:
         missing=missing,
         values=labels.copy(),
     )
+
+
+def find_labels(
+    metrics: Mapping[AnnotationColumn, str], *, replicates: bool
+) -> dict[AnnotationColumn, AnnotationColumn]:
+    """Map each column of text or numbers that holds a few repeated values to those labels.
+
+    Replicate answers to one closed question map to the same column, of each row's majority.
+    """
+    texts = [column for column, metric in metrics.items() if metric == "text"]
+    numbers = [column for column, metric in metrics.items() if metric == "euclidean"]
+    answers = [column for column in texts if _REPLICATE_NAME.fullmatch(column.name)]
+    found = {}
+    if replicates and len(answers) > 1 and _share_values(answers):
+        found = dict.fromkeys(answers, _text_labels(answers))
+    found |= {column: _text_labels([column]) for column in texts if column not in found}
+    if len(numbers) <= _MAX_CODE_COLUMNS:
+        found |= {column: _number_labels(column) for column in numbers}
+    return {column: labels for column, labels in found.items() if labels is not None}
+
+
+def usual_spellings(strings: Iterable[str]) -> dict[str, str] | None:
+    """Map each string to the commonest way to write it, or give None unless they are labels."""
+    written = Counter(strings)
+    if len(written) > _MAX_SPELLINGS:
+        return None
+    usual: dict[str, str] = {}
+    spellings = {
+        string: usual.setdefault(_fold(string), string)
+        for string in sorted(written, key=lambda string: (-written[string], string))
+    }
+    counts = Counter(map(spellings.__getitem__, written.elements()))
+    is_short = sum(len(label.split()) for label in counts) <= _MAX_MEAN_WORDS * len(counts)
+    limit = _MAX_SHORT_LABELS if is_short else _MAX_LABELS
+    return spellings if _are_few_and_repeated(list(counts.values()), limit) else None
+
+
+def _fold(label: str) -> str:
+    return " ".join(fold_case(label).split()).rstrip(".")
+
+
+def _are_few_and_repeated(counts: list[int], limit: int) -> bool:
+    return 0 < len(counts) <= limit and counts.count(1) <= _MAX_LONE_SHARE * sum(counts)
+
+
+def _share_values(columns: Sequence[AnnotationColumn]) -> bool:
+    """Whether the columns could answer one question: each that has values shares one."""
+    notes = (set(chain.from_iterable(read_notes([column]))) for column in columns)
+    values = [set(map(_fold, distinct)) for distinct in notes]
+    return all(not own or own & max(values, key=len) for own in values)
+
+
+def _text_labels(columns: Sequence[AnnotationColumn]) -> AnnotationColumn | None:
+    rows = read_notes(columns)
+    spellings = usual_spellings(chain.from_iterable(rows))
+    if spellings is None:
+        return None
+    label_of = {row: _majority([spellings[note] for note in row]) for row in set(rows)}
+    key = columns[0].key
+    if len(columns) > 1:
+        key = None if isinstance(key, int) else ", ".join(column.name for column in columns)
+    return AnnotationColumn(key, object_array([label_of[row] for row in rows]))
+
+
+def _majority(answers: list[str]) -> str | None:
+    """The commonest answer; a tie leaves the row without one."""
+    ranked = Counter(answers).most_common(2)
+    is_tie = len(ranked) == 2 and ranked[0][1] == ranked[1][1]
+    return ranked[0][0] if ranked and not is_tie else None
+
+
+def _number_labels(column: AnnotationColumn) -> AnnotationColumn | None:
+    if not isinstance(column.cells, np.ndarray) or column.cells.size != len(column.cells):
+        return None
+    cells = column.cells.ravel()
+    try:
+        codes, missing = label_codes(cells)
+    except TypeError:  # vectors, some of them missing
+        return None
+    if column.masked is not None:
+        missing = missing | column.masked
+    _, first, counts = np.unique(codes[~missing], return_index=True, return_counts=True)
+    if not _are_few_and_repeated(counts.tolist(), _MAX_LABELS):
+        return None
+    distinct = cells[~missing][first].tolist()
+    if not all(np.ndim(value) == 0 and float(value).is_integer() for value in distinct):
+        return None
+    labels = np.full(len(cells), None)
+    labels[~missing] = [int(value) for value in cells[~missing].tolist()]
+    return AnnotationColumn(column.key, labels)

@@ -1,0 +1,137 @@
+"""Decides what each annotation column holds, where the user has not said."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uvdro._annotations.columns import BOOL_TYPES, NUMBER_TYPES, SEQUENCE_TYPES, AnnotationColumn
+from uvdro._distances import RowDistances
+from uvdro._utils.labels import is_null
+from uvdro._utils.messages import warn
+
+_ROWS_TO_INSPECT = 64
+
+Metrics = dict[AnnotationColumn, str]
+
+
+def asked_metrics(columns: Sequence[AnnotationColumn], metric: str | Mapping[Any, str]) -> Metrics:
+    """Return the metric that the user gave each column."""
+    if not isinstance(metric, Mapping):
+        return dict.fromkeys(columns, metric)
+    keys = [column.key for column in columns]
+    if unknown := [key for key in metric if key not in keys]:
+        known = "no named columns" if keys == [None] else f"the columns {keys}"
+        raise ValueError(
+            f"annotation_metric names {unknown}, but annotations has {known}. Correct the "
+            "names, or give one metric for all columns."
+        )
+    return {column: metric.get(column.key, "auto") for column in columns}
+
+
+def resolve_metrics(asked: Metrics) -> Metrics:
+    """Replace "auto" by what the column holds."""
+    metrics = {}
+    for column, choice in asked.items():
+        if isinstance(column.cells, RowDistances) and choice not in ("auto", "precomputed"):
+            raise ValueError(
+                f"{column.label} is a RowDistances, which has its own metric, so "
+                f'annotation_metric={choice!r} would be ignored. Use "auto".'
+            )
+        metrics[column] = _infer_metric(column) if choice == "auto" else choice
+
+    if "text" in metrics.values():  # A CSV reader gives floats for notes left wholly empty.
+        for column, choice in asked.items():
+            cells, guessed = column.cells, (choice, metrics[column]) == ("auto", "euclidean")
+            if guessed and cells.ndim == 1 and cells.dtype.kind == "f" and np.isnan(cells).all():
+                metrics[column] = "text"
+    return metrics
+
+
+def _infer_metric(column: AnnotationColumn) -> str:
+    cells = column.cells
+    if isinstance(cells, RowDistances):
+        return "precomputed"
+    if sparse.issparse(cells):
+        return "euclidean"
+    if column.is_category or cells.dtype.kind == "b":
+        return "categorical"
+    if cells.dtype.kind in "iuf":
+        return "euclidean"
+    types = _types_held(column) if cells.dtype == object else {cells.dtype.type}
+    if not types or cells.dtype.kind == "T" or any(issubclass(kind, str) for kind in types):
+        return "text"
+    if types <= BOOL_TYPES:
+        return "categorical"
+    if cells.dtype == object and all(issubclass(kind, NUMBER_TYPES) for kind in types):
+        return "euclidean"
+    raise ValueError(
+        f"{column.label} holds values of type {', '.join(sorted(t.__name__ for t in types))}, "
+        "which are not strings, real numbers or booleans. Convert them, or set "
+        'annotation_metric="categorical" to compare them as labels.'
+    )
+
+
+def _types_held(column: AnnotationColumn) -> set[type]:
+    """The types of the entries of an object column, looking inside lists and ignoring nulls."""
+    return {
+        type(entry)
+        for cell in column.cells.ravel().tolist()
+        for entry in (cell if isinstance(cell, SEQUENCE_TYPES) else (cell,))
+        if isinstance(entry, str) or not is_null(entry)
+    }
+
+
+def warn_if_ambiguous(guessed: Metrics, *, infer_labels: bool) -> None:
+    """Warn about numbers that "auto" reads as coordinates but that may mean something else."""
+    columns = [column for column, metric in guessed.items() if metric == "euclidean"]
+    for column in columns:
+        if _looks_like_distances(column.cells):
+            warn(
+                f"{column.label} looks like a distance matrix, but is read as one vector a row. "
+                'To use it as distances, pass uvdro.RowDistances(matrix, metric="precomputed"), '
+                'which survives cross-validation. Set annotation_metric="euclidean" to keep this '
+                "reading.",
+                UserWarning,
+            )
+            return
+    if not infer_labels and (integers := [column for column in columns if _could_be_codes(column)]):
+        others = f" (and {len(integers) - 1} more columns)" if len(integers) > 1 else ""
+        warn(
+            f"{integers[0].label}{others} holds integers with more than two values. They are "
+            "read as quantities, so 1 is nearer to 2 than to 3. Set "
+            'annotation_metric="categorical" if they are labels, or "euclidean" to keep this '
+            "reading; a dict sets the metric by column.",
+            UserWarning,
+        )
+
+
+def _looks_like_distances(cells: Any) -> bool:
+    """Whether these could be all or, after cross-validation, some rows of a distance matrix."""
+    if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" and cells.ndim == 2):
+        return False
+    if not 2 < len(cells) <= cells.shape[1]:
+        return False
+    rows = cells[:: -(-len(cells) // _ROWS_TO_INSPECT)]
+    block = rows[:, rows.argmin(axis=1)]  # a row's nearest column is itself, or as good
+    return bool(
+        np.allclose(block.diagonal(), 0, atol=1e-6)
+        and block.max() > 0
+        and np.allclose(block, block.T)
+    )
+
+
+def _could_be_codes(column: AnnotationColumn) -> bool:
+    cells = column.cells
+    if sparse.issparse(cells):
+        return False
+    if column.masked is not None:
+        cells = cells[~column.masked]
+    if cells.dtype == object:
+        present = [cell for cell in cells.ravel().tolist() if not is_null(cell)]
+        return all(isinstance(cell, Integral) for cell in present) and len(set(present)) > 2
+    if cells.dtype.kind not in "iu" or not cells.size:
+        return False
+    return bool(((cells != cells.min(axis=0)) & (cells != cells.max(axis=0))).any())
