@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from uvdro._reports.page import Page
-from uvdro.noise import Audit
-from uvdro.noise._audit_rows import MEASURE_TITLES, MODEL_TITLES, Gap
-from uvdro.noise._audit_text import leading_features
-from uvdro.noise._tables import format_estimate
+from uvdro.noise import Audit, Gap
 
 _MAX_FEATURES = 12
 
@@ -35,14 +32,15 @@ def write_audit_report(path: Path, audit: Audit, title: str, remarks: Sequence[s
         page.heading("The largest gap over all pairs of groups")
         _gap_table(page, audit.largest_gaps)
 
-    if features := leading_features(audit)[:_MAX_FEATURES]:
+    noisy = [e for e in audit.features if not e.use_group and any(e.by_noise_source)]
+    if features := sorted(noisy, key=lambda e: -abs(e.by_noise_source.value))[:_MAX_FEATURES]:
         page.heading("Which feature to measure better")
         page.paragraph("For the gap in mean residual of the model that is not told the group.")
         page.table(
             [["Feature", "Due to its noise", "Change if it were exact"]]
             + [
-                [e.feature, format_estimate(e.by_noise_source), format_estimate(e.change_if_exact)]
-                for e, _ in features
+                [e.feature, f"{e.by_noise_source:.3g}", f"{e.change_if_exact:.3g}"]
+                for e in features
             ]
         )
         page.plot(
@@ -90,16 +88,16 @@ def _headline(audit: Audit) -> str:
         return f"{text} No noise was stated, so the audit shows what a range of it would imply."
     return (
         f"{text} Of the gap of {gap.observed.value:.3g} ({second} minus {first}), the stated noise "
-        f"accounts for {format_estimate(gap.due_to_noise)}, and "
-        f"{format_estimate(gap.at_zero_noise)} would remain with exact features."
+        f"accounts for {gap.due_to_noise:.3g}, and "
+        f"{gap.at_zero_noise:.3g} would remain with exact features."
     )
 
 
 def _gap_table(page: Page, gaps: Sequence[Gap]) -> None:
-    width = 5 if gaps[0].due_to_noise else 3
-    rows = [["Model", "Gap in", "Observed", "At zero noise", "Due to noise"]]
+    header = ["Model", "Gap in", "Observed", "At zero noise", "Due to noise"]
+    rows = []
     for gap in gaps:
-        estimates = (gap.observed, gap.at_zero_noise, gap.due_to_noise)
-        parts = [format_estimate(estimate).replace(" [", "\n[") for estimate in estimates]
-        rows.append([MODEL_TITLES[gap.use_group], MEASURE_TITLES[gap.measure], *parts])
-    page.table([row[:width] for row in rows], words=(0, 1))
+        estimates = filter(None, (gap.observed, gap.at_zero_noise, gap.due_to_noise))
+        parts = [f"{estimate:.3g}".replace(" [", "\n[") for estimate in estimates]
+        rows.append(["with group" if gap.use_group else "without group", gap.title, *parts])
+    page.table([header[: len(rows[0])], *rows], words=(0, 1))

@@ -5,29 +5,34 @@ SLD is the statistical loss discrepancy, a gap in mean loss between groups. CLD 
 counterfactual one: how much a person's expected loss changes when only their group does.
 """
 
-from uvdro.noise._audit import audit
-from uvdro.noise._audit_result import Audit
-from uvdro.noise._audit_rows import FeatureEffect, Gap, SensitivityPoint
+from uvdro._utils.moved import keep_importable
+from uvdro.noise._audit.result import Audit
+from uvdro.noise._audit.rows import FeatureEffect, Gap, SensitivityPoint
+from uvdro.noise._audit.run import audit
 from uvdro.noise._bootstrap import Estimate
-from uvdro.noise._empirical import CounterfactualDiscrepancy, empirical_cld, empirical_sld
-from uvdro.noise._experiment_result import Experiment
-from uvdro.noise._experiments import (
+from uvdro.noise._estimation.empirical import (
+    CounterfactualDiscrepancy,
+    empirical_cld,
+    empirical_sld,
+)
+from uvdro.noise._estimation.group_gaps import GroupGaps, group_gaps
+from uvdro.noise._experiments.result import Experiment
+from uvdro.noise._experiments.run import (
     GroupMoments,
     equal_noise_experiment,
     group_moments,
     omitted_features_experiment,
     shift_experiment,
 )
-from uvdro.noise._group_gaps import GroupGaps, group_gaps
-from uvdro.noise._population import Population
-from uvdro.noise._shift import Persistence, Shift
-from uvdro.noise._theory_results import (
+from uvdro.noise._theory.population import Population
+from uvdro.noise._theory.results import (
     Attribution,
     Discrepancy,
     LinearFit,
     PairwiseDiscrepancy,
     Sample,
 )
+from uvdro.noise._theory.shift import Persistence, Shift
 
 __all__ = [
     "Attribution",
@@ -56,3 +61,13 @@ __all__ = [
     "omitted_features_experiment",
     "shift_experiment",
 ]
+
+_MOVED = {
+    "_audit_result": "_audit.result",
+    "_audit_rows": "_audit.rows",
+    "_experiment_result": "_experiments.result",
+    "_theory_results": "_theory.results",
+    **{f"_{name}": f"_estimation.{name}" for name in ("empirical", "group_gaps")},
+    **{f"_{name}": f"_theory.{name}" for name in ("least_squares", "population", "shift")},
+}
+keep_importable({f"{__name__}.{old}": f"{__name__}.{new}" for old, new in _MOVED.items()})

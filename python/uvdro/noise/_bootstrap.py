@@ -18,6 +18,12 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def __format__(self, spec: str) -> str:
+        """Apply a number format, as in ``f"{estimate:.3g}"``, to give "value [low, high]"."""
+        if not spec:
+            return str(self)
+        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]" if any(self) else "0"
+
 
 def row_sums(
     statistics: Callable[[IndexArray], FloatArray],

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from uvdro._utils.labels import is_null, read_groups
+from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import check_count, check_share
@@ -43,7 +45,12 @@ class Groups:
 def locate_pair(pair: Any, labels: Sequence[Hashable], *, name: str) -> tuple[int, int]:
     chosen = list(pair) if np.iterable(pair) and not isinstance(pair, str) else []
     if len(chosen) != 2 or chosen[0] == chosen[1] or any(label not in labels for label in chosen):
-        raise ValueError(f"{name} must be two different groups of {listed(labels)}, got {pair!r}.")
+        raise InputError(
+            "{name} must be two different groups of {labels}, got {pair!r}.",
+            name=Argument(name),
+            labels=listed(labels),
+            pair=pair,
+        )
     return labels.index(chosen[0]), labels.index(chosen[1])
 
 
@@ -149,56 +156,41 @@ def find_feature(key: Any, names: Sequence[str], argument: str) -> list[int]:
 
 def as_groups(groups: Any) -> Groups:
     """Encode labels of any hashable type; several columns give their intersections."""
-    entries = _label_list(groups)
-    try:
-        distinct = list(dict.fromkeys(entries))
-    except TypeError as error:
-        raise ValueError(f"groups must hold one hashable label a row ({error}).") from error
-    if any(map(is_missing, distinct)):
-        rows = [row for row, label in enumerate(entries) if is_missing(label)]
+    if is_pandas(groups):
+        groups = groups.to_numpy(dtype=object)
+    elif np.ma.isMaskedArray(groups):
+        groups = np.where(np.ma.getmaskarray(groups), np.array(None), groups)
+    found, codes = read_groups(groups)
+    labels = [label.item() if isinstance(label, np.generic) else label for label in found]
+    if (missing := (codes < 0) | np.array(list(map(is_missing, labels)))[codes]).any():
         raise ValueError(
-            f"groups has a missing label in {len(rows)} of its rows, first at position {rows[0]}. "
-            'Drop those rows, or give them a label of their own, such as "unknown".'
+            f"groups has a missing label in {missing.sum()} of its rows, first at position "
+            f"{missing.argmax()}. Drop those rows, or give them a label of their own, such as "
+            '"unknown".'
         )
-    try:
-        distinct.sort()
-    except TypeError:
-        distinct.sort(key=str)
-    labels = tuple(label.item() if isinstance(label, np.generic) else label for label in distinct)
     if len(labels) < 2:
-        found = f"a single group, {labels[0]!r}" if labels else "no rows"
-        raise ValueError(f"groups has {found}, but a gap needs at least two groups.")
-    position = {label: code for code, label in enumerate(distinct)}
-    codes = np.fromiter(map(position.__getitem__, entries), np.int64, len(entries))
+        raise InputError(
+            "{arg.groups} has a single group, {label!r}, but a gap needs at least two groups.",
+            label=labels[0],
+        )
+    if len({isinstance(label, str) for label in labels}) > 1:  # the order sets each gap's sign
+        order = np.argsort(list(map(str, labels)), kind="stable")
+        labels, codes = [labels[k] for k in order], np.argsort(order)[codes]
     sizes = np.bincount(codes)
     if sizes.min() < 2:
-        lone = [labels[code] for code in np.flatnonzero(sizes < 2)]
-        raise ValueError(
-            f"groups has only one row of {listed(lone)}, and a group's variance needs at least "
-            "two. Merge such groups or drop their rows; if the labels are measurements, bin them."
+        raise InputError(
+            "{arg.groups} has only one row of {lone}, and a group's variance needs at least two. "
+            "Merge such groups or drop their rows; if the labels are measurements, bin them.",
+            lone=listed([labels[code] for code in np.flatnonzero(sizes < 2)]),
         )
-    return Groups(labels, codes, np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1]))
-
-
-def _label_list(groups: Any) -> list[Any]:
-    if isinstance(groups, list | tuple):
-        return list(groups)
-    # A masked array lists its masked entries as None.
-    array = groups.to_numpy(dtype=object) if is_pandas(groups) else np.asanyarray(groups)
-    if array.ndim == 2 and array.shape[1] > 1:
-        return list(map(tuple, array.tolist()))
-    return list(array.ravel().tolist())
+    rows = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
+    return Groups(tuple(labels), codes, rows)
 
 
 def is_missing(label: Any) -> bool:
     if isinstance(label, tuple):
         return any(map(is_missing, label))
-    if isinstance(label, str):
-        return not label.strip()
-    try:
-        return label is None or bool(label != label)
-    except TypeError:  # pandas.NA has no truth value
-        return True
+    return not label.strip() if isinstance(label, str) else is_null(label)
 
 
 def as_covariances(value: Any, name: str, *, n_groups: int, n_features: int) -> FloatArray:
@@ -211,16 +203,18 @@ def as_covariances(value: Any, name: str, *, n_groups: int, n_features: int) -> 
             f"groups, so it must be {shape[1:]}, or {shape} for one matrix a group."
         )
     for group, matrix in enumerate(array.reshape(-1, n_features, n_features)):
-        label = f"{name}[{group}]" if array.ndim == 3 else name
+        which = f"[{group}]" if array.ndim == 3 else ""
         deviations = np.sqrt(np.abs(np.diagonal(matrix)))
         deviations[deviations == 0] = deviations.max() or 1.0
         correlation = matrix / np.outer(deviations, deviations)
         if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-6):
-            raise ValueError(f"{label} is not symmetric, so it is not a covariance matrix.")
+            raise ValueError(f"{name}{which} is not symmetric, so it is not a covariance matrix.")
         if np.linalg.eigvalsh(correlation)[0] < -1e-8:
-            raise ValueError(
-                f"{label} is not positive semi-definite: its smallest eigenvalue is "
-                f"{np.linalg.eigvalsh(matrix)[0]:.3g}. Look for a negative variance, or for "
-                "covariances too large for their variances."
+            raise InputError(
+                "{name}{which} is not positive semi-definite: its smallest eigenvalue is "
+                "{least:.3g}. Look for a negative variance, or covariances too large for theirs.",
+                name=Argument(name),
+                which=which,
+                least=np.linalg.eigvalsh(matrix)[0],
             )
     return np.broadcast_to((array + array.mT) / 2, shape)

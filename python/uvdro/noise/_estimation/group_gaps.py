@@ -1,6 +1,5 @@
 """Gaps in mean loss between groups, for any model."""
 
-import json
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from uvdro._utils.formatting import format_table
 from uvdro._utils.typing import FloatArray, IndexArray, Seed
 from uvdro._utils.validation import make_rng
 from uvdro.noise._bootstrap import Estimate, fold, row_sums, upper_quantile
 from uvdro.noise._inputs import Groups, Pair, as_groups, as_vector, check_aligned, check_resampling
-from uvdro.noise._least_squares import all_pairs, pair_gaps
-from uvdro.noise._tables import data_frame, format_estimate, format_table, jsonable
+from uvdro.noise._results import JsonResult, data_frame
+from uvdro.noise._theory.least_squares import all_pairs, pair_gaps
 
 # Each group's variance borrows this many rows' worth of the pooled one. Otherwise a small group
 # that happens to have no errors would claim to know its mean loss exactly.
@@ -21,7 +21,7 @@ _BORROWED_ROWS = 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
-class GroupGaps:
+class GroupGaps(JsonResult):
     """Mean losses by group and their differences.
 
     Attributes
@@ -55,16 +55,15 @@ class GroupGaps:
         return (
             f"{format_table([['group', 'rows', 'mean loss'], *rows])}\n"
             f"Largest gap, {high} minus {low}, with its {100 * self.confidence_level:g}% interval: "
-            f"{format_estimate(Estimate(self.largest_gap, *self.interval))}"
+            f"{Estimate(self.largest_gap, *self.interval):.3g}"
         )
 
     def to_frame(self) -> Any:
         """Return the pairwise gaps and their intervals as a DataFrame."""
         return data_frame([{"pair": pair, "gap": gap} for pair, gap in self.pairwise.items()])
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the result as plain JSON values."""
-        content = {
+    def _content(self) -> dict[str, Any]:
+        return {
             "largest_gap": self.largest_gap,
             "interval": self.interval,
             "largest_pair": self.largest_pair,
@@ -74,11 +73,6 @@ class GroupGaps:
             "pairwise": [{"pair": pair, "gap": gap} for pair, gap in self.pairwise.items()],
             "confidence_level": self.confidence_level,
         }
-        return dict(jsonable(content))
-
-    def to_json(self, *, indent: int | None = 2) -> str:
-        """Return `to_dict` as JSON text, indented as by `json.dumps`."""
-        return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
 
 
 def group_gaps(

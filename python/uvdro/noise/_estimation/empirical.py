@@ -10,12 +10,13 @@ from uvdro._losses import RowLoss, predict
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, make_rng
-from uvdro.noise import _least_squares as ls
-from uvdro.noise._group_gaps import GroupGaps, group_gaps
+from uvdro.noise._estimation.group_gaps import GroupGaps, group_gaps
+from uvdro.noise._estimation.noisy_sample import read_noise_covariance
+from uvdro.noise._estimation.predictors import GroupSwitch, as_table, read_loss, signed_losses
+from uvdro.noise._estimation.repeats import as_tables
+from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
 from uvdro.noise._inputs import Groups, Pair, as_features, as_groups, as_vector, check_aligned
-from uvdro.noise._noisy_sample import read_noise_covariance
-from uvdro.noise._predictors import GroupSwitch, as_table, read_loss, signed_losses
-from uvdro.noise._sample_moments import sample_moments, varying_columns
+from uvdro.noise._theory import least_squares as ls
 
 _CELL_ROWS = 200  # smaller cells would let sampling error lift the lower bound
 _MAX_CELLS = 10
@@ -194,15 +195,11 @@ def empirical_cld(
         size = abs(changes.mean())
         return result("additive", size, size, size)
     if repeats is not None:
-        tables = repeats if isinstance(repeats, list | tuple) else _split_repeats(repeats)
+        tables = as_tables(repeats)
         for table in tables:
             check_aligned(X=X, repeats=table)
         changes = np.mean([changes, *(change(table, table) for table in tables)], axis=0)
     return result("bounded", None, _cell_bound(changes, y, encoded), np.abs(changes).mean())
-
-
-def _split_repeats(repeats: Any) -> list[Any]:
-    return list(np.moveaxis(repeats, 1, 0)) if np.ndim(repeats) == 3 else [repeats]
 
 
 def _cell_bound(changes: FloatArray, y: Any, groups: Groups) -> float:

@@ -5,6 +5,7 @@ of the true features z and the outcome y, so y need not be linear in z. Every ar
 leading batch axes (resamples, noise levels), which are written `...` below.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -12,12 +13,14 @@ import numpy as np
 from scipy.special import erf
 
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.validation import check_flag
+from uvdro.noise._inputs import listed
 
 RANK_TOLERANCE = 1e-12  # on the eigenvalues of a covariance of standardised columns
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Moments:
+class JointMoments:
     """Moments by group of (z, y), with y last, and of the noise on z."""
 
     weights: FloatArray  # (groups,)
@@ -70,8 +73,11 @@ class Moments:
         )
 
 
+Moments = JointMoments  # its name in released pickles of a Shift
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Solution:
+class LinearPredictor:
     """The predictor ``coef @ x + intercepts[group]``."""
 
     coef: FloatArray
@@ -107,7 +113,9 @@ def matvec(matrix: FloatArray, vector: FloatArray) -> FloatArray:
     return (matrix @ vector[..., None])[..., 0]
 
 
-def solve(moments: Moments, *, use_group: bool, kept: BoolArray | None = None) -> Solution:
+def solve(
+    moments: JointMoments, *, use_group: bool, kept: BoolArray | None = None
+) -> LinearPredictor:
     """Fit y on the noisy features, leaving out those that are not `kept`."""
     joint = moments.covariance(within=use_group)
     gram = joint[..., :-1, :-1] + moments.pool(moments.noise)
@@ -119,10 +127,10 @@ def solve(moments: Moments, *, use_group: bool, kept: BoolArray | None = None) -
     intercepts = moments.means[..., -1] - matvec(moments.means[..., :-1], coef)
     if not use_group:
         intercepts = (intercepts @ moments.weights)[..., None] * np.ones_like(moments.weights)
-    return Solution(coef=coef, intercepts=intercepts, gram=gram, inverse=inverse, kept=kept)
+    return LinearPredictor(coef=coef, intercepts=intercepts, gram=gram, inverse=inverse, kept=kept)
 
 
-def group_proxies(moments: Moments, solution: Solution) -> BoolArray:
+def group_proxies(moments: JointMoments, solution: LinearPredictor) -> BoolArray:
     """Flag the features in any combination that varies between groups but not within them.
 
     Such a combination duplicates the group, so a fit with the group cannot tell the two apart.
@@ -133,7 +141,23 @@ def group_proxies(moments: Moments, solution: Solution) -> BoolArray:
     return flagged
 
 
-def evaluate(moments: Moments, coef: FloatArray, intercepts: FloatArray) -> Losses:
+def solve_identified(
+    moments: JointMoments, use_group: bool, kept: BoolArray | None = None, names: Sequence[str] = ()
+) -> LinearPredictor:
+    """Fit, but refuse to give the group a coefficient if features duplicate it."""
+    check_flag(use_group, "use_group")
+    solution = solve(moments, use_group=use_group, kept=kept)
+    flagged = np.flatnonzero(use_group & group_proxies(moments, solution)).tolist()
+    if flagged:
+        raise ValueError(
+            f"The features {listed([names[j] if names else j for j in flagged])} determine the "
+            "group exactly, so the group coefficient is not identified. Leave out the columns "
+            "that encode the group, or a finer division of it."
+        )
+    return solution
+
+
+def evaluate(moments: JointMoments, coef: FloatArray, intercepts: FloatArray) -> Losses:
     """Score any linear predictor on a population, not only the one it was fitted to."""
     contrast = np.concatenate([-coef, np.ones_like(coef, shape=(*coef.shape[:-1], 1))], axis=-1)
     return Losses(
@@ -193,7 +217,12 @@ def _folded_normal_mean(mean: FloatArray, deviation: FloatArray) -> FloatArray:
 
 
 def attribute(
-    moments: Moments, solution: Solution, beta: FloatArray, *, use_group: bool, gap: FloatArray
+    moments: JointMoments,
+    solution: LinearPredictor,
+    beta: FloatArray,
+    *,
+    use_group: bool,
+    gap: FloatArray,
 ) -> tuple[FloatArray, FloatArray]:
     """Split (beta - coef) @ gap over the features: by noise source, and by mean gap."""
     signal = moments.covariance(within=use_group)[..., :-1, :-1]
@@ -204,7 +233,9 @@ def attribute(
     return beta * missed, (beta - solution.coef) * gap
 
 
-def change_if_exact(moments: Moments, solution: Solution, gap: FloatArray) -> FloatArray:
+def change_if_exact(
+    moments: JointMoments, solution: LinearPredictor, gap: FloatArray
+) -> FloatArray:
     """Return the change in -coef @ gap if each feature in turn were measured without noise.
 
     Clearing a row and a column of the noise is a rank-two update of the Gram matrix, so Woodbury's

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro.noise import _least_squares as ls
+from uvdro.noise._theory import least_squares as ls
 
 MEASURES = ("residual_gap", "squared_gap", "group_coefficient", "cld_squared")
 
@@ -20,7 +20,7 @@ class Decomposition:
     error_at_zero_noise: FloatArray  # (...): the mean squared error over all groups
 
 
-def noise_shares(observed: ls.Moments, noise: FloatArray) -> tuple[FloatArray, FloatArray]:
+def noise_shares(observed: ls.JointMoments, noise: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the share of within-group variance that is noise along each principal direction.
 
     The shares ascend, and the directions (columns) have unit within-group variance. True features
@@ -31,7 +31,7 @@ def noise_shares(observed: ls.Moments, noise: FloatArray) -> tuple[FloatArray, F
     return shares, root @ rotation
 
 
-def clip_noise(observed: ls.Moments, noise: FloatArray, limit: float) -> FloatArray:
+def clip_noise(observed: ls.JointMoments, noise: FloatArray, limit: float) -> FloatArray:
     """Shrink the noise along the directions where its share exceeds `limit`."""
     shares, directions = noise_shares(observed, noise)
     cut = 1 - np.sqrt(limit / np.maximum(shares, limit))
@@ -59,7 +59,7 @@ def measure(losses: ls.Losses, weights: FloatArray, pairs: IndexArray) -> FloatA
 
 
 def decompose(
-    moments: ls.Moments,
+    moments: ls.JointMoments,
     admissible: BoolArray,
     *,
     use_group: bool,

@@ -1,6 +1,5 @@
 """The result of an experiment."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +9,10 @@ from scipy import stats
 from uvdro._utils.axes import get_axes
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice
-from uvdro.noise._audit_rows import MODEL_TITLES
+from uvdro.noise._audit.rows import MODEL_TITLES
 from uvdro.noise._bootstrap import Estimate
 from uvdro.noise._inputs import Pair
-from uvdro.noise._tables import data_frame, jsonable
+from uvdro.noise._results import JsonResult, data_frame
 
 MEASURES = ("sld_residual", "sld_squared", "cld_residual", "cld_squared")
 _AXIS_LABELS = {
@@ -24,7 +23,7 @@ _AXIS_LABELS = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Experiment:
+class Experiment(JsonResult):
     """Measured discrepancies beside the formulas' predictions, in units of standardised y.
 
     Attributes
@@ -50,14 +49,8 @@ class Experiment:
         """Return means over the repeats, with 95% t intervals of the measured ones."""
         return data_frame(self._records())
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the rows of `to_frame` as plain JSON values."""
-        content = {"parameter": self.parameter, "pair": self.pair, "rows": self._records()}
-        return dict(jsonable(content))
-
-    def to_json(self, *, indent: int | None = 2) -> str:
-        """Return `to_dict` as JSON text, indented as by `json.dumps`."""
-        return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
+    def _content(self) -> dict[str, Any]:
+        return {"parameter": self.parameter, "pair": self.pair, "rows": self._records()}
 
     def plot(self, loss: str = "residual", *, ax: Any = None) -> Any:
         """Draw both models' SLD and CLD: measurements as dots with intervals, formulas as lines.

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from uvdro._utils.axes import get_axes, literal
-from uvdro.noise._audit_rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES
-from uvdro.noise._audit_text import leading_features
+from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES
+from uvdro.noise._audit.text import leading_features
 from uvdro.noise._bootstrap import Estimate
 
 if TYPE_CHECKING:
-    from uvdro.noise._audit_result import Audit
+    from uvdro.noise._audit.result import Audit
 
 _MAX_FEATURES = 12
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro.noise import _least_squares as ls
+from uvdro.noise._theory import least_squares as ls
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -116,7 +116,7 @@ class Sample(NamedTuple):
     Z: FloatArray
 
 
-def linear_fit(solution: ls.Solution, scored_on: ls.Moments) -> LinearFit:
+def linear_fit(solution: ls.LinearPredictor, scored_on: ls.JointMoments) -> LinearFit:
     losses = ls.evaluate(scored_on, solution.coef, solution.intercepts)
     return LinearFit(
         coef=solution.coef,
@@ -127,7 +127,7 @@ def linear_fit(solution: ls.Solution, scored_on: ls.Moments) -> LinearFit:
 
 
 def discrepancies(
-    solution: ls.Solution, scored_on: ls.Moments, pairs: IndexArray
+    solution: ls.LinearPredictor, scored_on: ls.JointMoments, pairs: IndexArray
 ) -> list[Discrepancy]:
     losses = ls.evaluate(scored_on, solution.coef, solution.intercepts)
     by_group = (losses.mean_residual, losses.mean_squared_error, losses.intercepts)

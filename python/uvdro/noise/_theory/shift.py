@@ -8,10 +8,9 @@ from scipy.optimize import brentq
 
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_number, check_share
-from uvdro.noise import _least_squares as ls
 from uvdro.noise._inputs import as_floats, locate_pair
-from uvdro.noise._sample_moments import solve_identified
-from uvdro.noise._theory_results import Discrepancy, LinearFit, discrepancies, linear_fit
+from uvdro.noise._theory import least_squares as ls
+from uvdro.noise._theory.results import Discrepancy, LinearFit, discrepancies, linear_fit
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -39,7 +38,7 @@ class Shift:
     group keeps a residual gap, so `use_group` is true by default here.
     """
 
-    def __init__(self, old: ls.Moments, new: ls.Moments) -> None:
+    def __init__(self, old: ls.JointMoments, new: ls.JointMoments) -> None:
         self._old, self._new = old, new
 
     def fit(self, old_share: float, *, use_group: bool = True) -> LinearFit:
@@ -136,6 +135,6 @@ class Shift:
             below = share
         return 0.0
 
-    def _solve(self, old_share: float, use_group: bool) -> ls.Solution:
+    def _solve(self, old_share: float, use_group: bool) -> ls.LinearPredictor:
         check_share(old_share, "old_share")
-        return solve_identified(self._old.mix(self._new, np.array(float(old_share))), use_group)
+        return ls.solve_identified(self._old.mix(self._new, np.array(float(old_share))), use_group)

@@ -2,14 +2,14 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from uvdro.noise._audit_rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES, FeatureEffect, Gap
-from uvdro.noise._tables import format_estimate, format_table
+from uvdro._utils.formatting import format_table
+from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES, FeatureEffect, Gap
 
 if TYPE_CHECKING:
-    from uvdro.noise._audit_result import Audit
+    from uvdro.noise._audit.result import Audit
 
 _MAX_FEATURES = 8
 
@@ -45,7 +45,7 @@ def _sections(audit: "Audit") -> Iterator[str]:
     )
     yield (
         f"Gaps, {second} minus {first} (a positive residual is an underestimate)\n"
-        + _gap_table(gap for gap in audit.gaps if gap.pair == audit.pair)
+        + _gap_table([gap for gap in audit.gaps if gap.pair == audit.pair])
     )
     if len(audit.groups) > 2:
         yield "Largest size over all pairs of groups\n" + _gap_table(audit.largest_gaps)
@@ -57,36 +57,34 @@ def _sections(audit: "Audit") -> Iterator[str]:
         yield "\n".join(["Notes", *(_wrap(f"- {note}", "  ") for note in audit.notes)])
 
 
-def _gap_table(gaps: Iterable[Gap]) -> str:
-    rows = []
-    for use_group, group_gaps in _by_model(list(gaps)):
-        known = group_gaps[0].due_to_noise is not None
-        headings = ["at zero noise", "due to noise"] if known else ["", ""]
-        rows.append([f"Model {MODEL_TITLES[use_group]}", "observed", *headings])
-        for gap in group_gaps:
-            parts = (gap.observed, gap.at_zero_noise, gap.due_to_noise)
-            rows.append([f"  {MEASURE_TITLES[gap.measure]}", *map(format_estimate, parts)])
-    return format_table(rows)
+def _table(rows: list[list[str]]) -> str:
+    return textwrap.indent(format_table(rows, words=range(len(rows[0]))), "  ")
 
 
-def _by_model(gaps: list[Gap]) -> list[tuple[bool, list[Gap]]]:
-    return [(model, [gap for gap in gaps if gap.use_group == model]) for model in MODEL_TITLES]
+def _gap_table(gaps: Sequence[Gap]) -> str:
+    parts = ["observed", "at_zero_noise", "due_to_noise"][: 3 if gaps[0].due_to_noise else 1]
+    tables: dict[bool, list[list[str]]] = {}
+    for gap in gaps:
+        header = [f"Model {MODEL_TITLES[gap.use_group]}", *(p.replace("_", " ") for p in parts)]
+        row = [gap.title, *(f"{getattr(gap, part):.3g}" for part in parts)]
+        tables.setdefault(gap.use_group, [header]).append(row)
+    return "\n\n".join(map(_table, tables.values()))
 
 
 def _feature_tables(audit: "Audit") -> Iterator[str]:
     features = leading_features(audit)
     for use_group, measure in MAIN_MEASURES.items():
         observed = audit.gap(measure, use_group=use_group).observed.value
-        rows = [["  feature", "due to its noise", "change if measured exactly", "gap then"]]
+        rows = [["feature", "due to its noise", "change if measured exactly", "gap then"]]
         for both in features[:_MAX_FEATURES]:
             effect = both[use_group]
-            estimates = map(format_estimate, (effect.by_noise_source, effect.change_if_exact))
+            estimates = f"{effect.by_noise_source:.3g}", f"{effect.change_if_exact:.3g}"
             remaining = f"{observed + effect.change_if_exact.value:.3g}"
-            rows.append([f"  {effect.feature}", *estimates, remaining])
+            rows.append([effect.feature, *estimates, remaining])
         if len(features) > _MAX_FEATURES:
-            rows.append([f"  and {len(features) - _MAX_FEATURES} more", "", "", ""])
+            rows.append([f"and {len(features) - _MAX_FEATURES} more", "", "", ""])
         title = f"By feature: {MEASURE_TITLES[measure]}, {MODEL_TITLES[use_group]}"
-        yield f"{title}\n{format_table(rows)}"
+        yield f"{title}\n{_table(rows)}"
 
 
 def _sensitivity_table(audit: "Audit") -> str:
@@ -104,4 +102,4 @@ def _sensitivity_table(audit: "Audit") -> str:
         parts = [f"{value:.3g}" for p in points for value in (p.at_zero_noise, p.due_to_noise)]
         rows.append([f"{points[0].reliability:.{digits}f}", *parts])
     title = "If every feature had this reliability (the data rule out values much below the last)"
-    return f"{title}\n{format_table(rows)}"
+    return f"{title}\n{_table(rows)}"

@@ -12,11 +12,11 @@ from scipy.linalg import lstsq
 
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.validation import check_flag
-from uvdro.noise import _least_squares as ls
-from uvdro.noise._experiment_result import MEASURES, Experiment
+from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
+from uvdro.noise._experiments.result import MEASURES, Experiment
 from uvdro.noise._inputs import Pair, as_features, as_groups, as_vector, check_aligned
-from uvdro.noise._sample_moments import sample_moments, solve_identified, varying_columns
-from uvdro.noise._theory_results import discrepancies
+from uvdro.noise._theory import least_squares as ls
+from uvdro.noise._theory.results import discrepancies
 
 _N_FOLDS = 10
 
@@ -45,19 +45,19 @@ class Study:
     def labels(self) -> Pair:
         return self.groups.labels[self.pair[0]], self.groups.labels[self.pair[1]]
 
-    def moments(self, table: FloatArray, noise_variance: float) -> ls.Moments:
+    def moments(self, table: FloatArray, noise_variance: float) -> ls.JointMoments:
         exact = sample_moments(table, self.groups)
         noise = exact.noise + noise_variance * np.eye(self.n_features)
         scale = np.full(self.n_features, np.sqrt(1 + noise_variance))
         return replace(exact, noise=noise, scale=scale)
 
     def predict(
-        self, training: ls.Moments, test: ls.Moments, kept: BoolArray | None = None
+        self, training: ls.JointMoments, test: ls.JointMoments, kept: BoolArray | None = None
     ) -> FloatArray:
         """Return `MEASURES` by the formulas, without the group and with it."""
         pairs, rows = np.array([self.pair]), []
         for use_group in (False, True):
-            solution = solve_identified(training, use_group, kept, self.names)
+            solution = ls.solve_identified(training, use_group, kept, self.names)
             (found,) = discrepancies(solution, test, pairs)
             rows.append([getattr(found, measure) for measure in MEASURES])
         return np.array(rows)

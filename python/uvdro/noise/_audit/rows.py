@@ -40,6 +40,11 @@ class Gap:
     at_zero_noise: Estimate | None = None
     due_to_noise: Estimate | None = None
 
+    @property
+    def title(self) -> str:
+        """The measure in words."""
+        return MEASURE_TITLES[self.measure]
+
 
 @dataclass(frozen=True, slots=True)
 class FeatureEffect:

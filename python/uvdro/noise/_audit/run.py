@@ -6,16 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import Argument, InputError, InputWarning, warn
 from uvdro._utils.typing import FloatArray, IndexArray, Seed
 from uvdro._utils.validation import check_share, make_rng
-from uvdro.noise import _least_squares as ls
-from uvdro.noise._audit_result import Audit
-from uvdro.noise._audit_rows import FeatureEffect, Gap, SensitivityPoint
+from uvdro.noise._audit.decomposition import (
+    MEASURES,
+    Decomposition,
+    clip_noise,
+    decompose,
+    noise_shares,
+)
+from uvdro.noise._audit.result import Audit
+from uvdro.noise._audit.rows import FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._bootstrap import Estimate, fold, percentile_intervals, simultaneous_intervals
-from uvdro.noise._decomposition import MEASURES, Decomposition, clip_noise, decompose, noise_shares
+from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._inputs import Pair, check_resampling, listed
-from uvdro.noise._noisy_sample import NoisySample
+from uvdro.noise._theory import least_squares as ls
 
 _MODELS = (False, True)  # use_group
 _UNSTABLE_SHARE = 0.9  # past this share of noise, the correction amplifies errors tenfold
@@ -99,9 +105,9 @@ def audit(
     if max_noise_share is not None:
         check_share(max_noise_share, "max_noise_share", strict=True)
         if source is None:
-            raise ValueError(
-                "max_noise_share would be ignored, as there is no noise to clip. Pass "
-                "noise_covariance, reliability or repeats too, or leave it out."
+            raise InputError(
+                "{arg.max_noise_share} would be ignored, as there is no noise to clip. Pass "
+                "{arg.noise_covariance}, {arg.reliability} or {arg.repeats} too, or leave it out."
             )
 
     sample = NoisySample(X, y, groups, source, offered[source] if source else None)
@@ -109,7 +115,7 @@ def audit(
     cautions = _check_noise(sample, noise, source, max_noise_share)
     pairs, featured = _choose_pairs(sample, pair)
 
-    def analyse(observed: ls.Moments, noise: FloatArray) -> list[Decomposition]:
+    def analyse(observed: ls.JointMoments, noise: FloatArray) -> list[Decomposition]:
         estimated = ~np.isnan(noise).any(axis=(-3, -2, -1))
         noise = np.nan_to_num(noise)
         if max_noise_share is not None:
@@ -138,11 +144,14 @@ def audit(
         )
     if source and (resampled[1].error_at_zero_noise < 0).all():
         cautions.append(
-            f"With this {source}, exact features would explain more than all the variance of y. "
-            "The noise is probably overstated, and with it the part of each gap due to noise."
+            InputWarning(
+                "With this {source}, exact features would explain more than all the variance of y. "
+                "The noise is probably overstated, and with it the part of each gap due to noise.",
+                source=Argument(source),
+            )
         )
     for caution in cautions:
-        warn(caution, UserWarning)
+        warn(caution)
 
     labels = sample.groups.labels
     named_pairs = [(labels[j], labels[k]) for j, k in pairs]
@@ -168,20 +177,24 @@ def audit(
         confidence_level=float(confidence_level),
         n_resamples=int(n_resamples),
         n_failed_resamples=n_failed,
-        notes=(*cautions, *sample.notes, *_group_notes(sample, noise)),
+        notes=(*map(str, cautions), *sample.notes, *_group_notes(sample, noise)),
     )
 
 
 def _check_noise(
     sample: NoisySample, noise: FloatArray, source: str | None, limit: float | None
-) -> list[str]:
+) -> list[InputWarning]:
     """Refuse noise that the data contradict, and return cautions on noise that comes close."""
     shares, directions = noise_shares(sample.observed, noise)
     share = float(shares[-1])
     if limit is not None and share > limit:
         return [
-            f"The noise was clipped from a share of {share:.3g} to {limit:g}, which now sets "
-            "the gaps at zero noise."
+            InputWarning(
+                "The noise was clipped from a share of {share:.3g} to {limit:g}, which now sets "
+                "the gaps at zero noise.",
+                share=share,
+                limit=limit,
+            )
         ]
     if source and not sample.noisy.any():
         sample.notes.append(f"{source} leaves every feature exact, so nothing is due to noise.")
@@ -192,14 +205,20 @@ def _check_noise(
     finding = f"it is {share:.3g} times the within-group variance along {culprits}"
     if share < 1 - 1e-9:
         return [
-            f"The noise is near the most that the data allow: {finding}. The gaps at zero "
-            "noise are very sensitive to it."
+            InputWarning(
+                "The noise is near the most that the data allow: {finding}. The gaps at zero "
+                "noise are very sensitive to it.",
+                finding=finding,
+            )
         ]
-    scaled = "1 - reliability" if source == "reliability" else "the noise covariance"
-    raise ValueError(
-        f"The noise from {source} is larger than the data allow: {finding}. The largest admissible "
-        f"scale is {1 / share:.4g}: multiply {scaled} by less than that, or clip the noise with "
-        "max_noise_share."
+    raise InputError(
+        "The noise from {source} is larger than the data allow: {finding}. The largest admissible "
+        "scale is {scale:.4g}: multiply {scaled} by less than that, or clip the noise with "
+        "{arg.max_noise_share}.",
+        source=Argument(str(source)),
+        finding=finding,
+        scale=1 / share,
+        scaled="1 - reliability" if source == "reliability" else "the noise covariance",
     )
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._utils.messages import InputError
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro.noise._estimation.sample_moments import packed_products, unpack_symmetric
 from uvdro.noise._inputs import as_floats, check_aligned, find_feature
-from uvdro.noise._sample_moments import packed_products, unpack_symmetric
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,17 +46,19 @@ def read_repeats(repeats: Any, X: Any, x: FloatArray, names: Sequence[str]) -> R
     partial = taken & np.isnan(stack).any(axis=2)
     if partial.any():
         row, repeat = np.argwhere(partial)[0]
-        raise ValueError(
-            f"repeats has only some of the repeated features for the row at position {row} in "
-            f"repeat {repeat}. Set that whole measurement to NaN to leave it out."
+        raise InputError(
+            "{arg.repeats} has only some of the repeated features for the row at position {row} "
+            "in repeat {repeat}. Set that whole measurement to NaN to leave it out.",
+            row=row,
+            repeat=repeat,
         )
 
     # Columns that the repeats merely copy from X have no noise and say nothing of X's role.
     differs = (stack != seen) & taken[..., None]
     noisy = differs.any(axis=(0, 1))
     if not noisy.any():
-        raise ValueError(
-            "repeats holds no measurement that differs from X, so it says nothing about the "
+        raise InputError(
+            "{arg.repeats} holds no measurement that differs from X, so it says nothing about the "
             "noise. Pass further, independent measurements of the same people."
         )
     stack, seen = stack[..., noisy], seen[..., noisy]
@@ -85,14 +88,16 @@ def _centre(stack: FloatArray) -> tuple[FloatArray, FloatArray]:
     return means, np.nan_to_num(stack - means)
 
 
+def as_tables(repeats: Any) -> list[Any]:
+    """Return a table for each repeat, from one table, a list of them or a 3-d array."""
+    if isinstance(repeats, list | tuple) and repeats and np.ndim(repeats[0]) > 1:
+        return list(repeats)
+    return list(np.moveaxis(np.asanyarray(repeats), 1, 0)) if np.ndim(repeats) == 3 else [repeats]
+
+
 def _stack(repeats: Any, X: Any, names: Sequence[str]) -> FloatArray:
     """Return a (people, repeats, features) array with NaN for what was not measured."""
-    if isinstance(repeats, list | tuple) and repeats and np.ndim(repeats[0]) > 1:
-        tables = list(repeats)
-    elif np.ndim(repeats) == 3:
-        tables = list(np.moveaxis(np.asanyarray(repeats), 1, 0))
-    else:
-        tables = [repeats]
+    tables = as_tables(repeats)
     stack = np.full((np.shape(X)[0], len(tables), len(names)), np.nan)
     for position, table in enumerate(tables):
         values = as_floats(table, "repeats", allow_nan=True)

@@ -1,13 +1,10 @@
 """Moments by group of a data set and of its resamples."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro._utils.validation import check_flag
-from uvdro.noise._inputs import Groups, listed
-from uvdro.noise._least_squares import Moments, Solution, group_proxies, solve
+from uvdro.noise._inputs import Groups
+from uvdro.noise._theory.least_squares import JointMoments
 
 
 def varying_columns(table: FloatArray) -> BoolArray:
@@ -17,7 +14,7 @@ def varying_columns(table: FloatArray) -> BoolArray:
     return varying
 
 
-def sample_moments(table: FloatArray, groups: Groups) -> Moments:
+def sample_moments(table: FloatArray, groups: Groups) -> JointMoments:
     """Return the moments of columns (x, y). Dividing by n makes their fit the ordinary one."""
     n_groups, width = len(groups.labels), table.shape[1]
     means, covariances = np.empty((n_groups, width)), np.empty((n_groups, width, width))
@@ -27,7 +24,7 @@ def sample_moments(table: FloatArray, groups: Groups) -> Moments:
         block -= means[group]
         covariances[group] = block.T @ block / len(rows)
     features = table[:, :-1]
-    return Moments(
+    return JointMoments(
         weights=groups.sizes / len(table),
         means=means,
         covariances=covariances,
@@ -58,19 +55,3 @@ def unpack_symmetric(packed: FloatArray, width: int) -> FloatArray:
     position = np.empty((width, width), dtype=np.int64)
     position[first, second] = position[second, first] = np.arange(len(first))
     return packed[..., position]
-
-
-def solve_identified(
-    moments: Moments, use_group: bool, kept: BoolArray | None = None, names: Sequence[str] = ()
-) -> Solution:
-    """Fit, but refuse to give the group a coefficient if features duplicate it."""
-    check_flag(use_group, "use_group")
-    solution = solve(moments, use_group=use_group, kept=kept)
-    flagged = np.flatnonzero(use_group & group_proxies(moments, solution)).tolist()
-    if flagged:
-        raise ValueError(
-            f"The features {listed([names[j] if names else j for j in flagged])} determine the "
-            "group exactly, so the group coefficient is not identified. Leave out the columns "
-            "that encode the group, or a finer division of it."
-        )
-    return solution

@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._utils.messages import InputError
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.noise._bootstrap import row_sums
+from uvdro.noise._estimation.repeats import Repeats, read_repeats
+from uvdro.noise._estimation.sample_moments import (
+    independent_columns,
+    packed_products,
+    sample_moments,
+    unpack_symmetric,
+    varying_columns,
+)
 from uvdro.noise._inputs import (
     Groups,
     as_covariances,
@@ -20,16 +29,7 @@ from uvdro.noise._inputs import (
     find_feature,
     listed,
 )
-from uvdro.noise._least_squares import Moments
-from uvdro.noise._repeats import Repeats, read_repeats
-from uvdro.noise._sample_moments import (
-    independent_columns,
-    packed_products,
-    sample_moments,
-    solve_identified,
-    unpack_symmetric,
-    varying_columns,
-)
+from uvdro.noise._theory.least_squares import JointMoments, solve_identified
 
 _MIN_PEOPLE_REPEATED = 10  # in every group, for the noise to be estimated group by group
 
@@ -115,14 +115,16 @@ class NoisySample:
             )
         solve_identified(self.observed, use_group=True, names=self.names)
 
-    def estimate(self) -> tuple[Moments, FloatArray]:
+    def estimate(self) -> tuple[JointMoments, FloatArray]:
         """Return the moments of the observed (x, y), and the noise covariance of each group."""
         sums = np.empty(0)
         if self._repeats is not None:
             sums = np.vstack([row_sums(self._repeats.statistics, r) for r in self.groups.rows])
         return self.observed, self._noise(self.observed, sums)
 
-    def resample(self, n_resamples: int, rng: np.random.Generator) -> tuple[Moments, FloatArray]:
+    def resample(
+        self, n_resamples: int, rng: np.random.Generator
+    ) -> tuple[JointMoments, FloatArray]:
         """Do as `estimate` on resamples within groups, which keep a person's repeats together."""
         centres = self.observed.means
 
@@ -143,7 +145,7 @@ class NoisySample:
         )
         return observed, self._noise(observed, repeat_sums)
 
-    def _noise(self, observed: Moments, repeat_sums: FloatArray) -> FloatArray:
+    def _noise(self, observed: JointMoments, repeat_sums: FloatArray) -> FloatArray:
         if self._repeats is not None:
             sizes = self.groups.sizes
             return self._repeats.covariances(repeat_sums, sizes, pooled=self._pool_repeats)
@@ -200,9 +202,11 @@ def _read_reliability(value: Any, names: Sequence[str]) -> FloatArray:
     reliability = _per_feature(value, names, "reliability", default=1.0)
     for name, share in zip(names, reliability, strict=True):
         if not 0 < share <= 1:
-            raise ValueError(
-                f"reliability is {share:g} for {name!r}, but it is the share of a feature's "
-                "variance that is signal, so it must be above 0 and at most 1."
+            raise InputError(
+                "{arg.reliability} is {share:g} for {name!r}, but it is the share of a feature's "
+                "variance that is signal, so it must be above 0 and at most 1.",
+                share=share,
+                name=name,
             )
     return reliability
 

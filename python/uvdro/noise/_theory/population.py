@@ -9,11 +9,9 @@ from numpy.typing import ArrayLike
 
 from uvdro._utils.typing import BoolArray, FloatArray, Seed
 from uvdro._utils.validation import check_count, check_flag, make_rng
-from uvdro.noise import _least_squares as ls
 from uvdro.noise._inputs import as_covariances, as_floats, locate_pair
-from uvdro.noise._sample_moments import solve_identified
-from uvdro.noise._shift import Shift
-from uvdro.noise._theory_results import (
+from uvdro.noise._theory import least_squares as ls
+from uvdro.noise._theory.results import (
     Attribution,
     Discrepancy,
     LinearFit,
@@ -22,6 +20,7 @@ from uvdro.noise._theory_results import (
     discrepancies,
     linear_fit,
 )
+from uvdro.noise._theory.shift import Shift
 
 
 class Population:
@@ -109,7 +108,7 @@ class Population:
         LinearFit
         """
         moments = self._moments()
-        return linear_fit(solve_identified(moments, use_group, self._kept(omit)), moments)
+        return linear_fit(ls.solve_identified(moments, use_group, self._kept(omit)), moments)
 
     def discrepancy(
         self, *, use_group: bool, groups: tuple[int, int] = (0, 1), omit: Sequence[int] = ()
@@ -128,7 +127,7 @@ class Population:
         Discrepancy
         """
         moments = self._moments()
-        solution = solve_identified(moments, use_group, self._kept(omit))
+        solution = ls.solve_identified(moments, use_group, self._kept(omit))
         return discrepancies(solution, moments, np.array([self._pair(groups)]))[0]
 
     def pairwise(self, *, use_group: bool, omit: Sequence[int] = ()) -> PairwiseDiscrepancy:
@@ -144,7 +143,7 @@ class Population:
         PairwiseDiscrepancy
         """
         moments = self._moments()
-        solution = solve_identified(moments, use_group, self._kept(omit))
+        solution = ls.solve_identified(moments, use_group, self._kept(omit))
         pairs = discrepancies(solution, moments, ls.all_pairs(len(self.weights)))
         return PairwiseDiscrepancy(
             pairs={pair.groups: pair for pair in pairs},
@@ -187,7 +186,7 @@ class Population:
         Attribution
         """
         moments, kept = self._moments(), self._kept(omit)
-        solution = solve_identified(moments, use_group, kept)
+        solution = ls.solve_identified(moments, use_group, kept)
         gap = moments.mean_gap(self._pair(groups))
         beta = self.beta
         if not use_group:
@@ -264,13 +263,13 @@ class Population:
     def _replace(self, **changes: Any) -> "Population":
         return Population(**(vars(self) | changes))
 
-    def _moments(self) -> ls.Moments:
+    def _moments(self) -> ls.JointMoments:
         lift = np.vstack([np.eye(len(self.beta)), self.beta])  # z to (z, beta @ z)
         means, covariances = self.means @ lift.T, lift @ self.covariances @ lift.T
         means[:, -1] += self.intercept + self.group_offsets
         covariances[:, -1, -1] += self.outcome_variances
         return _rescaled(
-            ls.Moments(
+            ls.JointMoments(
                 weights=self.weights,
                 means=means,
                 covariances=covariances,
@@ -289,7 +288,7 @@ class Population:
         return ~np.isin(positions, omit)
 
 
-def _rescaled(moments: ls.Moments) -> ls.Moments:
+def _rescaled(moments: ls.JointMoments) -> ls.JointMoments:
     """Judge rank in units of the observed features' standard deviations."""
     gram = moments.covariance(within=False)[:-1, :-1] + moments.pool(moments.noise)
     deviations = np.sqrt(np.diagonal(gram))

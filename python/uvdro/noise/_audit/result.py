@@ -1,22 +1,21 @@
 """The result of an audit."""
 
-import json
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from typing import Any
 
-from uvdro._utils.validation import check_flag
-from uvdro.noise import _audit_plots
-from uvdro.noise._audit_rows import FeatureEffect, Gap, SensitivityPoint
-from uvdro.noise._audit_text import describe
-from uvdro.noise._inputs import Pair, listed
-from uvdro.noise._tables import data_frame, jsonable
+from uvdro._utils.validation import check_choice, check_flag
+from uvdro.noise._audit import plots
+from uvdro.noise._audit.rows import FeatureEffect, Gap, SensitivityPoint
+from uvdro.noise._audit.text import describe
+from uvdro.noise._inputs import Pair
+from uvdro.noise._results import JsonResult, data_frame
 
 _TABLES = ("gaps", "largest_gaps", "features", "sensitivity")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
-class Audit:
+class Audit(JsonResult):
     """What `audit` found. Printing it gives a readable summary.
 
     Attributes
@@ -80,8 +79,7 @@ class Audit:
         """
         check_flag(use_group, "use_group")
         rows = {g.measure: g for g in self.gaps if (g.use_group, g.pair) == (use_group, self.pair)}
-        if measure not in rows:
-            raise ValueError(f"measure must be one of {listed(list(rows))} here, got {measure!r}.")
+        check_choice(measure, "measure", list(rows))
         return rows[measure]
 
     def to_frame(self, table: str = "gaps") -> Any:
@@ -96,19 +94,13 @@ class Audit:
         -------
         pandas.DataFrame
         """
-        if table not in _TABLES:
-            raise ValueError(f"table must be one of {listed(_TABLES)}, got {table!r}.")
+        check_choice(table, "table", _TABLES)
         return data_frame([_record(row) for row in getattr(self, table)])
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return every attribute as plain JSON values, with None for an interval's open end."""
-        content = _record(self)
-        content |= {table: [_record(row) for row in content[table]] for table in _TABLES}
-        return dict(jsonable(content))
-
-    def to_json(self, *, indent: int | None = 2) -> str:
-        """Return `to_dict` as JSON text, indented as by `json.dumps`."""
-        return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
+    def _content(self) -> dict[str, Any]:
+        return _record(self) | {
+            table: list(map(_record, getattr(self, table))) for table in _TABLES
+        }
 
     def plot(self, table: str = "gaps", *, ax: Any = None) -> Any:
         """Draw one table for `pair`.
@@ -125,13 +117,11 @@ class Audit:
         matplotlib.axes.Axes
         """
         painters = {
-            "gaps": _audit_plots.plot_gaps,
-            "features": _audit_plots.plot_features,
-            "sensitivity": _audit_plots.plot_sensitivity,
+            "gaps": plots.plot_gaps,
+            "features": plots.plot_features,
+            "sensitivity": plots.plot_sensitivity,
         }
-        available = [name for name in painters if getattr(self, name)]
-        if table not in available:
-            raise ValueError(f"table must be one of {listed(available)} here, got {table!r}.")
+        check_choice(table, "table", [name for name in painters if getattr(self, name)])
         return painters[table](self, ax)
 
 

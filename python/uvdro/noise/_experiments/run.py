@@ -1,4 +1,4 @@
-"""The experiments of Khani and Liang (2020), on any data set."""
+"""Adding noise, omitting features and shifting the groups, in steps."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, make_rng
-from uvdro.noise._experiment_result import Experiment
+from uvdro.noise._experiments.result import Experiment
+from uvdro.noise._experiments.study import Study
 from uvdro.noise._inputs import Pair, as_floats
-from uvdro.noise._study import Study
 
 _MAX_OMISSION_STEPS = 16
 

@@ -1,0 +1,1 @@
+"""Noise, moments and gaps, as estimated from rows of data."""

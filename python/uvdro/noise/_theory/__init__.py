@@ -1,0 +1,1 @@
+"""Exact values for least squares on infinite data."""
