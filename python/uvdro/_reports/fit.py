@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from uvdro import explain, plot
-from uvdro._cli.holdout import Comparison
-from uvdro._cli.problem import TableProblem
+from uvdro._evaluation.holdout import Holdout
+from uvdro._io.table_model import TableModel
+from uvdro._io.tables import Table
 from uvdro._reports.page import Page
+from uvdro._utils.typing import IndexArray
 
 _MAX_COLOURS = 10
 
@@ -35,14 +37,16 @@ def describe_certificate(estimator: Any) -> list[str]:
 def write_fit_report(
     path: Path,
     fitted: Any,
-    problem: TableProblem,
-    comparison: Comparison | None,
+    model: TableModel,
+    table: Table,
+    rows: IndexArray,
+    holdout: Holdout | None,
     remarks: Sequence[str],
     warnings: Sequence[str],
 ) -> None:
-    """`fitted` is the final estimator, or the search that chose it."""
-    estimator = getattr(fitted, "best_estimator_", fitted)
-    page = Page(f"A robust model of {problem.target}")
+    """`fitted` is the model's estimator, or the search that chose it on `rows` of the table."""
+    estimator = model.estimator
+    page = Page(f"A robust model of {model.target}")
     page.paragraph(
         "Ordinary training (ERM) makes the average loss small. UV-DRO makes the loss small on the "
         "worst subpopulation that the annotations and features can pick out, so that the model "
@@ -51,11 +55,11 @@ def write_fit_report(
     if warnings:
         page.heading("Warnings")
         page.bullets(warnings)
-    if comparison:
+    if holdout:
         page.heading("ERM beside UV-DRO")
-        page.paragraph(comparison.verdict())
-        page.table(comparison.table())
-        page.paragraph(comparison.legend())
+        page.paragraph(holdout.verdict())
+        page.table(holdout.table())
+        page.paragraph(holdout.legend())
     if curve := getattr(fitted, "path_", None):
         page.heading("Tuning")
         page.plot(
@@ -64,7 +68,7 @@ def write_fit_report(
             ),
             "Cross-validated losses at the chosen l2. The lowest worst case was chosen.",
         )
-    _worst_case(page, estimator, problem)
+    _worst_case(page, model, table, rows)
 
     page.heading("The certificate")
     page.paragraph(" ".join(describe_certificate(estimator)))
@@ -81,7 +85,7 @@ def write_fit_report(
         [
             "The certificate is about the optimiser. It says that training was solved, not that "
             "the model is accurate on new data.",
-            *(about_comparison if comparison else ()),
+            *(about_comparison if holdout else ()),
             "The model is robust only along what the annotations capture. The words above describe "
             "the hard rows, and are not evidence of a cause.",
         ]
@@ -91,24 +95,25 @@ def write_fit_report(
     page.write(path)
 
 
-def _worst_case(page: Page, estimator: Any, problem: TableProblem) -> None:
+def _worst_case(page: Page, model: TableModel, table: Table, rows: IndexArray) -> None:
+    estimator = model.estimator
     page.heading("The worst case")
     page.paragraph(
         f"The worst subpopulation is worth {explain.effective_size(estimator):,.0f} of the "
-        f"{len(problem.rows):,} training rows. These count most in it; a weight of 1 is average."
+        f"{len(rows):,} training rows. These count most in it; a weight of 1 is average."
     )
     worst = explain.worst_case_rows(estimator).drop(columns="share")
-    ids = [problem.table[name] for name in problem.id_columns[:1]]
-    labels = [*ids, problem.table[problem.target]]
+    ids = [table[name] for name in model.id_columns[:1]]
+    labels = [*ids, table[model.target]]
     header = ["File row", "Weight", "Loss", *(column.name for column in labels), *worst.columns[2:]]
-    cells = [column.text()[problem.rows] for column in labels]
-    numbers = problem.table.rows[problem.rows]
-    rows = [
+    cells = [column.text()[rows] for column in labels]
+    numbers = table.rows[rows]
+    lines = [
         [str(numbers[i]), f"{weight:.2f}", f"{loss:.3g}", *(_brief(c[i]) for c in cells)]
         + [_brief(value) for value in annotations]
         for i, weight, loss, *annotations in worst.itertuples()
     ]
-    page.table([header, *rows], words=range(3, len(header)))
+    page.table([header, *lines], words=range(3, len(header)))
 
     variables = estimator.annotation_variables_
     if any(variable.kind in ("text", "categorical") for variable in variables):

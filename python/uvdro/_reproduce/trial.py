@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
+from uvdro._evaluation import Predictions
 from uvdro._reproduce.run import Record
+from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import RobustnessWarning
 from uvdro._utils.typing import BoolArray, FloatArray
 
@@ -60,9 +62,9 @@ def fit_and_score(
         # float32 halves the time and memory of AdaGrad's dense arrays.
         model.fit(draw.X[~held_out].astype(np.float32), draw.y[~held_out], annotations=annotations)
 
-    losses, groups = _losses(model, draw.X[held_out], draw.y[held_out]), groups[held_out]
+    validation = Predictions.of(model, draw.X[held_out], draw.y[held_out])
     return {
-        "validation_loss": max(losses[groups == group].mean() for group in np.unique(groups)),
+        "validation_loss": validation.worst_group_loss(read_groups(groups[held_out])[1]),
         **_test_scores(model, draw),
         "duality_gap": float(model.duality_gap_),
         "converged": bool(model.converged_),
@@ -86,15 +88,9 @@ def partly_shuffled(annotations: NDArray[Any], share: float, seed: int) -> NDArr
     return result
 
 
-def _losses(model: Any, X: FloatArray, y: NDArray[Any]) -> FloatArray:
-    if isinstance(model, UVDRORegressor):
-        return np.asarray((model.predict(X) - y) ** 2)
-    columns = np.searchsorted(model.classes_, y)
-    return np.asarray(-model.predict_log_proba(X)[np.arange(len(y)), columns])
-
-
 def _test_scores(model: Any, draw: Draw) -> Record:
-    loss = _losses(model, draw.X_test, draw.y_test).mean()
+    test = Predictions.of(model, draw.X_test, draw.y_test)
     if isinstance(model, UVDRORegressor):
-        return {"mse": loss, "x2_weight": abs(model.coef_[1]) / np.abs(model.coef_).sum()}
-    return {"log_loss": loss, "accuracy": model.score(draw.X_test, draw.y_test)}
+        x2_weight = abs(model.coef_[1]) / np.abs(model.coef_).sum()
+        return {"mse": test.average_loss, "x2_weight": x2_weight}
+    return {"log_loss": test.average_loss, "accuracy": test.metrics()["accuracy"]}

@@ -14,6 +14,7 @@ from uvdro import UVDROClassifier
 from uvdro._backend import describe_config
 from uvdro._cli.console import Console
 from uvdro._cli.parser import Commands, add_command, add_seed, check_outputs
+from uvdro._evaluation import Predictions
 from uvdro._io.tables import write_csv
 from uvdro._utils.wording import count, listing
 from uvdro.datasets import make_confounded_digits, simulate_notes
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         model = UVDROClassifier(**settings).fit(X, y, annotations=annotations)
         models[name] = {
             "seconds": time.perf_counter() - start,
-            "accuracy": model.score(X_test, y_test),
+            "accuracy": Predictions.of(model, X_test, y_test).metrics()["accuracy"],
             "duality_gap": model.duality_gap_,
         }
     console.table(

@@ -3,16 +3,18 @@
 import argparse
 import math
 import time
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from uvdro import save
-from uvdro._cli import holdout, training
 from uvdro._cli.columns import add_feature_options
 from uvdro._cli.console import Console
+from uvdro._cli.model_options import add_model_options, count_fits, make_estimator
 from uvdro._cli.notes import add_id
 from uvdro._cli.parser import (
     COLUMNS,
@@ -24,11 +26,14 @@ from uvdro._cli.parser import (
     given_options,
     read_file,
 )
-from uvdro._cli.problem import TEXT_OPTIONS, read_problem
+from uvdro._cli.problem import TEXT_OPTIONS, TableProblem, read_problem
+from uvdro._evaluation.holdout import draw_holdout, erm_twin, measure_holdout
 from uvdro._io.table_model import with_features
 from uvdro._io.tables.features import encode_features
 from uvdro._reports.fit import describe_certificate, main_settings, write_fit_report
 from uvdro._reports.page import require_plots
+from uvdro._utils.messages import Message
+from uvdro._utils.typing import FloatArray
 from uvdro._utils.wording import count
 
 _LONG_JOB_ROWS = 5_000
@@ -82,7 +87,7 @@ def register(commands: Commands) -> None:
         help="how replicates combine (default: mean_embedding)",
     )
     add_feature_options(parser)
-    training.add_model_options(parser)
+    add_model_options(parser)
 
 
 def _share(text: str) -> float:
@@ -102,26 +107,32 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     problem = read_problem(table, args)
     features = problem.choice.learn(problem.rows)
     design = encode_features(features, table, problem.rows)
-    trainer = training.Trainer(problem, args, verbose=console.shows_progress)
-    split, split_remarks = holdout.split_rows(problem, args.holdout, args.seed)
+    fitted = make_estimator(problem, args, verbose=console.shows_progress)
+    held, split_remarks = draw_holdout(
+        problem.y, problem.weights, args.holdout, args.seed, classifies=is_classifier(fitted)
+    )
     remarks = problem.remarks + design.remarks + split_remarks
     console.tell(remarks)
 
     n_rows, n_inputs = design.X.shape
-    n_fits = trainer.n_fits(with_holdout=split is not None)
+    n_fits = sum(map(count_fits, [fitted] if held is None else [erm_twin(fitted), fitted, fitted]))
     console.announce(
         f"The job is {count(n_fits, 'fit')} on up to {count(n_rows, 'row')} by "
         f"{count(n_inputs, 'input')}, with {math.comb(n_rows, 2):,} pairs of rows to check.",
         is_long=args.tune or n_rows > _LONG_JOB_ROWS or design.X.size > _LONG_JOB_CELLS,
     )
     start = time.perf_counter()
-    comparison = None if split is None else holdout.compare(problem, trainer, *split)
-    if comparison:
+    holdout = None
+    if held is not None:  # the encoding, too, is learnt without those rows
+        X = encode_features(
+            problem.choice.learn(np.delete(problem.rows, held)), table, problem.rows
+        ).X
+        holdout = measure_holdout(fitted, X, problem.y, problem.annotations, problem.weights, held)
         console.say()
-        console.table(comparison.table())
-        console.tell([comparison.legend(), comparison.verdict()])
+        console.table(holdout.table())
+        console.tell([holdout.legend(), holdout.verdict()])
 
-    fitted = trainer.fit(design.X, np.arange(n_rows))
+    _fit(fitted, design.X, problem)
     estimator = fitted.best_estimator_ if args.tune else fitted
     estimator.set_params(verbose=0, **given_options(args, TEXT_OPTIONS))  # as the file records them
     seconds = time.perf_counter() - start
@@ -131,7 +142,9 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     console.tell(describe_certificate(estimator))
     console.say(f"Wrote {args.output} after {seconds:.1f} s.")
     if args.report:
-        write_fit_report(args.report, fitted, problem, comparison, remarks, console.warnings)
+        write_fit_report(
+            args.report, fitted, model, table, problem.rows, holdout, remarks, console.warnings
+        )
         console.say(f"Wrote {args.report}.")
 
     return {
@@ -149,9 +162,19 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         "n_rows_without_target": len(table) - n_rows,
         "left_out": problem.choice.left_out,
         "filled": design.filled,
-        "holdout": comparison and asdict(comparison),
+        "holdout": holdout and asdict(holdout),
         "seconds": seconds,
         "output": args.output,
         "report": args.report,
         "remarks": remarks,
     }
+
+
+def _fit(estimator: Any, X: FloatArray, problem: TableProblem) -> None:
+    """Fit on all rows. A warning about one of them gives its number in the file."""
+    with warnings.catch_warnings(record=True) as caught:
+        estimator.fit(X, problem.y, problem.annotations, problem.weights)
+    for message in (warning.message for warning in caught):
+        if isinstance(message, Message) and "row" in message.facts:
+            message.facts["row"] = problem.table.rows[problem.rows[message.facts["row"]]]
+        warnings.warn(message, stacklevel=1)

@@ -1,0 +1,68 @@
+"""What a model said about held-out rows, and every measure that follows from it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvdro._losses import METRICS, model_outputs, prediction_losses
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """`values` has a number a row, or a probability for each of `classes`."""
+
+    y: NDArray[Any]
+    values: FloatArray
+    classes: NDArray[Any] | None = None
+    weights: FloatArray | None = None
+    loss: str = "auto"
+
+    @classmethod
+    def of(cls, model: Any, X: Any, y: NDArray[Any], **options: Any) -> Self:
+        classes = getattr(model, "classes_", None)
+        values = model_outputs("numbers" if classes is None else "probabilities", model, X)
+        return cls(y, values, classes, **options)
+
+    @cached_property
+    def losses(self) -> FloatArray:
+        return prediction_losses(self.loss, self.y, self.values, self.classes, self.weights)
+
+    @property
+    def average_loss(self) -> float:
+        return float(np.average(self.losses, weights=self.weights))
+
+    def metrics(self) -> dict[str, float]:
+        """A classifier's value of each metric. A regressor has only its loss."""
+        return {
+            name: metric.measure(self.y, self.values, self.classes, self.weights)
+            for name, metric in METRICS.items()
+            if self.classes is not None
+        }
+
+    def worst_group_loss(self, groups: IndexArray) -> float:
+        """The largest mean loss of a group. Rows of the group -1 belong to none."""
+        weights = (groups >= 0) * (1.0 if self.weights is None else self.weights)
+        totals = np.bincount(groups + 1, weights)
+        return float(
+            np.max(np.bincount(groups + 1, weights * self.losses) / (totals + (totals == 0)))
+        )
+
+    def take(self, rows: IndexArray | BoolArray) -> Self:
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, y=self.y[rows], values=self.values[rows], weights=weights)
+
+
+def measure_title(name: str) -> str:
+    return METRICS[name].title if name in METRICS else name.replace("_", " ")
+
+
+def format_measure(name: str, value: float) -> str:
+    if np.isnan(value):
+        return ""
+    if name not in METRICS:
+        return f"{value:.4g}"
+    return f"{value:.1%}" if METRICS[name].reads == "labels" else f"{value:.3f}"
