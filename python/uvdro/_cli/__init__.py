@@ -20,7 +20,7 @@ COMMANDS = (demo, fit, predict, audit, annotate, reproduce)
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 2 for bad input, 130 after Ctrl-C."""
     args = _parser().parse_args(argv)
-    console = Console(as_json=args.json)
+    console = Console(args)
     if not console.shows_progress:  # an embedder draws bars of its own
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         console.error("interrupted")
         return 130
     except OSError as error:
-        console.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        console.error(f"{error.filename}: {error.strerror}." if error.filename else error)
         return 2
     except (ValueError, ImportError, MemoryError) as error:
         console.error(error if str(error) else "Out of memory. Use fewer rows or columns.")

@@ -1,5 +1,6 @@
 """Results go to stdout, as text or as one JSON object; everything else goes to stderr."""
 
+import argparse
 import io
 import json
 import os
@@ -19,8 +20,8 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 class Console:
     """The output of one command."""
 
-    def __init__(self, *, as_json: bool) -> None:
-        self.as_json = as_json
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.as_json, self._options = args.json, args
         self.warnings: list[str] = []
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -50,13 +51,13 @@ class Console:
             print(f"uvdro: {job}", file=sys.stderr)
 
     def warn(self, message: object) -> None:
-        text = with_options(message)
+        text = with_options(message, self._options)
         if text not in self.warnings:  # one cause can warn in each of several fits
             self.warnings.append(text)
             print(f"uvdro: warning: {_printable(text)}", file=sys.stderr)
 
     def error(self, message: object) -> None:
-        print(f"uvdro: error: {_printable(with_options(message))}", file=sys.stderr)
+        print(f"uvdro: error: {_printable(with_options(message, self._options))}", file=sys.stderr)
 
     def finish(self, result: Mapping[str, Any]) -> None:
         if self.as_json:

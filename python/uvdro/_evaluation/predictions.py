@@ -35,13 +35,12 @@ class Predictions:
     def average_loss(self) -> float:
         return float(np.average(self.losses, weights=self.weights))
 
+    def metric(self, name: str) -> float:
+        return METRICS[name].measure(self.y, self.values, self.classes, self.weights)
+
     def metrics(self) -> dict[str, float]:
         """A classifier's value of each metric. A regressor has only its loss."""
-        return {
-            name: metric.measure(self.y, self.values, self.classes, self.weights)
-            for name, metric in METRICS.items()
-            if self.classes is not None
-        }
+        return {} if self.classes is None else {name: self.metric(name) for name in METRICS}
 
     def worst_group_loss(self, groups: IndexArray) -> float:
         """The largest mean loss of a group. Rows of the group -1 belong to none."""

@@ -13,7 +13,7 @@ from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._evaluation import Predictions
 from uvdro._reproduce.run import Record
 from uvdro._utils.labels import read_groups
-from uvdro._utils.messages import RobustnessWarning
+from uvdro._utils.messages import CollapseWarning, RobustnessWarning
 from uvdro._utils.typing import BoolArray, FloatArray
 
 _ROWS_A_HELD_OUT_ROW = 5
@@ -68,7 +68,7 @@ def fit_and_score(
         **_test_scores(model, draw),
         "duality_gap": float(model.duality_gap_),
         "converged": bool(model.converged_),
-        "collapsed": any("collapsed" in str(warning.message) for warning in caught),
+        "collapsed": any(warning.category is CollapseWarning for warning in caught),
     }
 
 
@@ -93,4 +93,4 @@ def _test_scores(model: Any, draw: Draw) -> Record:
     if isinstance(model, UVDRORegressor):
         x2_weight = abs(model.coef_[1]) / np.abs(model.coef_).sum()
         return {"mse": test.average_loss, "x2_weight": x2_weight}
-    return {"log_loss": test.average_loss, "accuracy": test.metrics()["accuracy"]}
+    return {"log_loss": test.average_loss, "accuracy": test.metric("accuracy")}

@@ -73,7 +73,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         model = UVDROClassifier(**settings).fit(X, y, annotations=annotations)
         models[name] = {
             "seconds": time.perf_counter() - start,
-            "accuracy": Predictions.of(model, X_test, y_test).metrics()["accuracy"],
+            "accuracy": Predictions.of(model, X_test, y_test).metric("accuracy"),
             "duality_gap": model.duality_gap_,
         }
     console.table(

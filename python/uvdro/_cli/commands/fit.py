@@ -32,7 +32,7 @@ from uvdro._io.table_model import with_features
 from uvdro._io.tables.features import encode_features
 from uvdro._reports.fit import describe_certificate, main_settings, write_fit_report
 from uvdro._reports.page import require_plots
-from uvdro._utils.messages import Message
+from uvdro._utils.messages import OutlierWarning
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.wording import count
 
@@ -175,6 +175,6 @@ def _fit(estimator: Any, X: FloatArray, problem: TableProblem) -> None:
     with warnings.catch_warnings(record=True) as caught:
         estimator.fit(X, problem.y, problem.annotations, problem.weights)
     for message in (warning.message for warning in caught):
-        if isinstance(message, Message) and "row" in message.facts:
+        if isinstance(message, OutlierWarning):
             message.facts["row"] = problem.table.rows[problem.rows[message.facts["row"]]]
         warnings.warn(message, stacklevel=1)
