@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations import EncodedAnnotations
+from uvdro._annotations.combined import training_distances
 from uvdro._distances import RowDistances
 from uvdro._estimators.fitted import fitted_model, relative_weights, training_index
 from uvdro._utils.axes import get_axes
@@ -252,10 +253,6 @@ def _annotation_distances(source: Any) -> RowDistances:
     model = fitted_model(source)
     if not model.annotation_variables_:
         raise ValueError("The model was fitted without annotations. Pass the annotations instead.")
-    terms: list[RowDistances] = [
-        variable.distances / scale
-        for variable, scale in zip(
-            model.annotation_variables_, model.annotation_scales_, strict=True
-        )
-    ]
-    return sum(terms[1:], start=terms[0])
+    return training_distances(
+        model.annotation_variables_, model.training_weights_, normalize=model.normalize_distances
+    ).total

@@ -6,9 +6,12 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uvdro._annotations.combined import training_distances
 from uvdro._annotations.encode import Encoded, Metric, encode_annotations
 from uvdro._annotations.variable import Variable, unannotated
 from uvdro._distances import RowDistances
+from uvdro._utils.typing import FloatArray
+from uvdro._utils.validation import check_sample_weight, row_shares
 
 
 class EncodedAnnotations(Encoded):
@@ -32,7 +35,8 @@ class EncodedAnnotations(Encoded):
     replicate_distance : {"mean_embedding", "mean_distance"}, default="mean_embedding"
         The cosine distance between mean embeddings, or the mean over pairs of replicates.
     sample_weight : array-like of shape (n_rows,), optional
-        The weights that the fits will use. Rows of weight 0 then teach the embedder nothing.
+        The weights that the fits will use. Rows of weight 0 then teach the embedder nothing, and
+        `distances` normalises under them.
 
     Attributes
     ----------
@@ -48,6 +52,8 @@ class EncodedAnnotations(Encoded):
     array([[0., 0.],
            [0., 0.]])
     """
+
+    _weights: FloatArray | None = None  # also for pickles of version 0.1.0
 
     def __init__(
         self,
@@ -71,11 +77,15 @@ class EncodedAnnotations(Encoded):
                 weights=sample_weight,
             )
         )
+        if sample_weight is not None:
+            self._weights = check_sample_weight(sample_weight, len(self))
 
     @classmethod
-    def _from_variables(cls, variables: Iterable[Variable]) -> Self:
+    def _from_variables(
+        cls, variables: Iterable[Variable], weights: FloatArray | None = None
+    ) -> Self:
         self = cls.__new__(cls)
-        self.variables = tuple(variables)
+        self.variables, self._weights = tuple(variables), weights
         return self
 
     @property
@@ -94,10 +104,10 @@ class EncodedAnnotations(Encoded):
         Parameters
         ----------
         normalize : bool, default=True
-            Divide each variable's distances by their mean first, as the estimators do.
+            Divide each variable's distances by their weighted mean first, as the estimators do.
         """
-        terms = [v.distances / v.scale() if normalize else v.distances for v in self.variables]
-        return sum(terms[1:], start=terms[0])
+        shares = row_shares(self._weights, len(self))
+        return training_distances(self.variables, shares, normalize=normalize).total
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("EncodedAnnotations is not an array; its distances() method gives those")
@@ -108,7 +118,8 @@ class EncodedAnnotations(Encoded):
     def __getitem__(self, rows: Any) -> Self:
         """Select rows by a slice, a mask or an array of positions."""
         selected = np.atleast_1d(np.arange(len(self))[rows])
-        return self._from_variables(variable.take(selected) for variable in self.variables)
+        weights = None if self._weights is None else self._weights[selected]
+        return self._from_variables((v.take(selected) for v in self.variables), weights)
 
     def __repr__(self) -> str:
         kinds = ", ".join(f"{variable.name} ({variable.kind})" for variable in self.variables)

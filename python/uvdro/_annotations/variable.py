@@ -7,10 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from uvdro._distances import RowDistances
-from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-
-# One row alone in its category makes the mean about 2/n; dividing by that would cut the row loose.
-MIN_CATEGORICAL_SCALE = 0.1
+from uvdro._utils.typing import BoolArray, IndexArray
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -36,13 +33,6 @@ class Variable:
     distances: RowDistances = field(repr=False)
     missing: BoolArray = field(repr=False)
     values: Any = field(repr=False)
-
-    def scale(self, sample_weight: FloatArray | None = None, **execution: Any) -> float:
-        """Return the divisor that normalises the distances: their mean, or 1 if that is 0."""
-        mean = self.distances.mean(sample_weight, **execution)
-        if mean > 0 and self.kind == "categorical":
-            return max(mean, MIN_CATEGORICAL_SCALE)
-        return mean or 1.0
 
     def take(self, rows: IndexArray) -> Self:
         """Return the variable on the given rows, which may repeat."""

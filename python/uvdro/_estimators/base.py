@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uvdro._annotations import Variable, unannotated
+from uvdro._annotations import unannotated
+from uvdro._annotations.combined import training_distances
 from uvdro._backend import Backend, limit_blas, resolve_backend
 from uvdro._distances import RowDistances
 from uvdro._distances.rows import tabulate_costly
@@ -22,7 +23,7 @@ from uvdro._estimators.settings import Settings, read_settings
 from uvdro._losses import Loss, Model
 from uvdro._training.exact import Solution
 from uvdro._training.progress import Progress
-from uvdro._training.rows import TrainingRows, feature_distances
+from uvdro._training.rows import TrainingRows
 from uvdro._utils.memory import require_memory
 from uvdro._utils.messages import Message
 from uvdro._utils.pandas import first_index
@@ -149,34 +150,15 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 _require_room_for_plan(len(rows.kept), X.dtype.itemsize)
         with limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1):
             X, loss = X[rows.kept], self._make_loss(targets[rows.kept])
-            yield rows, X, loss, self._scaled_distances(X, variables, rows, settings, backend)
-
-    def _scaled_distances(
-        self,
-        X: Matrix,
-        variables: list[Variable],
-        rows: TrainingRows,
-        settings: Settings,
-        backend: Backend,
-    ) -> RowDistances:
-        normalize = settings.normalize_distances and settings.uses_distances
-        distances, self.feature_scale_ = feature_distances(
-            X,
-            rows.shares,
-            weight=settings.feature_weight * settings.uses_distances,
-            normalize=normalize,
-            backend=backend,
-        )
-        self.annotation_scales_ = np.ones(len(variables))
-        for k, variable in reversed(list(enumerate(variables))):
-            kept = variable.take(rows.kept)
-            if normalize:
-                self.annotation_scales_[k] = kept.scale(
-                    rows.shares, backend=backend.name, n_threads=backend.n_threads
-                )
-            # Annotations come first: they rule out most pairs before the features are looked at.
-            distances = kept.distances / self.annotation_scales_[k] + distances
-        return distances
+            distances, self.feature_scale_, self.annotation_scales_ = training_distances(
+                [variable.take(rows.kept) for variable in variables],
+                rows.shares,
+                X=X,
+                feature_weight=settings.feature_weight * settings.uses_distances,
+                normalize=settings.normalize_distances and settings.uses_distances,
+                backend=backend,
+            )
+            yield rows, X, loss, distances
 
     def _warm_start(
         self, previous: dict[str, Any], rows: TrainingRows

@@ -1,13 +1,12 @@
-"""The training rows, with identical ones merged, and the distances between them."""
+"""The training rows, with identical ones merged."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from uvdro._backend import Backend
 from uvdro._distances.duplicates import joint_codes, representatives, row_codes
-from uvdro._distances.rows import RowDistances, coincident_groups, tabulate_costly, zero_distances
+from uvdro._distances.rows import RowDistances, coincident_groups
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
 
 
@@ -46,15 +45,3 @@ class TrainingRows:
         result = np.zeros(len(self.is_present))
         result[self.is_present] = values[self.kept_of_present]
         return result
-
-
-def feature_distances(
-    X: Matrix, shares: FloatArray, *, weight: float, normalize: bool, backend: Backend
-) -> tuple[RowDistances, float]:
-    """The features' term of the training distances, and the divisor that went into it."""
-    if weight == 0:
-        return zero_distances(len(shares)), 1.0
-    distances = tabulate_costly(RowDistances(X), backend)
-    mean = normalize and distances.mean(shares, backend=backend.name, n_threads=backend.n_threads)
-    scale = mean or 1.0
-    return distances * (weight / scale), scale

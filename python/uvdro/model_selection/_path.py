@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Sample:
+class SearchRows:
     """Rows, with X and y in the types that the user gave."""
 
     X: Any
@@ -38,13 +38,13 @@ class Sample:
     sample_weight: FloatArray | None
     groups: Any
 
-    def take(self, rows: IndexArray) -> "Sample":
+    def take(self, rows: IndexArray) -> "SearchRows":
         X, y, weights, groups = (
             None if part is None else _safe_indexing(part, rows)
             for part in (self.X, self.y, self.sample_weight, self.groups)
         )
         annotations = None if self.annotations is None else self.annotations[rows]
-        return Sample(X, y, annotations, weights, groups)
+        return SearchRows(X, y, annotations, weights, groups)
 
 
 def snake(l2_grid: Sequence[float], lipschitz_grid: Sequence[float]) -> list[Point]:
@@ -58,7 +58,7 @@ def snake(l2_grid: Sequence[float], lipschitz_grid: Sequence[float]) -> list[Poi
 
 def score_path(
     template: BaseUVDRO,
-    sample: Sample,
+    sample: SearchRows,
     split: tuple[IndexArray, IndexArray],
     path: Sequence[Point],
     reference: WorstCaseScorer,

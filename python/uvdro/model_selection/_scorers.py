@@ -10,12 +10,12 @@ from sklearn.utils import _safe_indexing, check_array, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from uvdro._annotations import EncodedAnnotations, encode_annotations
+from uvdro._annotations.combined import training_distances
 from uvdro._backend import resolve_backend
 from uvdro._distances.duplicates import joint_codes
 from uvdro._distances.rows import coincident_groups
 from uvdro._losses import RowLoss, check_loss, row_losses
 from uvdro._risk import RiskSolver
-from uvdro._training.rows import feature_distances
 from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import InputError
 from uvdro._utils.pandas import first_index, warn_if_reordered
@@ -227,17 +227,15 @@ class RobustRiskScorer(WorstCaseScorer):
     def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
         if metadata is None and self.feature_weight == 0 and 0 < self.lipschitz < np.inf:
             raise self._missing_metadata()
-        distances, _ = feature_distances(
-            check_array(X, accept_sparse="csr", input_name="X") if self.feature_weight else None,
+        distances = training_distances(
+            encode_annotations(metadata, n_rows=len(shares), weights=shares),
             shares,
-            weight=self.feature_weight,
-            normalize=True,
+            X=check_array(X, accept_sparse="csr", input_name="X") if self.feature_weight else None,
+            feature_weight=self.feature_weight,
             backend=resolve_backend(execution.get("backend", "auto"), execution.get("n_threads")),
         )
-        for variable in encode_annotations(metadata, n_rows=len(shares), weights=shares):
-            distances = variable.distances / variable.scale(shares, **execution) + distances
         solver = RiskSolver(
-            distances,
+            distances.total,
             alpha=self.alpha,
             lipschitz=self.lipschitz,
             tol=_RISK_TOL,

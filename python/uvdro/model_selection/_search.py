@@ -22,7 +22,7 @@ from uvdro._utils.messages import Argument, InputError, UnconvergedWarning, warn
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_lipschitz, check_number
-from uvdro.model_selection._path import Outcome, Point, Sample, score_path, snake
+from uvdro.model_selection._path import Outcome, Point, SearchRows, score_path, snake
 from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
 
 _SOLVING = (
@@ -156,7 +156,7 @@ class BaseSearch(BaseUVDRO):
 
     def _read_sample(
         self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any, probe: BaseUVDRO
-    ) -> Sample:
+    ) -> SearchRows:
         """Refuse bad data now, so that no error speaks of a fold's row numbers."""
         probe.set_params(**self._encoding())
         _, targets, weights, _, variables = read_data(probe, X, y, annotations, sample_weight)
@@ -168,13 +168,13 @@ class BaseSearch(BaseUVDRO):
         warn_if_reordered(groups, "groups", first_index(X, y))
         X, y, groups = indexable(X, y if np.asarray(y).ndim == 1 else np.ravel(y), groups)
         encoded = EncodedAnnotations._from_variables(variables) if variables else None
-        return Sample(X, y, encoded, None if sample_weight is None else weights, groups)
+        return SearchRows(X, y, encoded, None if sample_weight is None else weights, groups)
 
     def _encoding(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ENCODING_DEFAULTS}
 
     def _splits(
-        self, sample: Sample, reference: WorstCaseScorer
+        self, sample: SearchRows, reference: WorstCaseScorer
     ) -> list[tuple[IndexArray, IndexArray]]:
         splitter = check_cv(self.cv, sample.y, classifier=is_classifier(self))
         is_for_scorer_only = isinstance(reference, WorstGroupScorer) and not (

@@ -7,6 +7,7 @@ import numpy as np
 
 from uvdro._annotations import Variable, encode_annotations
 from uvdro._annotations.columns import split_columns
+from uvdro._annotations.combined import training_distances
 from uvdro._annotations.encode import Metric
 from uvdro._annotations.notes import read_notes
 from uvdro._distances import RowDistances
@@ -40,12 +41,12 @@ def joint_space(
     except ValueError as error:
         raise ValueError(f"{names[0]} and {names[1]} cannot be compared: {error}") from error
     n_rows = len(variables[0].missing) // 2
-    own = np.arange(n_rows)
-    terms = [v.distances / v.take(own).scale() if normalize else v.distances for v in variables]
+    shares = np.repeat([1 / n_rows, 0], n_rows)
+    distances = training_distances(variables, shares, normalize=normalize).total
     codes = np.column_stack([_value_codes(variable) for variable in variables])
     _, first, points = np.unique(codes, axis=0, return_index=True, return_inverse=True)
     points = points.ravel()
-    return Space(sum(terms[1:], start=terms[0])[first], points[:n_rows], points[n_rows:])
+    return Space(distances[first], points[:n_rows], points[n_rows:])
 
 
 def lipschitz_constant(source: Space, target: Space) -> float:
