@@ -1,4 +1,3 @@
-import copy
 import pickle
 
 import numpy as np
@@ -7,23 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from uvdro import EncodedAnnotations, RowDistances, UVDROClassifier, UVDRORegressor
-from uvdro._annotations.cache import fingerprint
 from uvdro.datasets import make_confounded_digits, make_medical, simulate_notes
 
 X, y, c = make_medical(150, q=0.15, random_state=0)
 NOTES = simulate_notes(c, phrases={1: ["honest", "accurate"], -1: ["denial"]}, random_state=0)
 
 
-def test_a_search_embeds_each_note_once():
-    seen = []
-
-    def count_letters(notes):
-        seen.extend(notes)
-        return [[note.count(letter) for letter in "acdehilnost"] for note in notes]
-
-    search = GridSearchCV(UVDRORegressor(embedder=count_letters), {"lipschitz": [1, 3]}, cv=2)
+def test_a_search_embeds_each_note_once(named_model):
+    search = GridSearchCV(UVDRORegressor(embedder=named_model.name), {"lipschitz": [1, 3]}, cv=2)
     search.fit(X, y, annotations=NOTES)
-    assert sorted(seen) == sorted({note.strip() for row in NOTES for note in row})
+    assert sorted(named_model.seen) == sorted({note.strip() for row in NOTES for note in row})
 
 
 def test_encoded_annotations_fit_like_raw_ones_and_pickle_without_their_embedder():
@@ -70,8 +62,6 @@ def test_minilm_knows_synonyms_and_makes_digits_robust(tmp_path):
     for embedder in (tmp_path, instance):
         encoded = EncodedAnnotations(notes, embedder=embedder)
         assert_allclose(encoded.distances(normalize=False).toarray(), by_name, atol=1e-5)
-
-    assert fingerprint(copy.deepcopy(instance)) == fingerprint(copy.deepcopy(instance))
 
     pixels, labels, _ = make_confounded_digits(rotated=0, random_state=0)
     rotated = pixels[500:, ::-1], labels[500:]

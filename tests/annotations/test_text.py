@@ -1,4 +1,3 @@
-import copy
 import sys
 import threading
 from types import SimpleNamespace
@@ -12,7 +11,6 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 from uvdro._annotations import encode_annotations
 from uvdro._annotations.cache import EmbeddingCache
@@ -153,19 +151,22 @@ def test_a_folder_that_holds_no_model_is_named(tmp_path, monkeypatch):
         distances_of(NOTES, embedder=tmp_path)
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, FunctionTransformer])
-def test_each_string_is_embedded_once_across_fits_and_copies(wrap):
-    seen = []
+def test_a_named_model_embeds_each_string_once_across_fits(named_model):
+    distances_of(["north", "east", "north"], embedder=named_model.name)
+    distances = distances_of(["up", "north"], embedder=named_model.name)
+    assert sorted(named_model.seen) == ["east", "north", "up"]
+    assert distances[0, 1] == pytest.approx(1)
 
-    def record(notes):
-        seen.extend(notes)
-        return look_up(notes)
 
-    embedder = wrap(record)
-    distances_of(["north", "east", "north"], embedder=copy.deepcopy(embedder))
-    distances = distances_of(["diagonal", "north"], embedder=copy.deepcopy(embedder))
-    assert sorted(seen) == ["diagonal", "east", "north"]
-    assert distances[0, 1] == pytest.approx(1 - 0.5**0.5)
+def test_a_function_whose_data_changed_gives_its_new_vectors():
+    vectors = {"north": [0, 1], "east": [1, 0]}
+
+    def embedder(notes):
+        return [vectors[note] for note in notes]
+
+    assert distances_of(list(vectors), embedder=embedder)[0, 1] == pytest.approx(1)
+    vectors["east"] = [0, 1]
+    assert distances_of(list(vectors), embedder=embedder)[0, 1] == 0
 
 
 def test_a_changed_embedder_is_not_served_from_the_cache():

@@ -15,8 +15,9 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
-from uvdro._annotations.cache import EMBEDDINGS, fingerprint
+from uvdro._annotations.cache import EMBEDDINGS
 from uvdro._utils.labels import positions
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 from uvdro._utils.typing import IndexArray, Matrix
 
@@ -33,10 +34,11 @@ def check_embedder(embedder: Any) -> None:
         or hasattr(embedder, "encode")
     )
     if not usable or isinstance(embedder, type) or (isinstance(embedder, str) and not embedder):
-        raise ValueError(
-            f"embedder={embedder!r} cannot embed text. Pass None, the name or folder of a "
-            "sentence-transformers model, a transformer instance, or a function from a list of "
-            "strings to an array with a row for each."
+        raise InputError(
+            "{arg.embedder:{embedder}} cannot embed text. Give the name or folder of a "
+            "sentence-transformers model or, in Python, a transformer instance or a function from "
+            "a list of strings to an array with a row for each.",
+            embedder=repr(embedder),
         )
 
 
@@ -51,17 +53,14 @@ def embed(strings: list[str], embedder: Any, corpus: list[str] | None = None) ->
             EMBEDDINGS.rows("n-grams", strings, _count_ngrams), positions(corpus, strings)
         )
 
-    function: Callable[[list[str]], Any]
     if isinstance(embedder, str | os.PathLike):
         model = _locate_model(os.fspath(embedder))
-        key, function = model, partial(_encode_with_model, model)
-        return EMBEDDINGS.rows(key, strings, partial(_unit_rows, function))
-    if _needs_fit(embedder):  # then a string's vector depends on the other strings
-        function = partial(_fit_transform, embedder, corpus)
-        state = (fingerprint(embedder), tuple(corpus))
-        return EMBEDDINGS.rows(state, strings, partial(_unit_rows, function))
+        encode = partial(_encode_with_model, model)
+        return EMBEDDINGS.rows(model, strings, partial(_unit_rows, encode))
+    if _needs_fit(embedder):
+        return _unit_rows(partial(_fit_transform, embedder, corpus), strings)
     function = getattr(embedder, "encode", None) or getattr(embedder, "transform", embedder)
-    return EMBEDDINGS.rows(fingerprint(embedder), strings, partial(_unit_rows, function))
+    return _unit_rows(function, strings)
 
 
 def fold_case(text: str) -> str:
@@ -104,13 +103,15 @@ def _locate_model(name: str) -> tuple[str, int]:
 @lru_cache(maxsize=1)
 def _load_model(model: tuple[str, int]) -> Any:
     name = model[0]
-    library = require("sentence_transformers", extra="embeddings", purpose=f"embedder={name!r}")
+    library = require("sentence_transformers", extra="embeddings", purpose=f"The embedder {name!r}")
     try:
         return library.SentenceTransformer(name)
     except (OSError, ValueError) as error:
-        raise ValueError(
-            f"embedder={name!r} could not be loaded as a sentence-transformers model. Check the "
-            f"name or folder, or use embedder=None, which needs no download. Cause: {error}"
+        raise InputError(
+            "{arg.embedder:{name!r}} could not be loaded as a sentence-transformers model. Check "
+            "the name or folder. Cause: {cause}",
+            name=name,
+            cause=str(error),
         ) from error
 
 

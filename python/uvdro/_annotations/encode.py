@@ -17,7 +17,7 @@ from uvdro._annotations.labels import categorical_variable, find_labels
 from uvdro._annotations.notes import text_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import InputWarning, warn
 from uvdro._utils.validation import check_choice, check_sample_weight
 
 METRICS = ("auto", "categorical", "cosine", "euclidean", "text", "precomputed")
@@ -85,7 +85,7 @@ def encode_annotations(
         metrics = {labels.get(c, c): "categorical" if c in labels else metrics[c] for c in columns}
     groups = _group(metrics, text_columns)
     if embedder is not None and all(kind != "text" for kind, _ in groups):
-        warn("embedder is ignored, because no annotation is read as text.", UserWarning)
+        warn(InputWarning("{arg.embedder} is ignored, because no annotation is read as text."))
 
     # Numbers come last: whether NaN is allowed depends on what the other columns leave blank.
     variables: dict[int, Variable] = {}

@@ -37,7 +37,7 @@ def text_variable(
     notes = read_notes(columns)
     groups, group_of_row = factorize([tuple(sorted(row)) for row in notes])
     corpus = {note for k in np.unique(group_of_row[weights > 0]) for note in groups[k]}
-    means, is_empty = _mean_embeddings(groups, embedder, sorted(corpus))
+    means, is_empty = mean_embeddings(groups, embedder, sorted(corpus))
     metric = "cosine" if replicate_distance == "mean_embedding" else "mean_cosine"
     return Variable(
         name=name,
@@ -74,7 +74,7 @@ def _column_notes(column: AnnotationColumn) -> list[Notes]:
     return notes
 
 
-def _mean_embeddings(
+def mean_embeddings(
     groups: Sequence[Notes], embedder: Any, corpus: list[str]
 ) -> tuple[Matrix, BoolArray]:
     """Average the unit embeddings of each group's notes, skipping those that embed to zero."""
