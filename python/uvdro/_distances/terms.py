@@ -1,7 +1,5 @@
 """From a user's data and metric to the terms that the kernels compute."""
 
-import math
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,6 +8,7 @@ from scipy import sparse
 
 from uvdro._backend import Term
 from uvdro._distances.duplicates import row_codes
+from uvdro._utils.labels import label_codes
 from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 from uvdro._utils.validation import as_floats, check_entries
 
@@ -80,18 +79,6 @@ def mean_cosine_terms(points: Matrix) -> list[Term]:
     return [Term("labels", radii, codes), Term("sqeuclidean", points, _own_items(points), 0.5)]
 
 
-def _codes_by_equality(labels: Iterable[object]) -> IndexArray:
-    seen: dict[object, int] = {}
-    keys = (math.nan if isinstance(k, float | np.floating) and k != k else k for k in labels)
-    try:
-        return np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int64)
-    except TypeError as error:
-        raise ValueError(
-            f"With metric='categorical', data must be one label a row, but has an {error}. Use "
-            "strings or numbers."
-        ) from None
-
-
 def label_term(labels: Any) -> Term:
     """0 between equal labels and 1 between different ones. All NaNs are one label."""
     # Left to itself, NumPy would turn the 1 in [1, "1"] into a string.
@@ -101,10 +88,13 @@ def label_term(labels: Any) -> Term:
             "With metric='categorical', data must be one label a row, and at least one; got shape "
             f"{values.shape}. For several columns, add up one RowDistances for each."
         )
-    if values.dtype == object:  # possibly of mixed types, which cannot be sorted
-        codes = _codes_by_equality(values)
-    else:
-        codes = np.unique(values, return_inverse=True)[1].astype(np.int64, copy=False)
+    try:
+        codes, _ = label_codes(values)
+    except TypeError as error:
+        raise ValueError(
+            f"With metric='categorical', data must be one label a row, but has an {error}. Use "
+            "strings or numbers."
+        ) from None
     return Term("labels", np.full(codes.max() + 1, 0.5), codes)
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import BoolArray, IndexArray
 
 T = TypeVar("T", bound=Hashable)
@@ -41,32 +42,40 @@ def positions(items: Iterable[T], distinct: Sequence[T]) -> IndexArray:
 
 
 def label_codes(labels: Any) -> tuple[IndexArray, BoolArray]:
-    """Number the labels of a 1-d array, and mark those that are null or blank."""
+    """Number a 1-d array's labels 0, 1, ..., with all NaNs as one, and mark the null or blank."""
     if labels.dtype.kind in "biufmM":
         return np.unique(labels, return_inverse=True)[1].astype(np.int64), labels != labels
     distinct, codes = factorize(labels.tolist())
+    is_nan = np.array([isinstance(k, float | np.floating) and k != k for k in distinct], dtype=bool)
     blank = [is_null(label) or (isinstance(label, str) and not label.strip()) for label in distinct]
-    return codes, np.array(blank, dtype=bool)[codes]
+    places = np.where(is_nan, 0, np.cumsum(~is_nan) - 1 + is_nan.any())  # no NaN equals another
+    return places[codes], np.array(blank, dtype=bool)[codes]
 
 
-def read_groups(groups: Any, n_rows: int | None = None) -> tuple[NDArray[Any], IndexArray]:
+def read_groups(
+    groups: Any, n_rows: int | None = None, *, name: str = "groups"
+) -> tuple[NDArray[Any], IndexArray]:
     """Return the sorted groups and each row's place among them, which is -1 if it has none.
 
     Several columns give their intersections, as tuples.
     """
+
+    def refusal(fault: str) -> InputError:
+        return InputError("{name} {fault}. Pass one label a row.", name=Argument(name), fault=fault)
+
     labels = object_array(groups) if isinstance(groups, list | tuple) else np.asarray(groups)
     if labels.ndim not in (1, 2) or not labels.size or n_rows not in (None, len(labels)):
         expected = "" if n_rows is None else f", but there are {n_rows} rows"
-        raise ValueError(f"groups has shape {labels.shape}{expected}. Pass one label a row.")
+        raise refusal(f"has shape {labels.shape}{expected}")
     columns = labels.reshape(len(labels), -1).T
     labels = columns[0] if len(columns) == 1 else object_array(list(map(tuple, labels.tolist())))
     try:
         column_codes, blanks = zip(*map(label_codes, columns), strict=True)
     except TypeError as error:
-        raise ValueError(f"groups must hold one hashable label a row ({error}).") from None
+        raise refusal(f"must hold hashable labels ({error})") from None
     known = np.flatnonzero(~np.any(blanks, axis=0))
     if not known.size:
-        raise ValueError("groups has only missing values. Pass one label a row.")
+        raise refusal("has only missing values")
     joint = np.array(column_codes)[:, known]
     _, first, places = np.unique(joint, axis=1, return_index=True, return_inverse=True)
     names, order = labels[known[first]], np.arange(len(first))

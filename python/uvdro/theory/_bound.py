@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations.encode import Metric
-from uvdro._utils.labels import label_codes
+from uvdro._utils.labels import read_groups
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_flag, check_number
 from uvdro.theory._spaces import Space, joint_space, lipschitz_constant
@@ -139,16 +139,10 @@ def estimate_excess_risk_bound(
 def _cell_codes(cells: ArrayLike | None, n_rows: int) -> IndexArray:
     if cells is None:
         return np.arange(n_rows)
-    table = np.asarray(cells)
-    if table.ndim not in (1, 2) or len(table) != n_rows or not table.size:
-        raise ValueError(
-            f"cells has shape {table.shape}, but c has {n_rows} rows. Pass a label or a row of "
-            "features for each."
-        )
-    codes, missing = zip(*map(label_codes, table.reshape(n_rows, -1).T), strict=True)
-    if np.any(missing):
+    _, codes = read_groups(np.asarray(cells), n_rows, name="cells")
+    if (codes < 0).any():
         raise ValueError("cells has missing values. Give every row a cell.")
-    return np.unique(codes, axis=1, return_inverse=True)[1].ravel().astype(np.int64)
+    return codes
 
 
 def _mean_wasserstein(space: Space, cell_of_row: IndexArray) -> float:
