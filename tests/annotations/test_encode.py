@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from uvdro._annotations import encode_annotations
 from uvdro._distances import RowDistances
+from uvdro._utils.labels import read_groups
 
 VECTORS = np.random.default_rng(0).normal(size=(5, 3))
 DISTANCES = cdist(VECTORS, VECTORS)
@@ -137,6 +139,54 @@ def test_numbers_marked_missing_sit_together_apart_from_the_rest(annotations):
     variable = encode_one(annotations)
     assert_array_equal(variable.missing, [False, True, False, True])
     assert_allclose(variable.distances.toarray()[:2], [[0, 8**0.5, 4, 8**0.5], [8**0.5, 0] * 2])
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        pa.array,
+        lambda cells: pa.table({"x": cells}),
+        pl.Series,
+        lambda cells: pl.DataFrame({"x": cells}),
+        lambda cells: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(cells))),
+    ],
+)
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [1.5, None, 2.5, 4.0],
+        [1, None, 0, 1],
+        [True, None, False, True],
+        ["dark", None, "torn", "darker"],
+        [["dark", "dim"], None, ["torn"], []],
+        [["dark", "dim"], ["torn", None], ["torn", "cut"], ["dim", "dark"]],
+        [[1.0, 2.0], None, [3.0, 4.0], [0.0, 0.0]],
+    ],
+)
+def test_polars_and_arrow_columns_read_as_lists_do(wrap, cells):
+    found, expected = encode_one(wrap(cells)), encode_one(cells)
+    assert found.kind == expected.kind
+    assert_array_equal(found.missing, expected.missing)
+    assert_allclose(found.distances.toarray(), expected.distances.toarray())
+
+
+SITES = ["north", None, "south", "north"]
+
+
+@pytest.mark.parametrize(
+    "sites",
+    [
+        pa.table({"site": pa.array(SITES).dictionary_encode()}),
+        pa.chunked_array([pa.array(SITES).dictionary_encode()]),
+        pl.Series(SITES, dtype=pl.Categorical),
+        np.ma.masked_array([False, True, True, False], mask=[0, 1, 0, 0]),
+    ],
+)
+def test_a_null_among_categories_is_not_one_of_them(sites):
+    variable = encode_one(sites)
+    assert variable.kind == "categorical"
+    assert_array_equal(variable.missing, [False, True, False, False])
+    assert_array_equal(read_groups(sites)[1], [0, -1, 1, 0])
 
 
 def test_nan_is_missing_where_the_note_is_missing_too():

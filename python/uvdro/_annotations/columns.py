@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from uvdro._distances import RowDistances
-from uvdro._utils.labels import object_array
+from uvdro._utils.labels import keep_nulls, object_array
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import BoolArray
 
@@ -86,6 +86,7 @@ def _column(key: Hashable, data: Any) -> AnnotationColumn:
         if masked.any() or is_category:
             data = data.astype(object)  # or integers would turn into floats
 
+    data = keep_nulls(data)
     cells = _from_list(data) if isinstance(data, list | tuple) else np.asarray(data)
     if cells.ndim == 1 and cells.dtype == object and not is_category:
         cells = _from_list(cells.tolist())

@@ -29,6 +29,15 @@ def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
     return np.fromiter(items, dtype=object, count=len(items))
 
 
+def keep_nulls(column: Any) -> Any:
+    """List a polars or Arrow column that has nulls, which NumPy turns into NaN or a category."""
+    if hasattr(column, "has_nulls") and column.has_nulls():
+        return column.to_list()
+    if hasattr(column, "to_pylist") and getattr(column, "null_count", 0):
+        return column.to_pylist()
+    return column
+
+
 def factorize(items: Sequence[T]) -> tuple[list[T], IndexArray]:
     """Return the distinct items and each item's place among them, whatever the row order."""
     distinct = sorted(set(items), key=repr)
@@ -63,7 +72,7 @@ def read_groups(
     def refusal(fault: str) -> InputError:
         return InputError("{name} {fault}. Pass one label a row.", name=Argument(name), fault=fault)
 
-    labels = object_array(groups) if isinstance(groups, list | tuple) else np.asarray(groups)
+    labels = _label_array(groups)
     if labels.ndim not in (1, 2) or not labels.size or n_rows not in (None, len(labels)):
         expected = "" if n_rows is None else f", but there are {n_rows} rows"
         raise refusal(f"has shape {labels.shape}{expected}")
@@ -84,3 +93,12 @@ def read_groups(
     codes = np.full(len(labels), -1, dtype=np.int64)
     codes[known] = np.argsort(order)[places.ravel()]
     return names[order], codes
+
+
+def _label_array(groups: Any) -> NDArray[Any]:
+    if hasattr(groups, "column_names"):  # an Arrow table
+        return np.column_stack([object_array(column.to_pylist()) for column in groups.columns])
+    if np.ma.isMaskedArray(groups):
+        return np.where(np.ma.getmaskarray(groups), np.array(None), groups.data)
+    groups = keep_nulls(groups)
+    return object_array(groups) if isinstance(groups, list | tuple) else np.asarray(groups)
