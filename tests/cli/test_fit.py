@@ -219,3 +219,12 @@ def test_warnings_name_options_and_the_fit_that_they_are_about(uvdro, patients):
     first, last = uvdro.json(f"{FIT} --text note --max-iter 1")["warnings"]
     assert first.startswith("For UV-DRO in the comparison: The fit stopped")
     assert last.endswith("Raise --max-iter or --tol.")
+
+
+def test_the_verdict_claims_one_split_and_shows_what_auc_did(uvdro, patients):
+    save(patients.assign(severity=patients.severity > 0))
+    held = uvdro.json(f"{FIT} --text note")["holdout"]
+    out = uvdro.text(f"{FIT} --text note")
+    assert f"its AUC {held['uvdro']['roc_auc']:.3f} against {held['erm']['roc_auc']:.3f}" in out
+    assert "On this one split" in out
+    assert "run uvdro compare" in out

@@ -33,10 +33,12 @@ class Holdout:
     uvdro: dict[str, float]
 
     def table(self) -> list[list[str]]:
-        titles = [_TITLES.get(name, measure_title(name)) for name in self.erm]
-        return [[f"On {self.n_rows:,} held-out rows", *titles]] + [
-            [title, *map(format_measure, measures, measures.values())]
-            for title, measures in [("ERM", self.erm), ("UV-DRO", self.uvdro)]
+        return [[f"On {self.n_rows:,} held-out rows", "ERM", "UV-DRO"]] + [
+            [
+                _TITLES.get(name, measure_title(name)),
+                *(format_measure(name, measures[name]) for measures in (self.erm, self.uvdro)),
+            ]
+            for name in self.erm
         ]
 
     def legend(self) -> str:
@@ -48,12 +50,17 @@ class Holdout:
         )
 
     def verdict(self) -> str:
-        worst, average = (self._change(key) for key in ("worst_case_loss", "average_loss"))
-        found = f"Against ERM, UV-DRO's worst-case loss is {worst} and its average loss {average}."
-        if worst.endswith("lower"):
-            return found
-        advice = "" if self.tuned else " With --tune, ERM is among the candidates."
-        return f"{found} It has not helped on these rows.{advice}"
+        changes = [f"its average loss {self._change('average_loss')}"]
+        if self.group:
+            changes.append(f"its worst group's loss {self._change('worst_group_loss')}")
+        if "roc_auc" in self.erm:
+            changes.append(f"its AUC {self.uvdro['roc_auc']:.3f} against {self.erm['roc_auc']:.3f}")
+        worst = self._change("worst_case_loss")
+        return (
+            f"On this one split, against ERM, UV-DRO's worst-case loss is {worst}, "
+            f"{', and '.join(changes)}. The worst case is what UV-DRO trains on, so it can fall "
+            "when no real group gains. To learn whether robustness helps, run uvdro compare."
+        )
 
     def _change(self, key: str) -> str:
         before, after = self.erm[key], self.uvdro[key]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._losses import METRICS, model_outputs, prediction_losses
+from uvdro._losses import MEASURES, model_outputs, prediction_losses
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 
@@ -36,11 +36,11 @@ class Predictions:
         return float(np.average(self.losses, weights=self.weights))
 
     def metric(self, name: str) -> float:
-        return METRICS[name].measure(self.y, self.values, self.classes, self.weights)
+        return MEASURES[name].measure(self.y, self.values, self.classes, self.weights)
 
     def metrics(self) -> dict[str, float]:
         """A classifier's value of each metric. A regressor has only its loss."""
-        return {} if self.classes is None else {name: self.metric(name) for name in METRICS}
+        return {} if self.classes is None else {name: self.metric(name) for name in MEASURES}
 
     def worst_group_loss(self, groups: IndexArray) -> float:
         """The largest mean loss of a group. Rows of the group -1 belong to none."""
@@ -56,12 +56,12 @@ class Predictions:
 
 
 def measure_title(name: str) -> str:
-    return METRICS[name].title if name in METRICS else name.replace("_", " ")
+    return MEASURES[name].title if name in MEASURES else name.replace("_", " ")
 
 
 def format_measure(name: str, value: float) -> str:
     if np.isnan(value):
         return ""
-    if name not in METRICS:
-        return f"{value:.4g}"
-    return f"{value:.1%}" if METRICS[name].reads == "labels" else f"{value:.3f}"
+    if name not in MEASURES:
+        return f"{value:#.4g}"
+    return f"{value:.1%}" if MEASURES[name].reads == "labels" else f"{value:.3f}"

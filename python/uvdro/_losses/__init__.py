@@ -1,7 +1,7 @@
 """Losses and metrics, each defined once. A new loss is a new module in `catalogue`."""
 
 from uvdro._losses.definition import LOSS_NAMES, LossDefinition, find_loss
-from uvdro._losses.metrics import METRICS
+from uvdro._losses.metrics import MEASURES, METRICS
 from uvdro._losses.predictors import (
     RowLoss,
     check_loss,
@@ -18,6 +18,7 @@ from uvdro._losses.regression import RegressionLoss, regression_losses
 
 __all__ = [
     "LOSS_NAMES",
+    "MEASURES",
     "METRICS",
     "Expansion",
     "Loss",

@@ -1,4 +1,4 @@
-"""Measures of a classifier on a set of rows. Unlike a loss, higher is better."""
+"""Measures of a classifier on a set of rows. In `METRICS`, higher is better."""
 
 import math
 from collections.abc import Callable
@@ -54,8 +54,25 @@ def _roc_auc(is_class: BoolArray, scores: FloatArray, weights: FloatArray) -> fl
     return float(np.mean(areas)) if areas else math.nan
 
 
+def _calibration_error(is_class: BoolArray, chances: FloatArray, weights: FloatArray) -> float:
+    """The mean gap between a stated chance and how often it came true, in bins of equal size.
+
+    The chance is that of the second of two classes, or of the likeliest of more.
+    """
+    rows = np.arange(len(chances))
+    columns = np.ones_like(rows) if chances.shape[1] == 2 else chances.argmax(axis=1)
+    stated = chances[rows, columns]
+    n_bins = min(10, math.ceil(len(rows) / 30))  # the gap of a bin of few rows is mostly noise
+    bins = np.searchsorted(np.quantile(stated, np.arange(1, n_bins) / n_bins), stated)
+    gaps = np.bincount(bins, weights * (is_class[rows, columns] - stated))
+    return float(np.abs(gaps).sum() / weights.sum())
+
+
 METRICS = {
     "accuracy": MetricDefinition("accuracy", "labels", _accuracy),
     "balanced_accuracy": MetricDefinition("balanced accuracy", "labels", _balanced_accuracy),
     "roc_auc": MetricDefinition("AUC", "scores", _roc_auc),
+}
+MEASURES = METRICS | {  # all that a comparison reports
+    "calibration_error": MetricDefinition("calibration error", "probabilities", _calibration_error),
 }

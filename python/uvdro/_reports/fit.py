@@ -68,26 +68,28 @@ def write_fit_report(
             ),
             "Cross-validated losses at the chosen l2. The lowest worst case was chosen.",
         )
-    _worst_case(page, model, table, rows)
+    if estimator.lipschitz > 0:  # ERM weights every row alike
+        _worst_case(page, model, table, rows)
 
     page.heading("The certificate")
     page.paragraph(" ".join(describe_certificate(estimator)))
-    page.plot(lambda ax: plot.convergence(estimator, ax=ax), "How the fit progressed.", height=2.6)
+    if len(estimator.history_["iteration"]) > 1:
+        page.plot(lambda ax: plot.convergence(estimator, ax=ax), "The fit's progress.", height=2.6)
 
     page.heading("What this does not mean")
     about_comparison = [
         "The held-out rows come from this file. They show how the model does if kinds of row "
         "seen here become more common, not on a kind that is absent here.",
         "The comparison is one random split, with no interval. A small difference may be "
-        "chance; try another --seed.",
+        "chance. uvdro compare holds out every row in turn, and gives intervals.",
     ]
     page.bullets(
         [
             "The certificate is about the optimiser. It says that training was solved, not that "
             "the model is accurate on new data.",
             *(about_comparison if holdout else ()),
-            "The model is robust only along what the annotations capture. The words above describe "
-            "the hard rows, and are not evidence of a cause.",
+            "The model is robust only along what the annotations capture. Words that describe "
+            "the hard rows are not evidence of a cause.",
         ]
     )
     page.heading("What was read and decided")

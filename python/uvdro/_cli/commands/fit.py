@@ -159,7 +159,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         "features": {feature.column: feature.kind for feature in features},
         "annotations": {v.name: v.kind for v in estimator.annotation_variables_},
         "n_unannotated": estimator.n_unannotated_,
-        "n_rows_without_target": len(table) - n_rows,
+        "n_rows_without_target": problem.n_rows_without_target,
         "left_out": problem.choice.left_out,
         "filled": design.filled,
         "holdout": holdout and asdict(holdout),
