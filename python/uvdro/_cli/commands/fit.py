@@ -12,15 +12,12 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from uvdro import save
-from uvdro._cli.columns import add_feature_options
 from uvdro._cli.console import Console
 from uvdro._cli.model_options import add_model_options, count_fits, make_estimator
-from uvdro._cli.notes import add_id
+from uvdro._cli.options import add_problem_options
 from uvdro._cli.parser import (
-    COLUMNS,
     Commands,
     add_command,
-    add_file,
     add_seed,
     check_outputs,
     given_options,
@@ -48,14 +45,9 @@ def register(commands: Commands) -> None:
         summary="train a robust model on a table, and compare it with ERM",
         example="uvdro fit data.csv --target outcome --text notes --output model.json",
     )
-    add_file(parser)
-    parser.add_argument("--target", required=True, metavar="COL", help="the column to predict")
+    add_problem_options(parser, default_embedder="n-gram TF-IDF")
     parser.add_argument("--output", type=Path, required=True, metavar="JSON", help="the model")
     parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
-    parser.add_argument(
-        "--task", choices=["classification", "regression"], help="(default: told from the target)"
-    )
-    parser.add_argument("--weight", metavar="COL", help="how much each row counts")
     parser.add_argument(
         "--holdout",
         type=_share,
@@ -64,29 +56,6 @@ def register(commands: Commands) -> None:
         help="rows on which to compare with ERM; 0 skips that (default: 0.2)",
     )
     add_seed(parser, "draws the held-out rows and the folds")
-
-    group = parser.add_argument_group("annotations (used in training only, never as features)")
-    group.add_argument("--text", **COLUMNS, help="notes; with --notes, columns of those files")
-    group.add_argument("--category", **COLUMNS, help="labels, such as a site")
-    group.add_argument("--numeric", **COLUMNS, help="quantities")
-    group.add_argument(
-        "--notes", type=Path, nargs="+", action="extend", metavar="FILE", help="notes, joined by id"
-    )
-    add_id(group)
-    group.add_argument(
-        "--embedder", metavar="NAME", help="a sentence-transformers model (default: n-gram TF-IDF)"
-    )
-    group.add_argument(
-        "--text-columns",
-        choices=["replicates", "separate"],
-        help="whether text columns describe one thing (the default) or one each",
-    )
-    group.add_argument(
-        "--replicate-distance",
-        choices=["mean_embedding", "mean_distance"],
-        help="how replicates combine (default: mean_embedding)",
-    )
-    add_feature_options(parser)
     add_model_options(parser)
 
 

@@ -1,0 +1,48 @@
+"""The options that give each column its role, which `fit` and `compare` share."""
+
+import argparse
+from pathlib import Path
+
+from uvdro._cli.columns import add_feature_options
+from uvdro._cli.notes import add_id
+from uvdro._cli.parser import COLUMNS, add_file
+
+
+def add_problem_options(parser: argparse.ArgumentParser, *, default_embedder: str) -> None:
+    """Declare all that `read_problem` reads."""
+    add_file(parser)
+    parser.add_argument("--target", required=True, metavar="COL", help="the column to predict")
+    parser.add_argument(
+        "--task", choices=["classification", "regression"], help="(default: told from the target)"
+    )
+    parser.add_argument("--weight", metavar="COL", help="how much each row counts")
+
+    group = parser.add_argument_group("annotations (used in training only, never as features)")
+    group.add_argument("--text", **COLUMNS, help="notes: columns of FILE, or of the --notes files")
+    group.add_argument("--category", **COLUMNS, help="labels, such as a site")
+    group.add_argument("--numeric", **COLUMNS, help="quantities")
+    group.add_argument(
+        "--notes",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="filled sheets or a tool's exports, joined by id",
+    )
+    add_id(group)
+    group.add_argument(
+        "--embedder",
+        metavar="NAME",
+        help=f"a sentence-transformers model (default: {default_embedder})",
+    )
+    group.add_argument(
+        "--text-columns",
+        choices=["replicates", "separate"],
+        help="whether text columns describe one thing (the default) or one each",
+    )
+    group.add_argument(
+        "--replicate-distance",
+        choices=["mean_embedding", "mean_distance"],
+        help="how replicates combine (default: mean_embedding)",
+    )
+    add_feature_options(parser)
