@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
-from uvdro import UVDRORegressor
-from uvdro.datasets import make_medical
+from uvdro import UVDROClassifier, UVDRORegressor
+from uvdro.datasets import make_medical, simulate_notes
 from uvdro.explain import shuffle_test
 from uvdro.explain._shuffle import _partly_shuffled
 
@@ -23,6 +23,15 @@ def test_unrelated_labels_carry_none(patients):
     labels = np.random.default_rng(0).permutation(patients.c < 0)
     result = shuffle_test(UVDRORegressor(), patients.X, patients.y, labels, random_state=0)
     assert result.carries_signal is False
+
+
+@pytest.mark.filterwarnings("ignore::uvdro.RobustnessWarning")
+def test_notes_that_only_echo_the_class_carry_none_and_notes_on_the_shift_do(patients):
+    is_severe = patients.y > np.quantile(patients.y, 0.8)  # the rare class is the hard one
+    echoes = simulate_notes(is_severe, phrases={True: ["severe"], False: ["mild"]}, random_state=0)
+    for y, notes, verdict in [(is_severe, echoes, False), (patients.y > 0, patients.notes, True)]:
+        result = shuffle_test(UVDROClassifier(), patients.X, y, notes, random_state=0)
+        assert result.carries_signal is verdict
 
 
 def test_the_test_score_falls_with_the_share_shuffled(patients):
@@ -57,11 +66,18 @@ def test_pipelines_routing_and_parallel_jobs_give_one_result(patients):
 
 
 def test_a_shuffle_moves_only_its_share_of_the_annotated_rows():
-    order = _partly_shuffled(1000, np.arange(500, 1000), 0.2, np.random.default_rng(0))
+    order = _partly_shuffled(np.zeros(1000), np.arange(500, 1000), 0.2, np.random.default_rng(0))
     moved = np.flatnonzero(order != np.arange(1000))
     assert sorted(order) == list(range(1000))
     assert moved.min() >= 500
     assert 95 <= len(moved) <= 100
+
+
+def test_a_shuffle_stays_within_classes():
+    classes = np.arange(300) % 3
+    order = _partly_shuffled(classes, np.arange(300), 1, np.random.default_rng(0))
+    assert (classes[order] == classes).all()
+    assert (order != np.arange(300)).mean() > 0.95
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """A permutation test of whether the annotations carry signal."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
@@ -18,6 +19,8 @@ from uvdro._annotations import (
     unannotated,
 )
 from uvdro._estimators.fitted import fitted_model
+from uvdro._utils.labels import read_groups
+from uvdro._utils.messages import RobustnessWarning
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray, Seed
 from uvdro._utils.validation import as_floats, check_count, check_sample_weight, make_rng
@@ -95,6 +98,9 @@ def shuffle_test(
     robust objective: annotations that single out a hard subpopulation let the worst case find it,
     which raises the objective, and shuffled ones do not.
 
+    A classifier's annotations are permuted within each class, so notes that only echo the class
+    carry no signal.
+
     Parameters
     ----------
     estimator : UV-DRO estimator, or a pipeline that ends in one
@@ -140,14 +146,19 @@ def shuffle_test(
     if len(annotated) < 2:
         raise ValueError("annotations is missing in every row, or all but one: nothing to shuffle.")
     rng = make_rng(random_state)
-    orders = [np.arange(len(encoded))] + [
-        _partly_shuffled(len(encoded), annotated, share, rng)
+    classes = read_groups(y, name="y")[1] if is_classifier(estimator) else np.zeros(len(weights))
+    orders = [
+        _partly_shuffled(classes, annotated, share, rng)
         for share in share_list[share_list > 0]
         for _ in range(n_repeats)
     ]
-    scores = Parallel(n_jobs=n_jobs)(
-        delayed(_refit)(estimator, X, y, encoded[order], sample_weight, test) for order in orders
-    )
+    scores = [_refit(estimator, X, y, encoded, sample_weight, test)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RobustnessWarning)  # shuffled notes are meant to be poor
+        scores += Parallel(n_jobs=n_jobs)(
+            delayed(_refit)(estimator, X, y, encoded[order], sample_weight, test)
+            for order in orders
+        )
     if not np.isfinite(scores).all():
         raise ValueError("scoring gave NaN or an infinite value, so the fits cannot be ranked.")
     shuffled = np.full((len(share_list), n_repeats), scores[0])
@@ -191,11 +202,13 @@ def _move_encoding(estimator: Any, annotations: Any, weights: FloatArray) -> Enc
 
 
 def _partly_shuffled(
-    n_rows: int, annotated: IndexArray, share: float, rng: np.random.Generator
+    classes: NDArray[Any], annotated: IndexArray, share: float, rng: np.random.Generator
 ) -> IndexArray:
-    order = np.arange(n_rows)
+    order = np.arange(len(classes))
     chosen = rng.choice(annotated, size=round(share * len(annotated)), replace=False)
-    order[np.sort(chosen)] = chosen
+    places = np.sort(chosen)
+    places, chosen = (rows[np.argsort(classes[rows], kind="stable")] for rows in (places, chosen))
+    order[places] = chosen
     return order
 
 
