@@ -73,3 +73,16 @@ def test_minilm_knows_synonyms_and_makes_digits_robust(tmp_path):
     robust.fit(images, digits, annotations=simulate_notes(change, random_state=0))
     assert robust.score(*rotated) > erm.score(*rotated) + 0.05
     assert_array_equal(robust.annotation_variables_[0].missing, False)
+
+
+@pytest.mark.download
+def test_under_e5_a_missing_note_is_typical_and_a_long_one_is_reported():
+    pytest.importorskip("sentence_transformers")
+    notes = ["flipped", "upside down", "missing its lower part", "an ordinary digit", None]
+    encoded = EncodedAnnotations(notes, embedder="intfloat/e5-small-v2")
+    distances = encoded.distances(normalize=False).toarray()
+    between_notes = distances[:4, :4][np.triu_indices(4, 1)]
+    assert between_notes.max() < 0.35
+    assert distances[4, :4].mean() == pytest.approx(between_notes.mean())
+    with pytest.warns(UserWarning, match="truncates 1 of the 2"):
+        EncodedAnnotations(["word " * 400, "word " * 600], embedder="intfloat/e5-small-v2")

@@ -118,3 +118,13 @@ def test_replicate_answers_vote_and_a_tie_is_no_answer(answers):
 )
 def test_answers_to_different_questions_do_not_vote(answers):
     assert [variable.kind for variable in infer(answers)] == ["categorical"] * 2
+
+
+@pytest.mark.parametrize("wrap", [list, lambda labels: [[label] * 2 for label in labels]])
+def test_unless_inferred_labels_are_read_as_text_with_a_warning(wrap):
+    labels = wrap(partly_labelled("old", "young"))
+    with pytest.warns(UserWarning, match='like a label.*annotation_metric="categorical"') as caught:
+        (variable,) = encode_annotations(labels)
+    assert (variable.kind, len(caught)) == ("text", 1)
+    assert encode_annotations(labels, metric="text")[0].kind == "text"
+    assert encode_annotations(NOTES)[0].kind == "text"

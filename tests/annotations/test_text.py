@@ -109,6 +109,47 @@ def test_empty_missing_and_unknown_notes_form_one_group(unknown, replicate_dista
     assert_allclose(variable.distances.toarray(), missing[:, None] != missing, atol=1e-12)
 
 
+def in_a_cone(notes):
+    """Like e5: any two notes are 0.1 apart."""
+    return [[3, *(note == known for known in NOTES)] for note in notes]
+
+
+@pytest.mark.parametrize("replicate_distance", ["mean_embedding", "mean_distance"])
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_a_missing_note_is_as_far_as_a_different_one_under_a_narrow_embedder(
+    layout, replicate_distance
+):
+    distances = distances_of(
+        [*NOTES, None, ""],
+        embedder=lambda notes: layout(np.array(in_a_cone(notes))),
+        replicate_distance=replicate_distance,
+    )
+    which = np.minimum(np.arange(6), 4)
+    assert_allclose(distances, 0.1 * (which[:, None] != which), atol=1e-12)
+
+
+def test_weights_place_a_missing_note_as_copies_do():
+    notes, weights = np.array([*NOTES, None]), np.array([3, 0, 1, 2, 1])
+    rows = np.repeat(np.arange(5), weights)
+    assert_allclose(
+        distances_of(notes, embedder=in_a_cone, weights=weights)[np.ix_(rows, rows)],
+        distances_of(notes[rows], embedder=in_a_cone),
+        atol=1e-12,
+    )
+
+
+def test_a_missing_note_stays_at_one_under_the_default_and_under_a_wide_embedder():
+    assert_allclose(distances_of(["rotated", "rotated a", None])[2], [1, 1, 0])
+    assert_allclose(distances_of(["north"] * 9 + ["east", None], embedder=look_up)[-1, :-1], 1)
+
+
+def test_truncation_is_reported_at_every_fit(named_model):
+    notes = ["a " * 16, "b " * 12, "c"]
+    for embedder in (named_model.name, named_model.name, named_model):
+        with pytest.warns(UserWarning, match="truncates 1 of the 3 different notes.* last 25%"):
+            distances_of(notes, embedder=embedder)
+
+
 def test_wholly_blank_notes_give_zero_distances():
     assert not distances_of(["", None]).any()
 

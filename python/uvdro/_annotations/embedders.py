@@ -17,11 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from uvdro._annotations.cache import EMBEDDINGS
 from uvdro._utils.labels import positions
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, InputWarning, warn
 from uvdro._utils.optional import require
-from uvdro._utils.typing import IndexArray, Matrix
+from uvdro._utils.parallel import progress_bar
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 NGRAM_RANGE = (2, 4)  # from 2, because most Chinese words have two characters
+_NOTES_A_STEP = 256  # of the progress bar
 
 
 def check_embedder(embedder: Any) -> None:
@@ -54,9 +56,11 @@ def embed(strings: list[str], embedder: Any, corpus: list[str] | None = None) ->
         )
 
     if isinstance(embedder, str | os.PathLike):
-        model = _locate_model(os.fspath(embedder))
-        encode = partial(_encode_with_model, model)
-        return EMBEDDINGS.rows(model, strings, partial(_unit_rows, encode))
+        name = _locate_model(os.fspath(embedder))
+        excess = EMBEDDINGS.rows((name, "excess"), strings, lambda new: _excess(_load(name), new))
+        _warn_if_truncated(excess)
+        return EMBEDDINGS.rows(name, strings, lambda new: _encode(_load(name), new))
+    _warn_if_truncated(_excess(embedder, strings))
     if _needs_fit(embedder):
         return _unit_rows(partial(_fit_transform, embedder, corpus), strings)
     function = getattr(embedder, "encode", None) or getattr(embedder, "transform", embedder)
@@ -101,7 +105,7 @@ def _locate_model(name: str) -> tuple[str, int]:
 
 
 @lru_cache(maxsize=1)
-def _load_model(model: tuple[str, int]) -> Any:
+def _load(model: tuple[str, int]) -> Any:
     name = model[0]
     library = require("sentence_transformers", extra="embeddings", purpose=f"The embedder {name!r}")
     try:
@@ -115,8 +119,43 @@ def _load_model(model: tuple[str, int]) -> Any:
         ) from error
 
 
-def _encode_with_model(model: tuple[str, int], strings: list[str]) -> Any:
-    return _load_model(model).encode(strings, show_progress_bar=False)
+def _encode(model: Any, strings: list[str]) -> Matrix:
+    by_length = sorted(strings, key=len)  # a batch is padded to its longest note
+    parts = []
+    with progress_bar("Embedding notes", len(strings)) as bar:
+        for start in range(0, len(strings), _NOTES_A_STEP):
+            step = by_length[start : start + _NOTES_A_STEP]
+            parts.append(_unit_rows(partial(model.encode, show_progress_bar=False), step))
+            bar.update(len(step))
+    return np.vstack(parts)[positions(strings, by_length)]
+
+
+def _excess(model: Any, strings: list[str]) -> FloatArray:
+    """A column with the share of each note's tokens that a sentence model does not read."""
+    excess, limit = np.zeros((len(strings), 1)), getattr(model, "max_seq_length", None)
+    if limit and callable(getattr(model, "tokenizer", None)):
+        # A token is at least a byte, and the model adds a few of its own.
+        long = [
+            k for k, text in enumerate(strings) if len(text.encode(errors="replace")) > limit - 4
+        ]
+        for k in long:
+            n_tokens = len(model.tokenizer([strings[k]], verbose=False)["input_ids"][0])
+            excess[k] = max(0.0, 1 - limit / n_tokens)
+    return excess
+
+
+def _warn_if_truncated(excess: FloatArray) -> None:
+    if excess.any():
+        warn(
+            InputWarning(
+                "{arg.embedder} truncates {n_cut:,} of the {n_notes:,} different notes, and misses "
+                "the last {share:.0%} of the longest. Put what matters first, split long notes "
+                "into replicates, or use a model that reads more tokens.",
+                n_cut=np.count_nonzero(excess),
+                n_notes=len(excess),
+                share=float(excess.max()),
+            )
+        )
 
 
 def _needs_fit(embedder: Any) -> bool:

@@ -13,7 +13,7 @@ from uvdro._annotations.columns import (
 )
 from uvdro._annotations.embedders import check_embedder
 from uvdro._annotations.kinds import asked_metrics, resolve_metrics, warn_if_ambiguous
-from uvdro._annotations.labels import categorical_variable, find_labels
+from uvdro._annotations.labels import categorical_variable, find_labels, warn_if_labels
 from uvdro._annotations.notes import text_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
@@ -80,9 +80,12 @@ def encode_annotations(
     metrics = resolve_metrics(asked)
     guessed = {column: metrics[column] for column in columns if asked[column] == "auto"}
     warn_if_ambiguous(guessed, infer_labels=infer_labels)
+    replicates = text_columns == "replicates"
     if infer_labels:
-        labels = find_labels(guessed, replicates=text_columns == "replicates")
+        labels = find_labels(guessed, replicates=replicates)
         metrics = {labels.get(c, c): "categorical" if c in labels else metrics[c] for c in columns}
+    else:
+        warn_if_labels(guessed, replicates=replicates)
     groups = _group(metrics, text_columns)
     if embedder is not None and all(kind != "text" for kind, _ in groups):
         warn(InputWarning("{arg.embedder} is ignored, because no annotation is read as text."))

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -13,10 +14,14 @@ from uvdro._annotations.notes import read_notes
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
 from uvdro._utils.labels import label_codes, object_array
+from uvdro._utils.messages import InputWarning, warn
+from uvdro._utils.wording import listing
 
 _MAX_LABELS = 10
 _MAX_SHORT_LABELS, _MAX_MEAN_WORDS = 30, 2  # names of places, say, but not templated sentences
 _MAX_SPELLINGS = 10 * _MAX_SHORT_LABELS
+_ROWS_TO_GLANCE_AT = 2000
+_MIN_ROWS_TO_WARN = 20
 _MAX_LONE_SHARE = 0.25  # of values that occur once: the chance that the next one would be new
 _MAX_CODE_COLUMNS = 8  # more columns of numbers are one vector, such as a bag of words
 _REPLICATE_NAME = re.compile(r"(note[_ ]?)?\d+")  # an array's columns, or a sheet's
@@ -52,7 +57,7 @@ def find_labels(
 
     Replicate answers to one closed question map to the same column, of each row's majority.
     """
-    texts = [column for column, metric in metrics.items() if metric == "text"]
+    texts = [c for c, metric in metrics.items() if metric == "text" and not _starts_as_prose(c)]
     numbers = [column for column, metric in metrics.items() if metric == "euclidean"]
     answers = [column for column in texts if _REPLICATE_NAME.fullmatch(column.name)]
     found = {}
@@ -64,7 +69,32 @@ def find_labels(
     return {column: labels for column, labels in found.items() if labels is not None}
 
 
-def usual_spellings(strings: Iterable[str]) -> dict[str, str] | None:
+def warn_if_labels(metrics: Mapping[AnnotationColumn, str], *, replicates: bool) -> None:
+    """Warn of each column that "auto" reads as text, though it holds labels."""
+    texts = {column: metric for column, metric in metrics.items() if metric == "text"}
+    for column in dict.fromkeys(find_labels(texts, replicates=replicates).values()):
+        counts = Counter(label for label in column.cells if label is not None)
+        if len(counts) > 1 and counts.total() >= _MIN_ROWS_TO_WARN:
+            warn(
+                InputWarning(
+                    "{column} looks like a label, with only the values {values}, but is read as "
+                    "text, so values that are spelt alike count as near. Set "
+                    '{arg.annotation_metric:"categorical"} to read labels, or "text" to keep this '
+                    "reading; a dict sets the metric by column.",
+                    column=column.label,
+                    values=listing(counts),
+                )
+            )
+
+
+def _starts_as_prose(column: AnnotationColumn) -> bool:
+    """A quick look, which spares a second reading of a long column of notes."""
+    masked = None if column.masked is None else column.masked[:_ROWS_TO_GLANCE_AT]
+    head = replace(column, cells=column.cells[:_ROWS_TO_GLANCE_AT], masked=masked)
+    return len(set(chain.from_iterable(read_notes([head])))) > _MAX_SPELLINGS
+
+
+def _usual_spellings(strings: Iterable[str]) -> dict[str, str] | None:
     """Map each string to the commonest way to write it, or give None unless they are labels."""
     written = Counter(strings)
     if len(written) > _MAX_SPELLINGS:
@@ -97,7 +127,7 @@ def _share_values(columns: Sequence[AnnotationColumn]) -> bool:
 
 def _text_labels(columns: Sequence[AnnotationColumn]) -> AnnotationColumn | None:
     rows = read_notes(columns)
-    spellings = usual_spellings(chain.from_iterable(rows))
+    spellings = _usual_spellings(chain.from_iterable(rows))
     if spellings is None:
         return None
     label_of = {row: _majority([spellings[note] for note in row]) for row in set(rows)}

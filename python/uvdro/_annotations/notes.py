@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from uvdro._annotations.columns import SEQUENCE_TYPES, AnnotationColumn
 from uvdro._annotations.embedders import embed
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
+from uvdro._distances.duplicates import representatives, row_codes
 from uvdro._utils.labels import factorize, is_null, object_array, positions
 from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
 Notes = tuple[str, ...]
+
+_NARROW = 1 / 3  # two notes are typically 0.15 to 0.2 apart under e5, and 0.5 to 0.7 under MiniLM
 
 
 def read_notes(columns: Sequence[AnnotationColumn]) -> list[Notes]:
@@ -39,6 +43,9 @@ def text_variable(
     corpus = {note for k in np.unique(group_of_row[weights > 0]) for note in groups[k]}
     means, is_empty = mean_embeddings(groups, embedder, sorted(corpus))
     metric = "cosine" if replicate_distance == "mean_embedding" else "mean_cosine"
+    if embedder is not None and is_empty.any():
+        masses = np.bincount(group_of_row, weights) * ~is_empty
+        means = _place_missing(means, is_empty, masses, keep_lengths=metric == "mean_cosine")
     return Variable(
         name=name,
         kind="text",
@@ -46,6 +53,33 @@ def text_variable(
         missing=is_empty[group_of_row],
         values=object_array(notes),
     )
+
+
+def _place_missing(
+    means: Matrix, is_empty: BoolArray, masses: FloatArray, *, keep_lengths: bool
+) -> Matrix:
+    """Put the rows without a note as far from the notes as different notes are from each other.
+
+    Their zero vector is at distance 1, which suits most embedders and is then kept. But some, such
+    as e5, put all text in a narrow cone, and a missing note would outweigh every other difference.
+    """
+    points = means if keep_lengths else normalize(means)
+    codes = row_codes(points)
+    shares = np.bincount(codes, masses) / (masses.sum() or 1)
+    if np.count_nonzero(shares) < 2:
+        return means
+    distinct = points[representatives(codes)]
+    centre, own = shares @ distinct, shares**2 @ (distinct * distinct).sum(axis=1)
+    similarity = (centre @ centre - own) / (shares @ (1 - shares))  # of two different notes
+    if not 1e-6 < 1 - similarity < _NARROW:
+        return means
+    # Towards the notes' centre by just that much, and for the rest along an axis of its own.
+    along = centre * min(similarity / (centre @ centre), 1 / np.linalg.norm(centre))
+    missing = np.append(along, np.sqrt(max(0, 1 - along @ along)))
+    if sparse.issparse(points):
+        points = sparse.hstack([points, sparse.csr_array((len(codes), 1))], format="csr")
+        return points + sparse.csr_array(is_empty[:, None]) @ sparse.csr_array(missing[None])
+    return np.where(is_empty[:, None], missing, np.pad(points, [(0, 0), (0, 1)]))
 
 
 def _column_notes(column: AnnotationColumn) -> list[Notes]:
