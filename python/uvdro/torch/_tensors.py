@@ -19,7 +19,7 @@ _RELATIVE_ROUNDING = 1e-5
 
 def uncompiled(function: F) -> F:
     """Make `torch.compile` call `function` as it is, and not trace into it."""
-    return cast(F, torch.compiler.disable(function))
+    return cast(F, torch.compiler.disable(function))  # type: ignore[no-untyped-call]
 
 
 class _Untransformed(torch.autograd.Function):
@@ -43,7 +43,8 @@ class _Untransformed(torch.autograd.Function):
 
 def call_untransformed(function: Callable[..., T], losses: Tensor, *arguments: Any) -> T:
     """Call `function` on detached losses, outside any `torch.func` transform."""
-    return cast(T, _Untransformed.apply(function, losses.detach(), *arguments))
+    apply: Callable[..., T] = _Untransformed.apply
+    return apply(function, losses.detach(), *arguments)
 
 
 def to_numpy(values: Any, name: str) -> Any:
@@ -91,17 +92,17 @@ def check_batch(losses: Any, indices: Any, n_rows: int) -> None:
         )
 
 
-def refuse_indices(indices: Any, n_losses: int) -> NoReturn:
-    raise ValueError(
-        f"indices has dtype {indices.dtype} and shape {tuple(indices.shape)}. Pass the integer "
-        f"position among the training rows of each of the {n_losses} examples."
-    )
+def check_index_type(indices: Any, is_integer: bool, n_losses: int) -> None:
+    if not is_integer or indices.shape != (n_losses,):
+        raise ValueError(
+            f"indices has dtype {indices.dtype} and shape {tuple(indices.shape)}. Pass the integer "
+            f"position among the training rows of each of the {n_losses} examples."
+        )
 
 
 def check_indices(indices: Any, n_losses: int, n_rows: int) -> IndexArray:
     rows = np.asarray(to_numpy(indices, "indices"))
-    if rows.dtype.kind not in "iu" or rows.shape != (n_losses,):
-        refuse_indices(rows, n_losses)
+    check_index_type(rows, rows.dtype.kind in "iu", n_losses)
     if rows.min() < 0 or rows.max() >= n_rows:
         raise ValueError(
             f"indices runs from {rows.min()} to {rows.max()}, but there are {n_rows} rows. "

@@ -188,7 +188,7 @@ def test_a_missing_torch_gives_the_install_command(monkeypatch):
 
 
 def test_the_example_network_beats_its_erm_twin(monkeypatch, capsys):
-    example = Path(__file__).parents[1] / "examples" / "rotated_digits_network.py"
+    example = Path(__file__).parents[2] / "examples" / "rotated_digits_network.py"
     monkeypatch.setattr(sys, "argv", [example.name, "--seeds", "1"])
     n_threads = torch.get_num_threads()
     try:
