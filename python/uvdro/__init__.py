@@ -10,6 +10,7 @@ from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._io.model_file import load, save
 from uvdro._io.table_model import TableModel
 from uvdro._risk import DualObjective, RiskSolver, RobustRisk, dual_objective, robust_risk
+from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor, Subpopulations
 from uvdro._utils.messages import RobustnessWarning
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
@@ -22,6 +23,9 @@ __all__ = [
     "RobustRisk",
     "RobustnessWarning",
     "RowDistances",
+    "ShiftRobustClassifier",
+    "ShiftRobustRegressor",
+    "Subpopulations",
     "TableModel",
     "UVDROClassifier",
     "UVDROClassifierCV",

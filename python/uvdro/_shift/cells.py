@@ -1,0 +1,78 @@
+"""Soft subpopulations: every row's chance of belonging to each of a few cells."""
+
+import numpy as np
+
+from uvdro._shift.evidence import Evidence
+from uvdro._shift.learner import Learner
+from uvdro._shift.membership import MembershipModel, fit_membership
+from uvdro._shift.numeric import as_numbers, column_scales, components, divide_columns, one_hot
+from uvdro._shift.routes import Grouping, note_components
+from uvdro._utils.typing import FloatArray, IndexArray
+
+_FEATURE_COMPONENTS, _NOTE_COMPONENTS = 64, 40
+_NEGLIGIBLE = 1e-3  # a row is not copied into a cell for a smaller chance
+
+
+class Cells:
+    """A grouping, extended to the rows that it leaves out, and crossed with the class if asked."""
+
+    def __init__(
+        self,
+        grouping: Grouping,
+        evidence: Evidence,
+        learner: Learner,
+        rng: np.random.Generator,
+        *,
+        by_class: bool,
+    ) -> None:
+        self._codes, self._n_groups = grouping.codes, len(grouping.names)
+        self._model: MembershipModel | None = None
+        if (grouping.codes < 0).any():
+            blocks = [_outcomes(learner), _features(learner, rng)]
+            if evidence.is_described[grouping.codes < 0].any():
+                blocks.append(note_components(evidence, _NOTE_COMPONENTS, rng))
+            self._model = fit_membership(blocks, grouping.codes, rng)
+        names, self._classes = grouping.names, None
+        if by_class and learner.classes is not None:
+            self._classes = one_hot(learner.y, len(learner.classes))
+            names = [f"{name}, class {label}" for name in names for label in learner.classes]
+
+        chances = self._chances(slice(None), None)
+        chances[chances < _NEGLIGIBLE] = 0
+        self._kept = np.flatnonzero(chances.any(axis=0))
+        self.names = [names[k] for k in self._kept]
+        self.memberships: FloatArray = chances[:, self._kept] / chances.sum(axis=1, keepdims=True)
+
+    def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
+        """Memberships of `rows` that fit the annotations about as well as `memberships` do."""
+        return self._chances(rows, rng)[:, self._kept]
+
+    def _chances(self, rows: IndexArray | slice, rng: np.random.Generator | None) -> FloatArray:
+        if self._model is None:
+            chances = one_hot(self._codes[rows], self._n_groups)
+        else:
+            chances = self._model.chances(rows, rng)
+        if self._classes is None:
+            return chances
+        return (chances[:, :, None] * self._classes[rows, None, :]).reshape(len(chances), -1)
+
+
+def _outcomes(learner: Learner) -> FloatArray:
+    """The outcome is a fair input, since memberships are used in training only."""
+    plain = learner.plain
+    if learner.classes is None:
+        columns = np.column_stack([learner.y - plain, np.abs(learner.y - plain), plain])
+    else:
+        classes = one_hot(learner.y, len(learner.classes))
+        parts = [classes, classes - plain]
+        if len(learner.classes) == 2:
+            parts = [classes[:, 1], (classes - plain)[:, 1], np.log(plain[:, 1] / plain[:, 0])]
+        columns = np.column_stack([*parts, np.sqrt(learner.plain_losses)])
+    columns = columns - columns.mean(axis=0)
+    return np.asarray(columns / np.maximum(columns.std(axis=0), 1e-300))
+
+
+def _features(learner: Learner, rng: np.random.Generator) -> FloatArray:
+    numbers = as_numbers(learner.X)
+    scaled = divide_columns(numbers, column_scales(numbers, learner.weights))
+    return components(scaled, _FEATURE_COMPONENTS, rng)

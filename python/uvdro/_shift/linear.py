@@ -1,0 +1,173 @@
+"""Our own linear model as a learner: it finds its penalty, and certifies its last fit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from uvdro._backend import limit_blas, resolve_backend
+from uvdro._distances import RowDistances
+from uvdro._estimators import UVDRORegressor
+from uvdro._estimators.data import Targets
+from uvdro._estimators.problem import Problem
+from uvdro._estimators.settings import Settings, read_settings
+from uvdro._losses import Model
+from uvdro._losses.catalogue.log_loss import LogisticLoss
+from uvdro._losses.catalogue.squared_error import SquaredError
+from uvdro._shift.folds import MAX_FOLD_ROWS, Folds, Split
+from uvdro._shift.learner import Learner, spread_chances
+from uvdro._shift.numeric import column_scales, divide_columns, sample_rows
+from uvdro._training.exact import Solution
+from uvdro._training.progress import Progress
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+
+_FIRST_L2, _L2_STEP, _L2_RANGE = 0.01, 10**0.5, (1e-7, 20.0)
+_WORTH_A_STEP = 2e-4  # the share of the held-out loss that another penalty must save
+_FOLD_TOL = 1e-3
+_MIN_THREADED_BLAS = 500_000
+
+
+class LinearLearner(Learner):
+    """Works on columns divided by `scales`, so that no unit of measurement decides the penalty."""
+
+    max_rounds = 8
+
+    def __init__(
+        self,
+        X: Matrix,
+        targets: Targets,
+        folds: Folds,
+        rng: np.random.Generator,
+        *,
+        l2: float | None = None,
+        **execution: Any,
+    ) -> None:
+        splits = [(sample_rows(train, MAX_FOLD_ROWS, rng), test) for train, test in folds.splits]
+        self.scales = column_scales(X, targets.weights)
+        scaled = divide_columns(X, self.scales)
+        super().__init__(scaled, targets, replace(folds, splits=splits), **execution)
+        self._given_l2, self._starts = l2, [None] * len(splits)
+        # A penalty is worth a number of rows, so it is weaker on all of them than on a fold's.
+        fold_weight = np.mean([self.weights[train].sum() for train, _ in splits])
+        self._fold_share = float(fold_weight / self.weights.sum())
+        self._fold_l2 = _FIRST_L2 if l2 is None else l2 / self._fold_share
+
+    @property
+    def l2(self) -> float:
+        """The penalty for a fit on all rows."""
+        if self._given_l2 is not None:
+            return self._given_l2
+        _ = self.plain  # which tunes it
+        return self._fold_l2 * self._fold_share
+
+    def _held_out_plainly(self) -> FloatArray:
+        """Walk the penalty down, or else up, for as long as the held-out loss falls."""
+        if self._given_l2 is not None:
+            return self.held_out(1.0)
+        scored = self.folds.scored
+
+        def attempt(l2: float) -> tuple[float, FloatArray, float, Any]:
+            self._fold_l2 = l2
+            predictions = self.held_out(1.0)
+            loss = float(self.weights[scored] @ self.losses(predictions, scored))
+            return loss, predictions, l2, self._starts
+
+        first = best = attempt(_FIRST_L2)
+        for step in (1 / _L2_STEP, _L2_STEP):
+            while _L2_RANGE[0] <= best[2] * step <= _L2_RANGE[1]:
+                trial = attempt(best[2] * step)
+                if not trial[0] < (1 - _WORTH_A_STEP) * best[0]:
+                    break
+                best = trial
+            _, predictions, self._fold_l2, self._starts = best
+            if best is not first:
+                break
+        return predictions
+
+    def _predict_splits(self, splits: Sequence[Split], weights: FloatArray) -> list[FloatArray]:
+        is_usual = splits is self.folds.splits
+        settings = _settings(l2=self._fold_l2, tol=_FOLD_TOL)
+        n_classes = 0 if self.classes is None else len(self.classes)
+        results = self._run(
+            [
+                partial(_predict_fold, self.X, self.y, weights, n_classes, split, settings, start)
+                for split, start in zip(splits, self._starts, strict=False)
+            ]
+        )
+        if is_usual:
+            self._starts = [start for _, start in results]
+        return [predictions for predictions, _ in results]
+
+    def fit(
+        self, memberships: FloatArray, *, alpha: float, lipschitz: float
+    ) -> tuple[Model, Solution, FloatArray, Settings]:
+        """Minimise the robust risk over the cells. Also give their worst-case weights.
+
+        Each row stands once in each of its cells, with that part of its weight.
+        """
+        cells, rows = np.nonzero(memberships.T)
+        settings = _settings(l2=self.l2, alpha=alpha, lipschitz=lipschitz)
+        X = self.X if memberships.shape[1] == 1 else self.X[rows]
+        shares = self.weights[rows] * memberships[rows, cells]
+        n_classes = 0 if self.classes is None else len(self.classes)
+        model, solution, weights = _solve(X, self.y[rows], shares, n_classes, cells, settings, None)
+        cell_weights = np.zeros(memberships.shape[1])
+        cell_weights[cells] = weights
+        return model._replace(coef=model.coef / self.scales), solution, cell_weights, settings
+
+
+def _settings(**changes: Any) -> Settings:
+    return replace(read_settings(UVDRORegressor(lipschitz=0)), **changes)
+
+
+def _solve(
+    X: Matrix,
+    y: Any,
+    weights: FloatArray,
+    n_classes: int,
+    cells: IndexArray,
+    settings: Settings,
+    start: Model | None,
+) -> tuple[Model, Solution, FloatArray]:
+    backend = resolve_backend("auto", None)
+    if n_classes:
+        loss: Any = LogisticLoss(y, n_classes)
+    else:
+        loss = SquaredError().for_training(y, fit_intercept=True)
+    distances = RowDistances(cells, metric="categorical")
+    with limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1):
+        problem = Problem(X, loss, weights / weights.sum(), distances, settings, backend)
+        solution = problem.solve(Progress(verbose=False), start, None)
+    return problem.model(solution), solution, problem.row_weights(solution)
+
+
+def _predict_fold(
+    X: Matrix,
+    y: Any,
+    weights: FloatArray,
+    n_classes: int,
+    split: Split,
+    settings: Settings,
+    start: Model | None,
+) -> tuple[FloatArray, Model | None]:
+    """The held-out predictions, and a model to start this fold's next fit from."""
+    train, test = split
+    train = train[weights[train] > 0] if weights[train].any() else train
+    weights = weights[train] if weights[train].any() else np.ones(len(train))
+    seen, targets = np.unique(y[train], return_inverse=True) if n_classes else ((), y[train])
+    if len(seen) == 1:
+        return spread_chances(np.ones((len(test), 1)), seen, n_classes), None
+    is_whole = len(seen) == n_classes
+    cells = np.zeros(len(train), dtype=np.int64)
+    model, _, _ = _solve(
+        X[train], targets, weights, len(seen), cells, settings, start if is_whole else None
+    )
+    scores = X[test] @ model.coef.T if 2 * len(test) < X.shape[0] else (X @ model.coef.T)[test]
+    scores = scores + model.intercept
+    if not n_classes:
+        return scores[:, 0], model
+    logits = np.column_stack([np.zeros(len(test)), scores]) if len(seen) == 2 else scores
+    return spread_chances(softmax(logits, axis=1), seen, n_classes), model if is_whole else None

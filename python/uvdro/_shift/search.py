@@ -1,0 +1,120 @@
+"""Weights for the cells, found and checked on held-out rows.
+
+Refitting on the last fit's worst case oscillates, and a flexible model's training losses are too
+small to steer by. So each round takes a proximal step on held-out losses. The result is then drawn
+back towards plain training for as long as that lowers the risk to be expected, given how unsure
+the cells' losses are.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from uvdro._backend import resolve_backend
+from uvdro._distances import RowDistances
+from uvdro._risk import RiskSolver
+from uvdro._shift.cells import Cells
+from uvdro._shift.learner import Learner
+from uvdro._utils.typing import FloatArray
+
+_FRACTIONS = np.linspace(0.1, 1, 10)  # of the way from plain training to a round
+_MAX_CHANGE = 4.0  # in the steps' strength, from one round to the next
+_WORTH_A_ROUND = 0.003
+_N_DRAWS = 50
+_CAUTION = 0.25  # standard deviations added to a candidate's expected change in risk
+
+
+class Candidate(NamedTuple):
+    weights: FloatArray  # of the cells
+    losses: FloatArray  # of the scored rows
+
+
+class Weighting(NamedTuple):
+    weights: FloatArray
+    plain_losses: FloatArray  # each cell's held-out mean
+    losses: FloatArray  # the same under `weights`
+    gain: float  # the share of the held-out risk that they remove
+    risks: FloatArray  # held out, for each round; the first is plain training
+
+
+class _HeldOutRisk:
+    """The robust risk of the scored rows' losses, with no bound between the cells' weights."""
+
+    def __init__(self, learner: Learner, cells: Cells, alpha: float) -> None:
+        self._cells, self._alpha, self._rows = cells, alpha, learner.folds.scored
+        self._weights = learner.weights[self._rows]
+        self._masses = cells.memberships[self._rows] * self._weights[:, None]
+        self._tail_risk = resolve_backend("auto", 1).kernels.tail_risk
+        self.shares: FloatArray = learner.weights @ cells.memberships / learner.weights.sum()
+
+    def cell_losses(self, losses: FloatArray, masses: FloatArray | None = None) -> FloatArray:
+        """Means over the last axis. A cell that is never held out counts as an average one."""
+        masses = self._masses if masses is None else masses
+        masses = masses + 1e-12 * masses.sum(axis=1, keepdims=True)
+        return np.asarray(losses @ masses / masses.sum(axis=0))
+
+    def of_cells(self, cell_losses: FloatArray) -> float:
+        return float(self._tail_risk(cell_losses, self.shares, self._alpha, None)[0])
+
+    def draw(self, losses: FloatArray, rng: np.random.Generator) -> list[float]:
+        """The risk of each row of `losses` under a Bayesian bootstrap and plausible memberships."""
+        weights = self._weights * rng.standard_exponential(len(self._rows))
+        masses = self._cells.draw(self._rows, rng) * weights[:, None]
+        return [self.of_cells(row) for row in self.cell_losses(losses, masses)]
+
+
+def find_weights(
+    learner: Learner, cells: Cells, alpha: float, rng: np.random.Generator
+) -> Weighting:
+    risk = _HeldOutRisk(learner, cells, alpha)
+    candidates, risks = _ascend(learner, cells, risk, alpha)
+    losses = np.array([candidate.losses for candidate in candidates])
+    draws = np.array([risk.draw(losses, rng) for _ in range(_N_DRAWS)])
+    changes = draws - draws[:, :1]
+    best = int(np.argmin(changes.mean(axis=0) + _CAUTION * changes.std(axis=0)))
+    before, after = risk.cell_losses(losses[[0, best]])
+    gain = 1 - risk.of_cells(after) / risks[0] if risks[0] else 0.0
+    return Weighting(candidates[best].weights, before, after, gain, np.array(risks))
+
+
+def _ascend(
+    learner: Learner, cells: Cells, risk: _HeldOutRisk, alpha: float
+) -> tuple[list[Candidate], list[float]]:
+    """Candidates, with plain training first, and each round's held-out risk."""
+    scored, shares = learner.folds.scored, risk.shares
+    apart = RowDistances(np.arange(len(shares)), metric="categorical")
+    solver = RiskSolver(apart, alpha=alpha, lipschitz=math.inf, sample_weight=shares, n_threads=1)
+    plain, weights = learner.plain[scored], np.ones(len(shares))
+    candidates = [Candidate(weights, learner.plain_losses[scored])]
+    losses = risk.cell_losses(candidates[0].losses)
+    risks, strength = [risk.of_cells(losses)], float(shares @ losses)
+    least = risks[0]
+    while len(risks) < learner.max_rounds and strength > 0:
+        move = solver.proximal_step(losses, weights, strength=strength) - weights
+        if shares @ move**2 < 1e-6:
+            break
+        weights = weights + move
+        predictions = learner.held_out(np.maximum(cells.memberships @ weights, 0))
+        # Predictions move almost linearly with the weights, so the points between need no fits.
+        path = [
+            Candidate(1 + t * (weights - 1), learner.losses(_blend(plain, predictions, t), scored))
+            for t in _FRACTIONS
+        ]
+        candidates += path
+        path_losses = [risk.cell_losses(candidate.losses) for candidate in path]
+        secant = -float((shares * move) @ (path_losses[-1] - losses) / (shares @ move**2))
+        strength = min(max(secant, strength / _MAX_CHANGE), strength * _MAX_CHANGE)
+        losses = path_losses[-1]
+        risks.append(risk.of_cells(losses))
+        previous, least = least, min(map(risk.of_cells, path_losses))
+        if least > (1 - _WORTH_A_ROUND) * previous:
+            break
+    return candidates, risks
+
+
+def _blend(first: FloatArray, second: FloatArray, fraction: float) -> FloatArray:
+    if first.ndim == 1:
+        return first + fraction * (second - first)
+    return np.asarray(softmax((1 - fraction) * np.log(first) + fraction * np.log(second), axis=1))

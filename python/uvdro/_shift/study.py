@@ -1,0 +1,106 @@
+"""Everything before the last fit: the route, the cells, their weights, and the table of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uvdro._shift.candidates import hard_words, typical_words
+from uvdro._shift.cells import Cells
+from uvdro._shift.evidence import Evidence
+from uvdro._shift.learner import Learner
+from uvdro._shift.numeric import one_hot
+from uvdro._shift.routes import Grouping, find_grouping
+from uvdro._shift.search import Weighting, find_weights
+from uvdro._shift.summary import Subpopulations
+from uvdro._utils.typing import FloatArray
+
+# Nobody named the cells of the "notes" route, so a small gain on them is no evidence.
+_MIN_GAIN_FROM_NOTES = 0.1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Study:
+    """On the "plain" route there is one cell, of weight 1."""
+
+    grouping: Grouping
+    memberships: FloatArray
+    weights: FloatArray
+    risks: FloatArray
+    table: Subpopulations
+
+
+def study(
+    learner: Learner,
+    evidence: Evidence,
+    rng: np.random.Generator,
+    *,
+    shares: FloatArray,
+    by_class: bool,
+    alpha: float,
+) -> Study:
+    grouping = find_grouping(evidence, learner, shares, rng)
+    if grouping.route == "plain":
+        return _declined(grouping, evidence, learner)
+    cells = Cells(grouping, evidence, learner, rng, by_class=by_class)
+    weighting = find_weights(learner, cells, alpha, rng)
+    if grouping.route == "notes" and weighting.gain < _MIN_GAIN_FROM_NOTES:
+        reason = (
+            "The annotations tell which rows are hard, but reweighting lowers those rows' held-out "
+            f"loss by only {max(weighting.gain, 0):.0%}."
+        )
+        declined = _declined(replace(grouping, route="plain", reason=reason), evidence, learner)
+        return replace(declined, risks=weighting.risks)
+    outcome = f"Reweighting lowers the held-out worst case by {weighting.gain:.0%}."
+    if (weighting.weights == 1).all():
+        outcome = "No reweighting lowered the held-out worst case, so every weight stays at 1."
+    grouping = replace(grouping, reason=f"{grouping.reason} {outcome}")
+    return Study(
+        grouping=grouping,
+        memberships=cells.memberships,
+        weights=weighting.weights,
+        risks=weighting.risks,
+        table=_table(grouping, evidence, learner, cells.names, cells.memberships, weighting),
+    )
+
+
+def _declined(grouping: Grouping, evidence: Evidence, learner: Learner) -> Study:
+    """Train plainly, and list what a person might name as the shift."""
+    names, members = grouping.names, one_hot(grouping.codes, len(grouping.names))
+    if evidence.vocabulary:
+        by_word = hard_words(evidence, learner.plain_losses)
+        names, members = by_word if by_word[0] else (names, members)
+    return Study(
+        grouping=grouping,
+        memberships=np.ones((len(learner.y), 1)),
+        weights=np.ones(1),
+        risks=np.empty(0),
+        table=_table(grouping, evidence, learner, names, members, None),
+    )
+
+
+def _table(
+    grouping: Grouping,
+    evidence: Evidence,
+    learner: Learner,
+    names: list[str],
+    memberships: FloatArray,
+    weighting: Weighting | None,
+) -> Subpopulations:
+    masses = learner.weights @ memberships
+    if weighting is None:
+        losses = (
+            (learner.weights * learner.plain_losses) @ memberships / masses if names else masses
+        )
+        weighting = Weighting(np.ones(len(names)), losses, losses, 0.0, np.empty(0))
+    return Subpopulations(
+        route=grouping.route,
+        reason=grouping.reason,
+        readings=evidence.readings,
+        names=tuple(names),
+        words=typical_words(evidence, memberships),
+        sizes=memberships.sum(axis=0),
+        shares=masses / learner.weights.sum(),
+        weights=weighting.weights,
+        plain_losses=weighting.plain_losses,
+        losses=weighting.losses,
+    )
