@@ -150,6 +150,14 @@ def test_truncation_is_reported_at_every_fit(named_model):
             distances_of(notes, embedder=embedder)
 
 
+def test_notes_can_be_read_without_being_embedded(named_model):
+    notes = [["a", " b"], [""], None]
+    (variable,) = encode_annotations(notes, embedder=named_model.name, embed_notes=False)
+    assert variable.values.tolist() == [("a", "b"), (), ()]
+    assert_array_equal(variable.missing, [False, True, True])
+    assert named_model.seen == []
+
+
 def test_wholly_blank_notes_give_zero_distances():
     assert not distances_of(["", None]).any()
 

@@ -14,7 +14,7 @@ from uvdro._annotations.columns import (
 from uvdro._annotations.embedders import check_embedder
 from uvdro._annotations.kinds import asked_metrics, resolve_metrics, warn_if_ambiguous
 from uvdro._annotations.labels import categorical_variable, find_labels, warn_if_labels
-from uvdro._annotations.notes import text_variable
+from uvdro._annotations.notes import text_variable, unembedded_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
 from uvdro._utils.messages import InputWarning, warn
@@ -49,6 +49,7 @@ def encode_annotations(
     replicate_distance: str = "mean_embedding",
     weights: ArrayLike | None = None,
     infer_labels: bool = False,
+    embed_notes: bool = True,
 ) -> list[Variable]:
     """Turn annotations into variables, in the order of their first columns; None gives none.
 
@@ -57,7 +58,8 @@ def encode_annotations(
     caller that gives `n_rows` has validated.
 
     With `infer_labels`, "auto" reads a column of a few repeated strings or whole numbers as
-    categorical, and NaN marks a row as unannotated in any column of numbers.
+    categorical, and NaN marks a row as unannotated in any column of numbers. Without
+    `embed_notes`, text variables have their notes but no distances.
     """
     for choice in metric.values() if isinstance(metric, Mapping) else [metric]:
         check_choice(choice, "annotation_metric", METRICS)
@@ -97,7 +99,9 @@ def encode_annotations(
         weights = check_sample_weight(weights, len(blank))
     weights = np.asarray(weights)
     for k, (kind, members) in enumerate(groups):
-        if kind == "text":
+        if kind == "text" and not embed_notes:
+            variables[k] = unembedded_variable(members, name=_name(members, columns))
+        elif kind == "text":
             variables[k] = text_variable(
                 members,
                 name=_name(members, columns),

@@ -13,6 +13,7 @@ from uvdro._annotations.embedders import embed
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
 from uvdro._distances.duplicates import representatives, row_codes
+from uvdro._distances.rows import zero_distances
 from uvdro._utils.labels import factorize, is_null, object_array, positions
 from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
@@ -51,6 +52,18 @@ def text_variable(
         kind="text",
         distances=RowDistances(means, metric=metric)[group_of_row],
         missing=is_empty[group_of_row],
+        values=object_array(notes),
+    )
+
+
+def unembedded_variable(columns: Sequence[AnnotationColumn], *, name: str) -> Variable:
+    """Read the columns as notes, for a caller that compares them in its own way."""
+    notes = read_notes(columns)
+    return Variable(
+        name=name,
+        kind="text",
+        distances=zero_distances(len(notes)),
+        missing=np.array([not row for row in notes]),
         values=object_array(notes),
     )
 
