@@ -65,7 +65,7 @@ def choose_rows(
     """
     check_count(n, "n")
     rng = make_rng(random_state)
-    classifies = _holds_classes(y) if estimator is None else is_classifier(estimator)
+    classifies = holds_classes(y) if estimator is None else is_classifier(estimator)
     if estimator is not None:
         check_estimator(estimator, classifies=classifies)
     reader = UVDROClassifier() if classifies else UVDRORegressor()
@@ -103,7 +103,7 @@ def _appeal(losses: FloatArray) -> FloatArray:
     return losses / (float(losses.mean()) or 1.0) + _FLOOR
 
 
-def _holds_classes(y: ArrayLike) -> bool:
+def holds_classes(y: ArrayLike) -> bool:
     values = np.asarray(y)
     if values.dtype == object and not any(isinstance(value, str) for value in values.flat):
         values = np.array(values.tolist())
