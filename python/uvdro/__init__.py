@@ -12,9 +12,8 @@ from uvdro._io.table_model import TableModel
 from uvdro._risk import DualObjective, RiskSolver, RobustRisk, dual_objective, robust_risk
 from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor, Subpopulations
 from uvdro._utils.messages import RobustnessWarning
+from uvdro._version import __version__ as __version__
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
-
-__version__ = "0.1.0"
 
 __all__ = [
     "DualObjective",

@@ -16,6 +16,7 @@ from uvdro._backend.threads import resolve_threads
 from uvdro._utils.messages import Message, warn
 from uvdro._utils.optional import require
 from uvdro._utils.validation import check_choice
+from uvdro._version import __version__
 
 
 class _NoExtensionError(Message, ImportError):
@@ -74,8 +75,6 @@ def resolve_backend(backend: str, n_threads: int | None) -> Backend:
 
 def describe_config() -> dict[str, str]:
     """What `show_config` prints."""
-    from uvdro import __version__
-
     backend = resolve_backend("auto", None)
     config = {"uvdro": __version__, "backend": backend.name}
     if backend.name == "cpp":

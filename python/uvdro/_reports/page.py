@@ -8,10 +8,10 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from uvdro import __version__
 from uvdro._utils.atomic import write_atomically
 from uvdro._utils.formatting import format_table
 from uvdro._utils.optional import require
+from uvdro._version import __version__
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """

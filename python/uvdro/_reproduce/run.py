@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeAlias
 import joblib
 from tqdm.auto import tqdm
 
-from uvdro import __version__
 from uvdro._utils.atomic import write_atomically
+from uvdro._version import __version__
 
 Size: TypeAlias = Literal["quick", "default", "full"]
 Record: TypeAlias = dict[str, Any]  # plain JSON values

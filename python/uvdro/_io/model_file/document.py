@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-import uvdro
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._io.model_file.table import table_from_json, table_to_json
 from uvdro._io.model_file.values import (
@@ -24,6 +23,7 @@ from uvdro._io.table_model import TableModel
 from uvdro._io.tables.limits import LIMITS, check_limit
 from uvdro._utils.atomic import write_atomically
 from uvdro._utils.messages import warn
+from uvdro._version import __version__
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
 FORMAT = "uvdro-model"
@@ -89,7 +89,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "written_by": f"uvdro {uvdro.__version__}",
+        "written_by": f"uvdro {__version__}",
         "estimator": type(estimator).__name__,
         "parameters": parameters,
         "summary": {k: to_json(getattr(estimator, k)) for k in _SUMMARY if hasattr(estimator, k)},
