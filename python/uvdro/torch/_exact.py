@@ -13,10 +13,9 @@ from uvdro._utils.validation import row_shares
 from uvdro.torch._tensors import (
     call_untransformed,
     check_batch,
-    check_indices,
+    indices_beside,
     to_numpy,
     uncompiled,
-    widened,
     without_rounding,
 )
 
@@ -94,15 +93,16 @@ class UVDROLoss(torch.nn.Module):
         """
         check_batch(losses, indices, len(self._shares))
         value, slope = call_untransformed(self._solve, losses, indices)
-        wide = widened(losses)
+        # In float16, a row's share of the gradient could underflow before it is scaled.
+        wide = losses.to(torch.promote_types(losses.dtype, torch.float32))
         # The difference is exactly 0: it leaves the value alone and carries the gradient.
         return ((wide.new_tensor(slope) * (wide - wide.detach())).sum() + value).to(losses.dtype)
 
     def _solve(self, losses: torch.Tensor, indices: Any) -> tuple[float, FloatArray]:
         """Return the risk and its gradient."""
-        solver, shares = self._solver, self._shares
+        solver, shares, losses = self._solver, self._shares, losses.cpu()
         if indices is not None:
-            rows = check_indices(indices, len(losses), len(shares))
+            rows = indices_beside(losses, to_numpy(indices, "indices"), len(shares)).numpy()
             shares = row_shares(shares[rows], len(rows))
             solver = RiskSolver(self._distances[rows], sample_weight=shares, **self._options)
         values = to_numpy(losses, "losses")

@@ -1,9 +1,12 @@
 """Worst-case weights that are learned across minibatches, alongside the model.
 
-Each call adds its losses to a tally by cell, on the device. Once a window of examples has passed,
-the tally comes to the CPU for one proximal step. The steps follow AdaGrad's rule: their strength is
-the root of the summed variances of all windows' cell losses. So they need no unit, and when the
-training losses vanish the weights stay where they are, instead of following noise.
+A call only looks its rows' weights up and sets its losses aside, since every small operation shows
+in the time of a step. Once a window of examples has passed, they are tallied by cell on the device,
+and the tally comes to the CPU for one proximal step.
+
+The steps follow AdaGrad's rule: their strength is the root of the summed variances of all windows'
+cell losses. So they need no unit, and when the training losses vanish the weights stay where they
+are, instead of following noise.
 """
 
 import math
@@ -22,13 +25,12 @@ from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_count, check_number
 from uvdro.torch._cells import read_cells
 from uvdro.torch._tensors import (
+    are_finite,
     call_untransformed,
     check_batch,
-    check_index_type,
-    check_indices,
+    indices_beside,
     to_numpy,
     uncompiled,
-    widened,
     without_rounding,
 )
 
@@ -96,6 +98,7 @@ class StreamingUVDROLoss(torch.nn.Module):
     _spread: Tensor
     _cells: Tensor
     _draw_rates: Tensor  # each row's expected number of draws in this epoch
+    _draw_weights: Tensor  # each row's weight over its rate
 
     def __init__(
         self,
@@ -125,6 +128,7 @@ class StreamingUVDROLoss(torch.nn.Module):
         self._step_size = check_number(step_size, "step_size", positive=True)
         self._window = int(window)
         self._until_due = self._window  # counted on the host, so it includes skipped batches
+        self._untallied: list[tuple[Tensor, Tensor]] = []  # rows and losses
         self._shares = cells.sizes / cells.sizes.sum()
         self._inflation = 1.0 if by_row else 1 + optimism / np.maximum(cells.sizes, 1)
         self._solver = RiskSolver(
@@ -142,6 +146,7 @@ class StreamingUVDROLoss(torch.nn.Module):
         self.register_buffer("_spread", self.weights.new_zeros(()))
         self.register_buffer("_cells", torch.tensor(cells.of_rows), persistent=False)
         self.register_buffer("_draw_rates", self.weights.new_ones(n_rows), persistent=False)
+        self.register_buffer("_draw_weights", self.row_weights(), persistent=False)
 
     @uncompiled
     def forward(self, losses: Tensor, indices: "Tensor | ArrayLike | None" = None) -> Tensor:
@@ -160,13 +165,9 @@ class StreamingUVDROLoss(torch.nn.Module):
         tensor of shape ()
         """
         check_batch(losses, indices, self._cells.shape[0])
-        if losses.device != self.weights.device:
-            raise ValueError(
-                f"losses is on {losses.device}, but the weights are on {self.weights.device}. "
-                "Move this loss with to(device), as you do the model."
-            )
-        slope = call_untransformed(self._weigh, losses, indices)
-        return (slope * widened(losses)).sum().to(losses.dtype)
+        weights = call_untransformed(self._weigh, losses, indices)
+        mean = (weights * losses).mean()  # in float32 at least, as the weights are
+        return mean if mean.dtype == losses.dtype else mean.to(losses.dtype)
 
     def row_weights(self) -> Tensor:
         """Compute the current weight of each training row."""
@@ -201,42 +202,49 @@ class StreamingUVDROLoss(torch.nn.Module):
         return (cells * self.weights).sum(dim=1)  # autocast would narrow a matrix product
 
     def _weigh(self, losses: Tensor, indices: Any) -> Tensor:
-        """Return the gradient in the losses, which is NaN unless they are all finite."""
-        n_losses, cells = losses.shape[0], self._cells
-        if indices is not None:
-            rows = self._rows_on_device(indices, n_losses)
-            cells = cells.index_select(0, rows)
-        if indices is not None and self.training:
-            masses = self._draw_rates.index_select(0, rows).reciprocal_()
+        """Return the batch's weights, which are NaN unless its losses are all finite."""
+        draw_weights = self._draw_weights
+        if losses.device != draw_weights.device:
+            raise ValueError(
+                f"losses is on {losses.device}, but the weights are on {draw_weights.device}. "
+                "Move this loss with to(device), as you do the model."
+            )
+        rows = indices_beside(losses, indices, draw_weights.shape[0])
+        if self.training and indices is not None:
+            weights = draw_weights.index_select(0, rows)
         else:
-            masses = self.weights.new_ones(n_losses)
-        zero_or_nan = (losses - losses).sum()
-        slope = torch.addcmul(zero_or_nan, self._weights_of(cells), masses, value=1 / n_losses)
+            weights = self._weights_of(self._cells.index_select(0, rows))
+        if losses.is_cpu and are_finite(losses):
+            losses = losses.clone()
+        else:
+            zero_or_nan = (losses - losses).sum()
+            losses, weights = losses + zero_or_nan, weights + zero_or_nan
         if self.training:
-            self._record(losses, cells, masses, ~zero_or_nan.isnan())
-        return slope
+            self._record(rows, losses)
+        return weights
 
-    def _rows_on_device(self, indices: Any, n_losses: int) -> Tensor:
-        if isinstance(indices, Tensor) and not indices.is_cpu:  # the device checks their range
-            check_index_type(indices, indices.dtype in (torch.int32, torch.int64), n_losses)
-            return indices.to(self.weights.device)
-        rows = check_indices(indices, n_losses, self._cells.shape[0])
-        return torch.from_numpy(rows).to(self.weights.device, non_blocking=True)
+    def _record(self, rows: Tensor, losses: Tensor) -> None:
+        self._untallied.append((rows, losses))
+        self._until_due -= losses.shape[0]
+        if self._until_due <= 0:
+            self._update_tally()
+            self._until_due = self._window - int(self._n_seen)
+            if self._until_due <= 0:
+                self._step(losses.dtype)
 
-    def _record(self, losses: Tensor, cells: Tensor, masses: Tensor, is_finite: Tensor) -> None:
-        if losses.is_cpu and losses.min().item() < 0 and is_finite:
-            without_rounding(to_numpy(losses, "losses"), losses.dtype)  # for its error
-        terms = torch.stack([losses.float() * masses, masses], dim=1).where(is_finite, 0)
+    def _update_tally(self) -> None:
+        if not self._untallied:
+            return
+        rows, losses = map(torch.cat, zip(*self._untallied, strict=True))
+        self._untallied.clear()
+        is_finite, cells = losses.isfinite(), self._cells[rows]
+        masses = is_finite / self._draw_rates[rows]
+        terms = torch.stack([losses.float().nan_to_num() * masses, masses], dim=1)
         if cells.ndim == 1:
             self._tally.index_add_(0, cells, terms)
         else:
             self._tally.addmm_(cells.T, terms)
-        self._n_seen.add_(is_finite, alpha=losses.shape[0])
-        self._until_due -= losses.shape[0]
-        if self._until_due <= 0:
-            self._until_due = self._window - int(self._n_seen)
-            if self._until_due <= 0:
-                self._step(losses.dtype)
+        self._n_seen.add_(is_finite.sum())
 
     def _step(self, dtype: torch.dtype) -> None:
         totals, masses = to_numpy(self._tally, "tally").T
@@ -256,12 +264,18 @@ class StreamingUVDROLoss(torch.nn.Module):
         )
         self._spread.fill_(spread)
         self.weights.copy_(torch.from_numpy(weights))
+        self._refresh_draw_weights()
+
+    def _refresh_draw_weights(self) -> None:
+        self._draw_weights.copy_(self.row_weights() / self._draw_rates)
 
     def _draw_epoch(self, generator: torch.Generator | None) -> Tensor:
         """Draw each row its rate's number of times, rounded up or down at random."""
         weights, uniform = self.row_weights().cpu().double(), _UNIFORM_DRAWS if self.training else 1
         rates = uniform + (1 - uniform) * weights / weights.mean()
+        self._update_tally()  # at the last epoch's rates
         self._draw_rates.copy_(rates)
+        self._refresh_draw_weights()
         order, shuffle = (
             torch.randperm(len(rates), generator=generator, device="cpu") for _ in range(2)
         )
@@ -273,10 +287,17 @@ class StreamingUVDROLoss(torch.nn.Module):
             changed = fn(buffer)
             return changed if changed.dtype == buffer.dtype else buffer.to(changed.device)
 
+        self._update_tally()
         return super()._apply(keeping_dtype, recurse)  # type: ignore[no-untyped-call]
 
+    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._update_tally()
+        super()._save_to_state_dict(*args, **kwargs)
+
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._untallied.clear()
         super()._load_from_state_dict(*args, **kwargs)
+        self._refresh_draw_weights()
         self._until_due = 0  # so that the next call reads how much of the window is left
 
     def extra_repr(self) -> str:

@@ -1,5 +1,6 @@
 """Between PyTorch's tensors and the solver's arrays."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_losses
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -15,6 +16,9 @@ T = TypeVar("T")
 
 # In any precision, since a loss may have been through float32 on its way.
 _RELATIVE_ROUNDING = 1e-5
+
+# Private to PyTorch, and only a short cut: a Function adds 4% to the step of a small network.
+_is_transformed = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
 
 
 def uncompiled(function: F) -> F:
@@ -43,6 +47,8 @@ class _Untransformed(torch.autograd.Function):
 
 def call_untransformed(function: Callable[..., T], losses: Tensor, *arguments: Any) -> T:
     """Call `function` on detached losses, outside any `torch.func` transform."""
+    if not _is_transformed():
+        return function(losses.detach(), *arguments)
     apply: Callable[..., T] = _Untransformed.apply
     return apply(function, losses.detach(), *arguments)
 
@@ -60,17 +66,22 @@ def to_numpy(values: Any, name: str) -> Any:
     return (values.double() if values.is_floating_point() else values).numpy()
 
 
-def widened(losses: Tensor) -> Tensor:
-    """Use at least float32, since a row's share of the gradient can underflow in float16."""
-    return losses if losses.element_size() >= 4 else losses.float()
-
-
 def without_rounding(losses: FloatArray, dtype: torch.dtype) -> FloatArray:
     """Raise to 0 the losses that rounding in `dtype` left below it, and refuse lower ones."""
     if losses.min() >= 0:
         return losses
     slack = max(2 * torch.finfo(dtype).eps, _RELATIVE_ROUNDING * max(1.0, float(losses.mean())))
     return check_losses(np.where(losses < -slack, losses, np.maximum(losses, 0)), len(losses))
+
+
+def are_finite(losses: Tensor) -> bool:
+    """Whether the losses are all finite. If so, refuse any that is really negative."""
+    values = losses.tolist()  # for a batch, faster than PyTorch's reductions
+    if not math.isfinite(sum(values)):
+        return False
+    if min(values) < 0:
+        without_rounding(np.array(values), losses.dtype)
+    return True
 
 
 def check_batch(losses: Any, indices: Any, n_rows: int) -> None:
@@ -92,20 +103,29 @@ def check_batch(losses: Any, indices: Any, n_rows: int) -> None:
         )
 
 
-def check_index_type(indices: Any, is_integer: bool, n_losses: int) -> None:
-    if not is_integer or indices.shape != (n_losses,):
+def indices_beside(losses: Tensor, indices: Any, n_rows: int) -> Tensor:
+    """Check the indices and copy them to the device of `losses`, without waiting for it."""
+    if indices is None:
+        return torch.arange(n_rows, device=losses.device)
+    if isinstance(indices, Tensor):
+        rows: Any = indices
+        is_integer = not (rows.is_floating_point() or rows.is_complex() or rows.dtype == torch.bool)
+    else:
+        rows = np.asarray(indices)
+        is_integer = rows.dtype.kind in "iu"
+    if not is_integer or rows.shape != losses.shape:
         raise ValueError(
-            f"indices has dtype {indices.dtype} and shape {tuple(indices.shape)}. Pass the integer "
-            f"position among the training rows of each of the {n_losses} examples."
+            f"indices has dtype {rows.dtype} and shape {tuple(rows.shape)}. Pass the integer "
+            f"position among the training rows of each of the {len(losses)} examples."
         )
-
-
-def check_indices(indices: Any, n_losses: int, n_rows: int) -> IndexArray:
-    rows = np.asarray(to_numpy(indices, "indices"))
-    check_index_type(rows, rows.dtype.kind in "iu", n_losses)
-    if rows.min() < 0 or rows.max() >= n_rows:
-        raise ValueError(
-            f"indices runs from {rows.min()} to {rows.max()}, but there are {n_rows} rows. "
-            f"Pass positions from 0 to {n_rows - 1}."
-        )
-    return rows.astype(np.int64)
+    if not isinstance(rows, Tensor):
+        rows = torch.from_numpy(rows.astype(np.int64))
+    if rows.is_cpu:  # any other device checks the range when it looks them up
+        positions = rows.tolist()
+        if min(positions) < 0 or max(positions) >= n_rows:
+            raise ValueError(
+                f"indices runs from {min(positions)} to {max(positions)}, but there are {n_rows} "
+                f"rows. Pass positions from 0 to {n_rows - 1}."
+            )
+    copy: Tensor = rows.to(losses.device, torch.int64, non_blocking=not losses.is_cpu, copy=True)
+    return copy
