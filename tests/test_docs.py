@@ -1,13 +1,18 @@
 """The manual, run as a reader would run it.
 
 A page's `python` and `sh` blocks run in order, in one namespace and one empty folder, without the
-real data. `console` is for commands that install, need real data or take minutes. Those run in a
-copy of the repository, with options that shorten them.
+real data. A `text` block must be what the block before it printed, with ``...`` for anything;
+`text example` is not checked. `python download` and `sh download` need a pretrained model, so they
+run in a test of their own, and no plain block may depend on them.
+
+`console` is for commands that install, need real data or take minutes. Those run in a copy of the
+repository, with options that shorten them. One that starts with ``UVDRO_DATA=`` needs real data.
 """
 
 import doctest
 import importlib
 import importlib.util
+import io
 import os
 import re
 import shutil
@@ -15,7 +20,8 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,20 +38,34 @@ MODULES_WITH_EXAMPLES = sorted(
     for path in PACKAGE.rglob("*.py")
     if ">>> " in path.read_text(encoding="utf-8")
 )
-LANGUAGES = {"python", "sh", "console", "text", "json", "toml", "csv", "math", "bibtex", "mermaid"}
+RUN = {"python", "sh", "python download", "sh download"}
+SHOWN = {
+    "console",
+    "text",
+    "text example",
+    "json",
+    "toml",
+    "csv",
+    "xml",
+    "math",
+    "bibtex",
+    "mermaid",
+}
+LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 FENCED = re.compile(r"^ *(`{3,})(.*)\n((?:.*\n)*?) *\1 *$", re.MULTILINE)
 SETS_UP = re.compile(r"\bpip install\b|\bpytest\b|\.ci/run")  # a test must not install, or recurse
-NEEDS_DATA = re.compile(r"notes_mnist|noise_audit\.py peer|reproduce (digits|police|noise)")
-SHORTENED = {  # by the first start of a command that matches
-    "python bench/bound_looseness.py": "--draws 1 --rows 100",
-    "python bench/noise_audit.py": "--resamples 40",
-    "python bench/noise_coverage.py": "--draws 1",
-    "python bench/notes_mnist.py": "--draws 1 --rows 100 --methods erm notes shuffled oracle",
-    "python -m bench --compare": "--threshold 1e9",  # no test judges a time
-    "python -m bench": "--quick",
-    "UVDRO_DATA=path/to/data python -m bench": "--quick --no-peers distances-2",
-    "python examples/rotated_digits_network.py": "--seeds 1 --steps 2",
-    "uvdro reproduce": "--quick",
+NEEDS_DATA = re.compile(r"^UVDRO_DATA=|notes_mnist|noise_audit\.py peer|reproduce (digits|police)")
+SHORTENED = {  # by the first pattern that matches the start of a command
+    r"python bench/bound_looseness\.py": "--draws 1 --rows 100",
+    r"python bench/noise_audit\.py": "--resamples 40",
+    r"python bench/noise_coverage\.py": "--draws 1",
+    r"python bench/notes_mnist\.py": "--draws 1 --rows 100 --methods erm notes shuffled oracle",
+    r"python -m bench --compare": "--threshold 1e9",  # no test judges a time
+    r"python -m bench$": "--quick --no-peers distances-2",  # tests/test_bench.py runs every row
+    r"python -m bench\b": "--quick",
+    r"python examples/rotated_digits_network\.py": "--seeds 1 --steps 2",
+    r"uvdro reproduce (medical|noise)": "--help",  # tests/reproduce runs these on the same data
+    r"uvdro reproduce": "--quick",
 }
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -82,31 +102,48 @@ def run_shell(block, page):
         timeout=600,
     )
     assert result.returncode == 0, f"{page.name}:{block.line}\n{result.stdout}\n{result.stderr}"
+    return result.stdout
 
 
 def long_commands(page):
-    """The commands of the page's `console` blocks, shortened, apart from the set-up."""
+    """The commands of the page's `console` blocks, apart from the set-up."""
     return [
-        Block("sh", block.line, shortened(line.removeprefix("$ ").partition("#")[0]))
+        Block("sh", block.line, line.removeprefix("$ ").partition("#")[0].strip())
         for block in blocks(page)
         if block.language == "console"
-        for line in block.code.splitlines()
+        for line in block.code.replace("\\\n", " ").splitlines()
         if not SETS_UP.search(line)
     ]
 
 
 def shortened(command):
-    options = (options for start, options in SHORTENED.items() if command.startswith(start))
-    return f"{command.replace(' --full', '')} {next(options, '')}"
+    command = re.sub(r"^UVDRO_DATA=\S+ +| --full\b", "", command)
+    options = (options for start, options in SHORTENED.items() if re.match(start, command))
+    return f"{command} {next(options, '')}"
 
 
-def run_page(page):
-    namespace = {"__name__": "__main__"}
-    for block in blocks(page):
-        if block.language == "python":  # padded, so that a traceback shows the page's own lines
-            exec(compile("\n" * block.line + block.code, str(page), "exec"), namespace)
-        elif block.language == "sh":
-            run_shell(block, page)
+def run_block(block, page, namespace):
+    """Run a `python` or `sh` block, and return what it printed."""
+    if block.language.startswith("sh"):
+        return run_shell(block, page)
+    padded = "\n" * block.line + block.code  # so that a traceback shows the page's own lines
+    with redirect_stdout(io.StringIO()) as output:
+        exec(compile(padded, str(page), "exec"), namespace)
+    return output.getvalue()
+
+
+def run_page(page, *, download=False):
+    namespace, found = {"__name__": "__main__"}, blocks(page)
+    if download:  # the plain test has run the rest
+        found = found[: 2 + max(k for k, b in enumerate(found) if "download" in b.language)]
+    for block, following in zip_longest(found, found[1:]):
+        if block.language not in RUN or ("download" in block.language and not download):
+            continue
+        output = run_block(block, page, namespace)
+        if following and following.language == "text":
+            assert doctest.OutputChecker().check_output(following.code, output, LOOSELY), (
+                f"{page.name}:{following.line} is not what the block before it printed:\n{output}"
+            )
 
 
 @contextmanager
@@ -134,11 +171,30 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 @each_page
-def test_page_runs(page, empty_folder):
+def test_every_block_is_run_or_marked(page):
     # A block marked "py" or "bash", say, would never be run.
-    assert [block for block in blocks(page) if block.language not in LANGUAGES] == []
+    assert [block for block in blocks(page) if block.language not in RUN | SHOWN] == []
+    pairs = pairwise([Block("", 0, ""), *blocks(page)])
+    unchecked = [b.line for a, b in pairs if b.language == "text" and a.language not in RUN]
+    if page.name != "api.md":  # which has a test of its own
+        assert unchecked == [], "Nothing printed these lines' blocks. Fence them as `text example`."
+
+
+@each_page
+def test_page_runs(page, empty_folder):
     with skipping_without_heavy_extras():
         run_page(page)
+
+
+@pytest.mark.download
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any("download" in block.language for block in blocks(page))],
+    ids=lambda page: page.name,
+)
+def test_page_runs_with_a_pretrained_model(page, empty_folder):
+    pytest.importorskip("sentence_transformers")
+    run_page(page, download=True)
 
 
 @pytest.mark.long_command
@@ -158,9 +214,9 @@ def test_long_commands_run(page, needs_data, request, monkeypatch):
         shutil.copytree(ROOT / name, folder / name)
     for block in long_commands(page):
         if bool(NEEDS_DATA.search(block.code)) == needs_data:
-            if re.search(r"examples/|make_api", block.code):
+            if re.search(r"examples/|make_api|bench.network", block.code):
                 pytest.importorskip("torch")
-            run_shell(block, page)
+            run_shell(block._replace(code=shortened(block.code)), page)
 
 
 @each_page
@@ -184,7 +240,7 @@ def test_links_lead_somewhere(page):
 def test_docstring_examples(name, empty_folder):
     with skipping_without_heavy_extras():
         module = importlib.import_module(name)
-    result = doctest.testmod(module, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    result = doctest.testmod(module, optionflags=LOOSELY)
     assert result.attempted > 0
     assert result.failed == 0
 
@@ -198,3 +254,22 @@ def test_blocks_share_a_namespace_and_a_folder_and_can_fail(empty_folder):
     )
     with pytest.raises(AssertionError, match=r"page\.md:15"):
         run_page(page)
+
+
+@pytest.mark.parametrize("source", ["python\nprint('gap', 0.25)", "sh\necho gap 0.25"])
+def test_shown_output_is_checked_unless_it_is_an_example(empty_folder, source):
+    page = empty_folder / "page.md"
+    for shown in ("text\ngap  0.25", "text\ngap 0.2...", "text example\ngap 0.5"):
+        page.write_text(f"```{source}\n```\n```{shown}\n```\n")
+        run_page(page)
+    page.write_text(f"```{source}\n```\n```text\ngap 0.5\n```\n")
+    with pytest.raises(AssertionError, match=r"page\.md:4 is not what"):
+        run_page(page)
+
+
+def test_a_block_that_downloads_runs_only_when_asked(empty_folder):
+    page = empty_folder / "page.md"
+    page.write_text("```python\nx = 0\n```\n```python download\n1 / x\n```\n```text\n1\n```\n")
+    run_page(page)
+    with pytest.raises(ZeroDivisionError):
+        run_page(page, download=True)
