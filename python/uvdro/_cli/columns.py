@@ -9,7 +9,8 @@ import numpy as np
 
 from uvdro._cli.parser import COLUMNS
 from uvdro._io.tables import Column, Table
-from uvdro._io.tables.features import Feature
+from uvdro._io.tables.convention import suspect_codes
+from uvdro._io.tables.features import NOT_A_NUMBER, Feature, NumberFeature
 from uvdro._io.tables.roles import choose_kinds
 from uvdro._utils.typing import BoolArray, IndexArray
 from uvdro._utils.wording import count, listing
@@ -68,6 +69,7 @@ class FeatureChoice:
     table: Table
     kinds: dict[str, type[Feature]]
     left_out: dict[str, str]
+    rows: IndexArray
 
     def learn(self, rows: IndexArray) -> list[Feature]:
         return [kind.learn(self.table[name], rows) for name, kind in self.kinds.items()]
@@ -83,7 +85,21 @@ class FeatureChoice:
             names = [name for name, why in self.left_out.items() if why == reason]
             subject = "it" if len(names) == 1 else "each"
             sentences.append(f"Left out {listing(names, 8)}: {subject} {reason}.")
-        return sentences
+        numbers = [self.table[name] for name, kind in self.kinds.items() if kind is NumberFeature]
+        return sentences + describe_codes(numbers, self.rows)
+
+
+def describe_codes(columns: Iterable[Column], rows: IndexArray) -> list[str]:
+    """Point out the numbers that may be codes for a missing value."""
+    names_by_code: dict[float, list[str]] = {}
+    for column in columns:
+        for code in suspect_codes(column.numbers(NOT_A_NUMBER)[rows]):
+            names_by_code.setdefault(code, []).append(column.name)
+    return [
+        f"{code:.15g} recurs in {listing(names)}, far from the other values. If it stands for a "
+        f"missing value, pass --na-values={code:.15g}."
+        for code, names in sorted(names_by_code.items(), key=lambda item: -len(item[1]))[:5]
+    ]
 
 
 def choose_features(
@@ -111,7 +127,7 @@ def choose_features(
         named=bool(args.features),
         as_category={column.name for column in table.select(args.as_category)},
     )
-    choice = FeatureChoice(table, kinds, left_out | unusable)
+    choice = FeatureChoice(table, kinds, left_out | unusable, rows)
     if not kinds:
         advice = "Name some with --features or --as-category."
         raise ValueError(

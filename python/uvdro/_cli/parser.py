@@ -9,6 +9,8 @@ from typing import Any, NoReturn, TypeAlias
 
 from uvdro._cli.console import Console
 from uvdro._io.tables import Table, read_table
+from uvdro._io.tables.cells import is_number
+from uvdro._utils.optional import require
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 Run: TypeAlias = Callable[[argparse.Namespace, Console], Mapping[str, Any]]
@@ -79,6 +81,14 @@ def add_file(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", metavar="NAME", help="such as cp1251 or utf-16-le")
     group.add_argument("--separator", type=_separator, metavar="CHAR", help="a character, or tab")
     group.add_argument("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
+    group.add_argument(
+        "--na-values",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="[COL=]CODE",
+        help="codes for a missing value, such as -999 or age=99; a model remembers them",
+    )
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
     header = group.add_mutually_exclusive_group()
     header.add_argument(
@@ -107,10 +117,18 @@ def _decimal(text: str) -> str:
     return mark
 
 
+def _codes(setting: str) -> list[str]:
+    """Split "-999,-200", but not "-999,0" or "refused, twice"."""
+    return (
+        [setting] if is_number(setting) or " " in setting or "=" in setting else setting.split(",")
+    )
+
+
 def read_file(
     args: argparse.Namespace, expect: Collection[str | None], path: Path | None = None
 ) -> Table:
     """Read the table that `add_file` declared, or another with the same options."""
+    require("pandas", extra="cli", purpose="This command")  # said now, not after a long fit
     return read_table(
         path or args.file,
         expect=[name for name in expect if name],
@@ -119,6 +137,7 @@ def read_file(
         decimal=args.decimal,
         sheet=args.sheet,
         header_row=args.header_row,
+        na_values=[code for setting in args.na_values for code in _codes(setting)],
     )
 
 

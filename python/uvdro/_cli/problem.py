@@ -14,6 +14,7 @@ from uvdro._cli.columns import (
     FeatureChoice,
     assign_roles,
     choose_features,
+    describe_codes,
     describe_file,
     usable_rows,
 )
@@ -95,8 +96,9 @@ def read_problem(
     y, summary = (as_classes if task == "classification" else as_numbers)(target, y[rows])
     origin = "" if args.task else " (--task overrides this)"
     remarks = [*describe_file(table), *skipped, f"Task: {task}{origin}. {summary}"]
-
     columns, metrics = _annotation_columns(table, args, counted)
+    is_number = target.is_numeric and not target.is_flag and args.task != "classification"
+    remarks += describe_codes([target] * is_number + table.select(args.numeric), rows)
     left_out = {column.name: "is the group" for column in groups}
     if args.notes:
         answers, found = read_notes(args.notes, table, args, args.text)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from uvdro._io.tables import read_table, table_from_frame
 from uvdro._io.tables.features import Feature, encode_features
+from uvdro._io.tables.read import as_pandas
 from uvdro._utils.messages import warn
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray
@@ -43,8 +44,10 @@ class TableModel:
         Warns
         -----
         UserWarning
-            If rows of a file are skipped, values are filled in, or categories are new.
+            If rows of a file are skipped, values are filled in, categories are new, or numbers are
+            written otherwise than in training.
         """
+        data = as_pandas(data)
         if isinstance(data, str | os.PathLike):
             table = read_table(data, expect=[feature.column for feature in self._features])
         elif is_pandas(data) and data.ndim == 2:

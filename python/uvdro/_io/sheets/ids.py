@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from uvdro._io.tables import Column, Table, table_from_frame
-from uvdro._io.tables.cells import name_key
+from uvdro._io.tables.cells import BLANKS, name_key
 from uvdro._utils.optional import require
 
 ID_COLUMN = "id"
@@ -37,11 +37,11 @@ def unique_ids(column: Column) -> list[str]:
 
 def content_ids(table: Table) -> list[str]:
     """Ids for a table that has none. They follow a row's cells, so sorting cannot mix them up."""
-    columns = [c.category_keys() for c in sorted(table, key=lambda c: name_key(c.name))]
+    columns = [c.written_keys() for c in sorted(table, key=lambda c: name_key(c.name))]
     seen: Counter[str] = Counter()
     ids = []
     for row in zip(*columns, strict=True):
-        content = "\0".join(cell or "" for cell in row).encode()
+        content = "\0".join("" if cell in BLANKS else cell for cell in row).encode()
         digest = hashlib.blake2s(content, digest_size=6).hexdigest()
         seen[digest] += 1
         ids.append(f"r{digest}" if seen[digest] == 1 else f"r{digest}-{seen[digest]}")

@@ -1,7 +1,7 @@
 """Tables as people save them: the one place that reads a file and interprets its cells.
 
-A file becomes a grid of strings (`formats`), the grid a `Table` (`read`), and each `Column` is
-then read as numbers, flags, labels or text, as its role asks (`column`).
+A file becomes a grid of strings (`delimited`, `formats`), the grid a `Table` (`read`), and each
+`Column` is then read as numbers, flags, labels or text, as its role asks (`column`).
 """
 
 from uvdro._io.tables.column import Column

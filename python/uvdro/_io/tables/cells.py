@@ -5,13 +5,22 @@ import numbers
 import re
 import unicodedata
 
+import numpy as np
+
 # Missing in a column of any kind.
 BLANKS = frozenset({"", "?"})
+# So is what a spreadsheet shows where it has no value, in English, German, French or Spanish.
+ERRORS = frozenset(
+    {
+        *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"),
+        *("#error!", "#field!", "#getting_data", "#nv", "#wert!", "#zahl!", "#bezug!", "#valeur!"),
+        *("#nombre!", "#nom?", "#n/d", "#¡div/0!", "#¡valor!", "#¡num!", "#¡ref!", "#¿nombre?"),
+    }
+)
 # Missing among numbers and flags only: as a note or a category, "None" and "NA" are text.
 MISSING_MARKS = BLANKS | {
     *("na", "n/a", "n.a.", "nan", "null", "none", "nil", "missing", "<na>", "\\n"),
     *(".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
-    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
 }
 YES = frozenset({"1", "y", "yes", "t", "true", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"})
 NO = frozenset({"0", "n", "no", "f", "false"})
@@ -75,18 +84,34 @@ def parse_number(cell: str, decimal: str) -> float:
     return float(key.translate(_TO_PYTHON[decimal])) / divisor
 
 
+def unit_of(cell: str) -> str:
+    """A number's percent or currency sign, or "" if it has none."""
+    sign = re.search("[%$€£¥]", fold(cell))
+    return sign[0] if sign else ""
+
+
 def is_number(cell: str) -> bool:
     return not all(math.isnan(parse_number(cell, mark)) for mark in ".,")
+
+
+class Nested(str):
+    """The text of a cell that holds a list or a mapping, which it keeps."""
+
+    value: object
 
 
 def spell(value: object, decimal: str = ".") -> str:
     """The text of a typed cell (xlsx, Parquet, DataFrame), which parses back to the same value."""
     if isinstance(value, str):
-        return value
+        return value.strip()
     if value is None:
         return ""
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
         text = "" if math.isnan(value) else str(value).removesuffix(".0").replace(".", decimal)
         # With a fourth decimal, 1.234 cannot be taken for a thousand and more.
         return text + "0" if _EITHER_MARK.fullmatch(text) else text
-    return str(value)
+    if isinstance(value, list | tuple | dict | np.ndarray):
+        cell = Nested(value)
+        cell.value = value
+        return cell
+    return str(value).strip()

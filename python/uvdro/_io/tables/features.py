@@ -7,14 +7,22 @@ from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 
+from uvdro._io.tables.cells import ERRORS
 from uvdro._io.tables.column import Column
+from uvdro._io.tables.convention import Convention
 from uvdro._io.tables.limits import check_limit, check_shape
 from uvdro._io.tables.table import Table
+from uvdro._utils.moved import GrownRecord
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 
 Rows: TypeAlias = IndexArray | slice
 ALL = slice(None)
+NOT_A_NUMBER = (
+    "If the column holds categories, name it with --as-category; if the cell stands for a missing "
+    "value, name that with --na-values."
+)
+_UNKNOWN = Convention()
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +32,11 @@ class FeatureValues:
     values: FloatArray  # (n_rows, n_inputs)
     missing: BoolArray
     unseen: BoolArray
+    remarks: Sequence[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class NumberFeature:
+@dataclass(frozen=True)
+class NumberFeature(GrownRecord):
     """A number, standardised."""
 
     kind: ClassVar[str] = "number"
@@ -36,19 +45,20 @@ class NumberFeature:
     fill: float | None  # None if training had no rule for missing values
     center: float
     scale: float
+    convention: Convention = _UNKNOWN
 
     @classmethod
     def learn(cls, column: Column, rows: Rows) -> Self:
-        values = column.numbers("If the column holds categories, name it with --as-category.")[rows]
+        values = column.numbers(NOT_A_NUMBER)[rows]
         known = values[~np.isnan(values)]
         if len(known) == 0:
-            return cls(column.name, 0.0, 0.0, 1.0)
+            return cls(column.name, 0.0, 0.0, 1.0, column.convention)
         if np.abs(known).max() > 1e150:
             raise ValueError(f"{column} holds numbers too large to square. Rescale the column.")
         fill = float(np.median(known))
         values = np.nan_to_num(values, nan=fill)
         scale = float(values.std()) if np.ptp(values) > 0 else 0.0
-        return cls(column.name, fill, float(values.mean()), scale or 1.0)
+        return cls(column.name, fill, float(values.mean()), scale or 1.0, column.convention)
 
     @property
     def inputs(self) -> list[str]:
@@ -63,11 +73,12 @@ class NumberFeature:
                 f"{column.cite(missing)} is missing, and this model has no rule for filling it in."
             )
         scaled = (np.where(missing, self.fill or 0.0, values) - self.center) / self.scale
-        return FeatureValues(scaled[:, None], missing, np.zeros_like(missing))
+        remarks = () if boolean else column.departures(usual_size=abs(self.center))
+        return FeatureValues(scaled[:, None], missing, np.zeros_like(missing), remarks)
 
 
-@dataclass(frozen=True, slots=True)
-class FlagFeature:
+@dataclass(frozen=True)
+class FlagFeature(GrownRecord):
     """Yes or no, as 1 or 0."""
 
     kind: ClassVar[str] = "flag"
@@ -76,12 +87,13 @@ class FlagFeature:
     fill: float
     blank_is_no: bool
     in_words: bool  # trained on yes and no, so that a later 1 beside blanks is a tick
+    convention: Convention = _UNKNOWN
 
     @classmethod
     def learn(cls, column: Column, rows: Rows) -> Self:
         values = column.flags(blank_is_no=column.has_ticks)[rows]
         fill = float(np.sum(values == 1) > np.sum(values == 0))
-        return cls(column.name, fill, column.has_ticks, column.has_flag_words)
+        return cls(column.name, fill, column.has_ticks, column.has_flag_words, column.convention)
 
     @property
     def inputs(self) -> list[str]:
@@ -95,8 +107,8 @@ class FlagFeature:
         return FeatureValues(filled[:, None], unknown & column.missing, unknown & ~column.missing)
 
 
-@dataclass(frozen=True, slots=True)
-class CategoryFeature:
+@dataclass(frozen=True)
+class CategoryFeature(GrownRecord):
     """One input a category. A cell of no known category gets each category's training share."""
 
     kind: ClassVar[str] = "category"
@@ -104,13 +116,16 @@ class CategoryFeature:
     column: str
     categories: list[str]
     shares: list[float]
+    convention: Convention = _UNKNOWN
 
     @classmethod
     def learn(cls, column: Column, rows: Rows) -> Self:
         counts = Counter(key for key in column.category_keys()[rows] if key is not None)
         check_limit(str(column), len(counts), "categories")
         categories, total = sorted(counts), counts.total()
-        return cls(column.name, categories, [counts[key] / total for key in categories])
+        return cls(
+            column.name, categories, [counts[key] / total for key in categories], column.convention
+        )
 
     @property
     def inputs(self) -> list[str]:
@@ -119,6 +134,8 @@ class CategoryFeature:
     def encode(self, column: Column) -> FeatureValues:
         keys = column.category_keys()
         position = {category: k for k, category in enumerate(self.categories)}
+        for error in ERRORS.intersection(position):  # format 1 could make a category of one
+            keys[column.written_keys() == error] = error
         codes = np.array([position.get(key, -1) for key in keys], dtype=np.int64)
         missing = np.array([key is None for key in keys], dtype=bool)
         values = np.vstack([np.eye(len(position)), self.shares])[codes]
@@ -141,13 +158,14 @@ class InputMatrix:
 
 def encode_features(features: Sequence[Feature], table: Table, rows: Rows = ALL) -> InputMatrix:
     """Find each feature's column by name, and encode the given rows."""
-    columns = [table[feature.column] for feature in features]
+    columns = [table[feature.column].under(feature.convention) for feature in features]
     names = [name for feature in features for name in feature.inputs]
     check_shape(f"{table.source}, with a column for each category,", len(table), len(names))
     blocks, filled, unseen, remarks = [], {}, {}, []
     filled_by_rule: dict[str, list[str]] = {}
     for feature, column in zip(features, columns, strict=True):
         encoded = feature.encode(column)
+        remarks += encoded.remarks
         blocks.append(encoded.values[rows])
         if n_missing := int(encoded.missing[rows].sum()):
             filled[feature.column] = n_missing

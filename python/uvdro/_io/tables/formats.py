@@ -1,16 +1,13 @@
-"""From the bytes of a file to grids of strings, within the limits."""
+"""Archives, workbooks and Parquet files, opened within the limits."""
 
-import codecs
-import csv
 import gzip
 import io
 import re
 import warnings
 import zipfile
 import zlib
-from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +20,6 @@ from uvdro._utils.optional import require
 from uvdro._utils.typing import IndexArray
 
 HEAD_ROWS = 50  # the separator and the header are sought in so many rows
-_SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur in numbers and prose
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,6 +29,8 @@ class Grid:
     cells: NDArray[np.object_]
     separator: str | None = None
     widths: IndexArray | None = None  # the fields that each row of a text file really had
+    ends_line: bool = True  # False if the last row stops short of a line break
+    unsaved: list[tuple[int, int]] = field(default_factory=list)  # formulas with no value
     remarks: list[str] = field(default_factory=list)
 
 
@@ -60,6 +52,13 @@ def read_bytes(path: Path) -> bytes:
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{path.name} is an .xls or encrypted workbook. Save it as .xlsx or CSV.")
     return content
+
+
+def is_json(content: bytes) -> bool:
+    """Whether a file starts as a JSON object does, or a list of them."""
+    return (
+        re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*]\s*\Z|(\[\s*)?{\s*"[^"]*"\s*:)', content) is not None
+    )
 
 
 def _unzip(content: bytes, source: str) -> bytes:
@@ -89,118 +88,6 @@ def _unzip(content: bytes, source: str) -> bytes:
     return member
 
 
-def read_delimited(
-    content: bytes, source: str, *, encoding: str | None, separator: str | None
-) -> Grid:
-    pandas = require("pandas", extra="cli", purpose="Reading a table")
-    text, remarks = _decode(content, source, encoding)
-    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's hint
-        separator, text = separator or declared[1], text[declared.end() :]
-    if not text.strip():
-        raise ValueError(f"{source} is empty.")
-    _refuse_if_plainly_too_large(text, source)
-    lines = io.StringIO(text, newline=None).readlines()
-    separator = separator or max(_SEPARATORS, key=lambda mark: _regularity(lines, mark))
-    widths, doubts = _row_widths(lines, separator, source)
-    check_shape(source, len(widths) - 1, int(widths.max()))
-    frame = pandas.read_csv(
-        io.StringIO("".join(lines)),
-        sep=separator,
-        header=None,
-        names=range(widths.max()),
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=separator != "\t",
-        low_memory=False,
-    )
-    cells = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy())
-    return Grid(cells, separator, widths, remarks + doubts[:3])
-
-
-def _refuse_if_plainly_too_large(text: str, source: str) -> None:
-    """Count characters, which is far quicker than parsing."""
-    n_lines = max(text.count("\n"), text.count("\r"))
-    lines_a_row = 4 if '"' in text else 1  # a quoted note can take several
-    check_limit(source, n_lines // lines_a_row - 1, "rows")
-    first_line = re.split(r'[\r\n"]', text[: 2**20], maxsplit=1)[0]
-    check_limit(source, max(map(first_line.count, _SEPARATORS)), "columns")
-
-
-def _decode(content: bytes, source: str, encoding: str | None) -> tuple[str, list[str]]:
-    marked = next((v for mark, v in _BYTE_ORDER_MARKS.items() if content.startswith(mark)), None)
-    known = encoding or marked
-    for candidate in [known] if known else ["utf-8", "cp1252"]:
-        try:
-            text = content.decode(candidate).removeprefix("\ufeff")
-        except LookupError:
-            raise ValueError(f"--encoding {candidate!r} is not a known text encoding.") from None
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            guessed = not known and candidate == "cp1252"
-            remark = "It is not UTF-8, so it was read as Windows-1252 (--encoding names another)."
-            return text, [remark] if guessed else []
-    raise ValueError(
-        f"{source} is not Parquet, xlsx, or text in {known or 'UTF-8 or Windows-1252'}. If it is "
-        "CSV or TSV, name its encoding, as in --encoding utf-16-le."
-    )
-
-
-def _records(lines: list[str], separator: str, *, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
-
-
-def _regularity(lines: list[str], separator: str) -> int:
-    """How many of the first rows this separator splits into the same number of fields."""
-    try:
-        widths = Counter(len(row) for row in islice(_records(lines, separator), HEAD_ROWS))
-    except csv.Error:
-        return 0
-    return max((count for width, count in widths.items() if width > 1), default=0)
-
-
-def _row_widths(lines: list[str], separator: str, source: str) -> tuple[IndexArray, list[str]]:
-    """Count each row's fields: pandas pads short rows, and lets a stray quote swallow others.
-
-    Two stray quotes make valid CSV, so all that can be done about them is to say so.
-    """
-    widths: list[int] = []
-    doubts = []
-    reader, start = _records(lines, separator), 0
-    try:
-        for record in reader:
-            span = lines[start : reader.line_num]
-            if len(span) > 1 or reader.line_num == len(lines):
-                _check_quotes(span, separator)
-            widths.append(len(record))
-            start = reader.line_num
-            if len(span) > 1 and _look_like_rows(span, separator, len(record)):
-                doubts.append(
-                    f"Row {len(widths)} has a quoted cell of {len(span):,} lines that look like "
-                    "rows. If they are, remove the stray quotation marks that join them."
-                )
-    except csv.Error as error:
-        raise ValueError(
-            f"{source}, row {len(widths) + 1}: a quotation mark opens a cell and does not close it "
-            f"({error}). Close the quote, and double any quotation mark inside the cell."
-        ) from error
-    return np.array(widths, dtype=np.int64), doubts
-
-
-def _look_like_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Whether each line could be a row. Two lines with a comma each are more likely a note."""
-    cells = [line.count(separator) + 1 for line in lines if line.strip()]
-    return min(cells) >= width > 1 and len(cells) * width > 4
-
-
-def _check_quotes(lines: list[str], separator: str) -> None:
-    if len(lines) > 1:
-        list(_records([line.rstrip() + "\n" for line in lines], separator, strict=True))
-    elif len(list(_records([lines[0], "\n"], separator))) == 1:  # it ran on past the last line
-        raise csv.Error("unexpected end of data")
-
-
 def read_workbook(content: bytes, source: str, *, decimal: str) -> dict[str, Grid]:
     """The visible sheets that hold anything, with the values that Excel last computed."""
     openpyxl = require("openpyxl", extra="cli", purpose="Reading an xlsx file")
@@ -208,10 +95,12 @@ def read_workbook(content: bytes, source: str, *, decimal: str) -> dict[str, Gri
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            for sheet in book.worksheets:
+            load = cache(partial(openpyxl.load_workbook, io.BytesIO(content), read_only=True))
+            for sheet in load(data_only=True).worksheets:
                 if sheet.sheet_state == "visible":
-                    sheets[sheet.title] = _read_sheet(sheet, source, decimal)
+                    cells, blanks = _read_sheet(sheet, source, decimal)
+                    unsaved = _formulas(load()[sheet.title], blanks) if blanks else []
+                    sheets[sheet.title] = Grid(cells, unsaved=unsaved)
     except (OSError, LookupError, SyntaxError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"{source} is not a readable xlsx workbook ({error}). Save it again, or as CSV."
@@ -219,11 +108,19 @@ def read_workbook(content: bytes, source: str, *, decimal: str) -> dict[str, Gri
     return {title: grid for title, grid in sheets.items() if (grid.cells != "").any()}
 
 
-def _read_sheet(sheet: Any, source: str, decimal: str) -> Grid:
+def _read_sheet(
+    sheet: Any, source: str, decimal: str
+) -> tuple[NDArray[np.object_], set[tuple[int, int]]]:
+    """The cells, and the places of those that the file lists without a value."""
     sheet.reset_dimensions()  # some programs declare wrong ones
-    rows, width = {}, 0
-    for number, values in enumerate(sheet.iter_rows(values_only=True)):
-        row = [spell(value, decimal).strip() for value in values]
+    rows, width, blanks = {}, 0, set()
+    for number, stored in enumerate(sheet.iter_rows()):
+        row = [spell(cell.value, decimal) for cell in stored]
+        blanks |= {
+            (number, j)
+            for j, cell in enumerate(stored)
+            if cell.value is None and cell.data_type == "n" and hasattr(cell, "row")
+        }
         while row and not row[-1]:  # formatted cells without content
             row.pop()
         if row:
@@ -232,7 +129,17 @@ def _read_sheet(sheet: Any, source: str, decimal: str) -> Grid:
     cells = np.full((max(rows, default=-1) + 1, width), "", dtype=object)
     for number, row in rows.items():
         cells[number, : len(row)] = row
-    return Grid(cells)
+    return cells, blanks
+
+
+def _formulas(sheet: Any, places: set[tuple[int, int]]) -> list[tuple[int, int]]:
+    sheet.reset_dimensions()
+    return [
+        (i, j)
+        for i, row in enumerate(sheet.iter_rows(values_only=True))
+        for j, formula in enumerate(row)
+        if formula is not None and (i, j) in places
+    ]
 
 
 def read_parquet(content: bytes, source: str) -> Any:

@@ -1,4 +1,4 @@
-"""The largest inputs accepted. docs/command-line.md lists them."""
+"""The largest inputs accepted. docs/files.md lists them."""
 
 LIMITS = {
     "bytes": 2**30,  # after decompression

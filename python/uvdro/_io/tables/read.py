@@ -1,8 +1,7 @@
 """From a file or a DataFrame to a `Table`: find the header, and account for every row."""
 
 import os
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._io.tables import formats
+from uvdro._io.tables.body import find_body
 from uvdro._io.tables.cells import fold, is_number, name_key, spell
+from uvdro._io.tables.delimited import read_delimited
 from uvdro._io.tables.formats import HEAD_ROWS, Grid
 from uvdro._io.tables.table import Table
-from uvdro._utils.wording import count, listing
-
-_UNIT = re.compile(r"[-=]*|\[\D.*\]|\(\D.*\)")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
+from uvdro._utils.wording import listing
 
 
-def read_table(
-    path: str | os.PathLike[str],
+def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
+    """Read CSV or TSV (plain, .gz or .zip), Parquet or xlsx, with the options of `parse_table`."""
+    return parse_table(formats.read_bytes(Path(path)), Path(path).name, **options)
+
+
+def parse_table(
+    content: bytes,
+    source: str,
     *,
     expect: Collection[str] = (),
     encoding: str | None = None,
@@ -28,43 +32,70 @@ def read_table(
     decimal: str | None = None,
     sheet: str | None = None,
     header_row: int | None = None,
+    na_values: Sequence[str] = (),
 ) -> Table:
-    """Read CSV or TSV (plain, .gz or .zip), Parquet or xlsx; the content tells which.
+    """Make a table of a file's content, which tells its format.
 
-    `expect` names columns that the caller will ask for, which helps to find the sheet and the
-    header. `header_row` counts from 1, and 0 means that there is no header.
+    `expect` names columns that the caller will ask for, which helps to find the sheet, the
+    separator and the header. `header_row` counts from 1, and 0 means that there is no header.
     """
-    source = Path(path).name
-    content = formats.read_bytes(Path(path))
     keys = {name_key(name) for name in expect}
     if content.startswith(b"PAR1"):
         frame = formats.read_parquet(content, source)
         if frame.empty:
             raise ValueError(f"{source} has no rows.")
-        return table_from_frame(frame, source=source, decimal=decimal)
+        return table_from_frame(frame, source=source, decimal=decimal, na_values=na_values)
     if content.startswith(b"PK\x03\x04"):
         sheets = formats.read_workbook(content, source, decimal=decimal or ".")
         grid = _choose_sheet(sheets, sheet, keys, source)
+    elif formats.is_json(content):
+        raise ValueError(f"{source} is JSON, not a table. Save it as CSV, Parquet or xlsx.")
     else:
-        grid = formats.read_delimited(content, source, encoding=encoding, separator=separator)
+        grid = read_delimited(content, source, keys, encoding=encoding, separator=separator)
     if header_row is None:
         header_row = _find_header(grid.cells[:HEAD_ROWS], keys, source) + 1
-    return _tabulate(grid, header_row, source, decimal)
+    body, remarks = find_body(grid, header_row, source)
+    cells = grid.cells
+    header = cells[header_row - 1] if header_row else np.full(cells.shape[1], "", dtype=object)
+    used = np.flatnonzero((header != "") | (cells != "")[body].any(axis=0))
+    in_body = set(body.tolist()) if grid.unsaved else set()
+    unsaved = {j: i + 1 for i, j in reversed(grid.unsaved) if i in in_body}
+    return Table(
+        source,
+        [" ".join(header[j].split()) or f"column{j + 1}" for j in used],
+        (cells[body, j] for j in used),
+        body + 1,
+        separator=grid.separator,
+        decimal=decimal,
+        na_values=na_values,
+        unsaved={k: unsaved[j] for k, j in enumerate(used) if j in unsaved},
+        remarks=grid.remarks + remarks,
+    )
 
 
 def table_from_frame(
-    frame: Any, *, source: str = "the DataFrame", decimal: str | None = None
+    frame: Any,
+    *,
+    source: str = "the DataFrame",
+    decimal: str | None = None,
+    na_values: Sequence[str] = (),
 ) -> Table:
     """View a DataFrame as a table, so that its cells mean what they would in a file."""
     columns = (
         [
-            "" if absent else spell(value, decimal or ".").strip()
+            "" if absent else spell(value, decimal or ".")
             for value, absent in zip(series.array, series.isna(), strict=True)
         ]
         for _, series in frame.items()
     )
     names = [" ".join(str(name).split()) for name in frame.columns]
-    return Table(source, names, columns, np.arange(1, len(frame) + 1), decimal=decimal)
+    rows = np.arange(1, len(frame) + 1)
+    return Table(source, names, columns, rows, decimal=decimal, na_values=na_values)
+
+
+def as_pandas(data: Any) -> Any:
+    """A polars or Arrow table as a pandas DataFrame, and anything else as it is."""
+    return data.to_pandas() if hasattr(data, "to_pandas") and hasattr(data, "schema") else data
 
 
 def _choose_sheet(sheets: dict[str, Grid], name: str | None, keys: set[str], source: str) -> Grid:
@@ -104,9 +135,12 @@ def _find_header(head: NDArray[np.object_], keys: set[str], source: str) -> int:
     best = next(
         i for i in range(last + 1) if i == last or (filled[i + 1] and _spans(head, i, last))
     )
-    if 2 * sum(map(is_number, head[best])) > filled[best]:
+    like_data = np.array([is_number(cell) for cell in head[best]])
+    if keys and like_data.any():  # a name would not recur in its own column
+        like_data |= (head[best + 1 :] == head[best]).any(axis=0) & (head[best] != "")
+    if 2 * like_data.sum() > filled[best]:
         raise ValueError(
-            f"{source}, row {best + 1}, holds numbers rather than column names. If the file has no "
+            f"{source}, row {best + 1}, holds data rather than column names. If the file has no "
             "header, pass --no-header and call the columns column1, column2 and so on. Otherwise "
             "give the header's row with --header-row."
         )
@@ -122,73 +156,3 @@ def _spans(head: NDArray[np.object_], row: int, widest: int) -> bool:
 def _holds_names(row: NDArray[np.object_]) -> bool:
     cells = row[row != ""]
     return len(set(cells)) == len(cells) > 1 and not any(map(is_number, cells))
-
-
-def _tabulate(grid: Grid, header_row: int, source: str, decimal: str | None) -> Table:
-    cells, remarks = grid.cells, list(grid.remarks)
-    filled = cells != ""
-    occupied = filled.any(axis=1)
-    body = header_row + np.flatnonzero(occupied[header_row:])
-    if len(body) == 0:
-        raise ValueError(f"{source} has no rows below its header.")
-    header = cells[header_row - 1] if header_row else np.full(cells.shape[1], "", dtype=object)
-
-    if above := np.count_nonzero(occupied[: max(header_row - 1, 0)]):
-        remarks.append(f"Skipped {count(above, 'row')} above the header, row {header_row}.")
-    if empty := int(body[-1]) + 1 - header_row - len(body):
-        first = header_row + int(np.argmin(occupied[header_row:])) + 1
-        remarks.append(f"Skipped {count(empty, 'empty row')}, starting at row {first}.")
-    if header_row and len(body) > 2 and _is_units(cells[body[0]]):
-        remarks.append(f"Skipped row {body[0] + 1}, which holds only units or dashes.")
-        body = body[1:]
-    if len(body) > 2 and _is_total(cells, body):
-        remarks.append(f"Skipped row {body[-1] + 1}, which holds totals.")
-        body = body[:-1]
-    if grid.widths is not None:
-        _check_widths(grid.widths, filled, header_row - 1 if header_row else body[0], body, source)
-
-    used = np.flatnonzero((header != "") | filled[body].any(axis=0))
-    return Table(
-        source,
-        [" ".join(header[j].split()) or f"column{j + 1}" for j in used],
-        (cells[body, j] for j in used),
-        body + 1,
-        decimal=decimal,
-        usual_decimal=None if grid.separator == ";" else ".",
-        remarks=remarks,
-    )
-
-
-def _is_units(row: NDArray[np.object_]) -> bool:
-    """Whether a row has only units or underlines. Single dashes alone are missing values."""
-    return all(map(_UNIT.fullmatch, row)) and max(map(len, row)) > 1
-
-
-def _is_total(cells: NDArray[np.object_], body: NDArray[np.intp]) -> bool:
-    """Whether the last row starts with "Total", has only numbers after it, and is alone in that."""
-    first, *rest = np.flatnonzero(cells[body[-1]] != "")
-    word = cells[body[-1], first]
-    return bool(
-        _TOTAL.fullmatch(fold(word))
-        and word not in cells[body[:-1], first]
-        and not any(re.search(r"[^\W\d]{2}", cells[body[-1], j]) for j in rest)
-    )
-
-
-def _check_widths(
-    widths: NDArray[np.int64],
-    filled: NDArray[np.bool_],
-    header: int,
-    body: NDArray[np.intp],
-    source: str,
-) -> None:
-    """Refuse rows whose cells may have slid into the wrong columns."""
-    needed = np.flatnonzero(filled[header])[-1] + 1 if filled[header].any() else 0
-    wrong = (widths[body] < needed) | filled[body, widths[header] :].any(axis=1)
-    if wrong.any():
-        row = body[np.argmax(wrong)]
-        raise ValueError(
-            f"{source}, row {row + 1}, has {count(widths[row], 'cell')}, but row {header + 1} has "
-            f"{widths[header]}. Put quotes round any cell that holds the separator, and complete "
-            "or remove a cut-off row. If the file was misread, set --separator or --header-row."
-        )

@@ -1,20 +1,25 @@
 """Named columns, looked up as forgivingly as is safe."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cached_property
+from itertools import count
+
+import numpy as np
 
 from uvdro._io.tables.cells import fold, name_key
-from uvdro._io.tables.column import Column
+from uvdro._io.tables.column import Column, Origin
+from uvdro._io.tables.convention import Convention
 from uvdro._utils.typing import IndexArray
 
 
 class Table:
     """The columns of one file.
 
-    `remarks` says, in sentences for the user, what reading it took. `usual_decimal` is the mark to
-    assume when no cell settles it; files with semicolons come from both conventions and have none.
+    `remarks` says, in sentences for the user, what reading it took. Each of `na_values` is a code
+    for a missing value in any column, or ``COLUMN=code``. `unsaved` gives, by a column's position,
+    the first row whose formula has no value.
     """
 
     def __init__(
@@ -24,28 +29,41 @@ class Table:
         columns: Iterable[Iterable[str]],
         rows: IndexArray,
         *,
+        separator: str | None = None,
         decimal: str | None = None,
-        usual_decimal: str | None = ".",
+        na_values: Sequence[str] = (),
+        unsaved: Mapping[int, int] | None = None,
         remarks: Sequence[str] = (),
     ) -> None:
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"{source} has several columns named {repeated[0]!r}. Rename one.")
         self.source, self.rows, self.remarks = source, rows, list(remarks)
-        self._usual_decimal = usual_decimal
-        self._columns = {
-            name: Column(
-                name,
-                cells,
-                source=source,
-                rows=rows,
-                decimal=decimal,
-                decimal_elsewhere=self._find_decimal,
-            )
-            for name, cells in zip(names, columns, strict=True)
-        }
+        origin = Origin(source, rows, separator, decimal, self._find_decimal)
+        codes = {setting: _split_code(setting, names) for setting in na_values}
+        self._columns: dict[str, Column] = {}
         self._by_key: dict[str, list[str]] = {}
-        for name in names:
-            self._by_key.setdefault(name_key(name), []).append(name)
+        self._twins: dict[str, str] = {}  # a dropped copy's name, had it been kept
+        for j, (written, cells) in enumerate(zip(names, columns, strict=True)):
+            name = written
+            if written in self._columns:  # numbered as pandas would
+                taken = {*names, *self._columns, *self._twins}
+                name = next(new for k in count(1) if (new := f"{written}.{k}") not in taken)
+            own = [code for key, code in codes.values() if key in (None, name_key(written))]
+            given = Convention(na_values=tuple(own))
+            self._add(Column(name, cells, origin, given, (unsaved or {}).get(j)), written)
+        for setting, (_, code) in codes.items():
+            if not any(column.holds(code).any() for column in self):
+                self.remarks.append(f"No cell holds {setting!r}, which --na-values names.")
+
+    def _add(self, column: Column, written: str) -> None:
+        if column.name != written:
+            if np.array_equal(column.written_keys(), self[written].written_keys()):
+                self._twins[column.name] = written
+                self.remarks.append(f"Kept one of two equal columns named {written!r}.")
+                return
+            self.remarks.append(
+                f"Columns named {written!r} differ, so the later is called {column.name!r}."
+            )
+        self._columns[column.name] = column
+        self._by_key.setdefault(name_key(column.name), []).append(column.name)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -57,8 +75,8 @@ class Table:
         return name_key(name) in self._by_key
 
     def __getitem__(self, name: str) -> Column:
-        if name in self._columns:
-            return self._columns[name]
+        if name in self._columns or name in self._twins:
+            return self._columns[self._twins.get(name, name)]
         matches = self._by_key.get(name_key(name), [])
         if len(matches) == 1:
             return self._columns[matches[0]]
@@ -88,8 +106,17 @@ class Table:
         shown = ", ".join(repr(name[:40]) for name in self.names[:15])
         return f"Its columns are {shown}{', ...' if len(self.names) > 15 else '.'}"
 
-    def _find_decimal(self, mark_in_doubt: str) -> str | None:
-        marks = {column.own_decimal for column in self if column.is_numeric} - {None}
-        if len(marks) == 1:
-            return marks.pop()
-        return self._usual_decimal if mark_in_doubt == self._usual_decimal else None
+    def _find_decimal(self) -> str | None:
+        return self._marks[0] if len(self._marks) == 1 else None
+
+    @cached_property
+    def _marks(self) -> list[str]:
+        return list(
+            {mark for c in self if c.is_computed and c.is_numeric and (mark := c.own_decimal)}
+        )
+
+
+def _split_code(setting: str, names: Sequence[str]) -> tuple[str | None, str]:
+    """The key of the column that a setting of `na_values` is for, if any, and its code."""
+    name, _, code = setting.rpartition("=")
+    return (name_key(name), code) if name_key(name) in map(name_key, names) else (None, setting)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._io.tables.cells import label_key
+from uvdro._io.tables.cells import MISSING_MARKS, label_key
 from uvdro._io.tables.column import Column
 from uvdro._io.tables.limits import check_limit
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
@@ -60,6 +60,8 @@ def as_classes(column: Column, labels: NDArray[Any]) -> tuple[NDArray[Any], str]
     summary = f"The target {column.name!r} has {len(sizes):,} classes: {', '.join(shown)}."
     if column.is_flag and column.has_ticks:
         summary += " A blank counts as no."
+    if marks := [label for label in sizes if label_key(label) in MISSING_MARKS]:
+        summary += f" If {marks[0]!r} stands for a missing value, name it with --na-values."
     whole = all(_INTEGER.fullmatch(label) for label in sizes)
     return labels.astype(np.int64) if whole else labels, summary
 
@@ -74,13 +76,13 @@ def read_target_again(
     column: Column, trained: Column, rows: IndexArray, y: NDArray[Any], task: str
 ) -> tuple[NDArray[Any], BoolArray, list[str]]:
     """Read `column` as `trained` was, whose `rows` gave `y`. Also say which rows have no target."""
-    remarks: list[str] = []
+    column = column.under(trained.convention)
     if trained.is_flag:
         old, new = (c.flags(blank_is_no=trained.has_ticks) for c in (trained, column))
         lacking = np.isnan(new) & column.missing
     elif task == "regression":
         new = column.numbers()
-        return new, np.isnan(new), remarks
+        return new, np.isnan(new), column.departures(usual_size=abs(y.mean()))
     else:
         old, new = trained.category_keys(), column.category_keys()
         lacking = column.missing if trained.is_numeric else np.array([k is None for k in new])
@@ -90,4 +92,4 @@ def read_target_again(
             f"{column.cite(unseen)} is none of the classes of {trained.source}, which are "
             f"{listing(np.unique(y))}. Correct it, or remove the row."
         )
-    return np.array([classes.get(key) for key in new], dtype=object), lacking, remarks
+    return np.array([classes.get(key) for key in new], dtype=object), lacking, []

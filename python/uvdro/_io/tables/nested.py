@@ -1,0 +1,49 @@
+"""Cells that hold several answers: lists, and the JSON that annotation tools write."""
+
+import ast
+import json
+import re
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from uvdro._io.tables.cells import Nested
+
+# Where a mapping keeps its answers; its other keys are then offsets, ids and the like.
+_ANSWER_KEY = re.compile(r"(?i)text|choices|value|result|(note|answer|response|explanation)s?_?\d*")
+_OPENING = re.compile(r"""\[\s*["'{\[\]]|\[(null|None)|{\s*["'}]""")
+
+
+def nested_value(cell: str) -> Any:
+    """The list or mapping that a cell holds, as JSON or as pandas prints one; else the cell."""
+    if isinstance(cell, Nested):
+        return cell.value
+    if _OPENING.match(cell):
+        for parse in (json.loads, ast.literal_eval):
+            with (
+                suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+                warnings.catch_warnings(action="ignore"),  # about backslashes
+            ):
+                if isinstance(value := parse(cell), list | dict):
+                    return value
+    return cell
+
+
+def unpack(cell: str) -> list[str]:
+    """The answers in a cell. Text that is no list or mapping is one answer."""
+    return _answers(nested_value(cell))
+
+
+def _answers(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value.strip()] if value.strip() else []
+    if isinstance(value, dict):
+        if all(isinstance(entry, bool) for entry in value.values()):  # a group of tick boxes
+            return [str(key) for key, ticked in value.items() if ticked]
+        named = [entry for key, entry in value.items() if _ANSWER_KEY.fullmatch(str(key))]
+        return _answers(named or list(value.values()))
+    if isinstance(value, list | tuple | np.ndarray):
+        return [answer for entry in value for answer in _answers(entry)]
+    return []
