@@ -77,7 +77,8 @@ def test_no_rows_or_notes_are_saved(data, tmp_path):
     sizes = []
     for repeats in (1, 20):
         rows = np.tile(np.arange(len(y)), repeats)
-        save(UVDRORegressor().fit(X[rows], y[rows], notes[rows]), tmp_path / "model.json")
+        model = UVDRORegressor(annotation_metric="text").fit(X[rows], y[rows], notes[rows])
+        save(model, tmp_path / "model.json")
         text = (tmp_path / "model.json").read_text()
         assert "private" not in text
         sizes.append(len(text.splitlines()))
@@ -86,7 +87,9 @@ def test_no_rows_or_notes_are_saved(data, tmp_path):
 
 def test_an_embedder_object_is_left_out_with_a_warning(data, round_trip):
     X, y, c = data
-    model = UVDRORegressor(embedder=lambda notes: [[len(note), 3] for note in notes])
+    model = UVDRORegressor(
+        annotation_metric="text", embedder=lambda notes: [[len(note), 3] for note in notes]
+    )
     model.fit(X, y, np.where(c, "long note", "a"))
     with pytest.warns(UserWarning, match="embedder is a function"):
         loaded = round_trip(model)

@@ -217,7 +217,7 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         X = validate_data(self, X, accept_sparse=["csr", "csc"], dtype=np.float64, reset=False)
         linear = UVDROClassifier() if is_classifier(self) else UVDRORegressor()
         shared = ("coef_", "intercept_", "classes_", "n_features_in_")
-        vars(linear).update({name: vars(self)[name] for name in shared if name in vars(self)})
+        linear.__dict__ = vars(linear) | {k: v for k, v in vars(self).items() if k in shared}
         return getattr(linear, method)(X)
 
 
@@ -229,7 +229,7 @@ def _warn_plain(found: Study) -> None:
     table = found.table
     advice = Message("Pass {arg.annotations}: labels on about 200 rows are usually enough.")
     if table.readings:
-        advice = Message("Name what might shift with {arg.shift}, or label about 200 rows.")
+        advice = Message("Name the shift in words ({arg.shift}), or label about 200 rows.")
     candidates = [
         f"{name} ({share:.0%} of rows, held-out loss {loss:.3g})"
         for name, share, loss in zip(table.names, table.shares, table.plain_losses, strict=True)

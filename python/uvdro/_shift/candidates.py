@@ -31,7 +31,8 @@ def hard_words(evidence: Evidence, losses: FloatArray) -> tuple[list[str], Float
     counts = evidence.words.sum(axis=0)
     low, high = np.multiply(_SHARE_RANGE, has_words.sum())
     common = np.flatnonzero((counts >= max(low, _MIN_ROWS_A_WORD)) & (counts <= high))
-    names, columns = [], np.empty((len(losses), 0))
+    names: list[str] = []
+    columns = np.empty((len(losses), 0))
     if not common.size:
         return names, columns
     words, hardness = evidence.words[:, common].tocsc(), np.sqrt(losses)

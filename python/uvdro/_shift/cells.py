@@ -4,7 +4,7 @@ import numpy as np
 
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.learner import Learner
-from uvdro._shift.membership import MembershipModel, fit_membership
+from uvdro._shift.membership import MembershipModel, fit_membership, match_shift
 from uvdro._shift.numeric import as_numbers, column_scales, components, divide_columns, one_hot
 from uvdro._shift.routes import Grouping, note_components
 from uvdro._utils.typing import FloatArray, IndexArray
@@ -25,9 +25,12 @@ class Cells:
         *,
         by_class: bool,
     ) -> None:
-        self._codes, self._n_groups = grouping.codes, len(grouping.names)
         self._model: MembershipModel | None = None
-        if (grouping.codes < 0).any():
+        if grouping.route == "words":
+            self._fixed = _matches(grouping, evidence, learner, rng)
+        elif (grouping.codes >= 0).all():
+            self._fixed = one_hot(grouping.codes, len(grouping.names))
+        else:
             blocks = [_outcomes(learner), _features(learner, rng)]
             if evidence.is_described[grouping.codes < 0].any():
                 blocks.append(note_components(evidence, _NOTE_COMPONENTS, rng))
@@ -38,7 +41,7 @@ class Cells:
             names = [f"{name}, class {label}" for name in names for label in learner.classes]
 
         chances = self._chances(slice(None), None)
-        chances[chances < _NEGLIGIBLE] = 0
+        chances = np.where(chances < _NEGLIGIBLE, 0, chances)
         self._kept = np.flatnonzero(chances.any(axis=0))
         self.names = [names[k] for k in self._kept]
         self.memberships: FloatArray = chances[:, self._kept] / chances.sum(axis=1, keepdims=True)
@@ -48,13 +51,25 @@ class Cells:
         return self._chances(rows, rng)[:, self._kept]
 
     def _chances(self, rows: IndexArray | slice, rng: np.random.Generator | None) -> FloatArray:
-        if self._model is None:
-            chances = one_hot(self._codes[rows], self._n_groups)
-        else:
-            chances = self._model.chances(rows, rng)
+        chances = self._fixed[rows] if self._model is None else self._model.chances(rows, rng)
         if self._classes is None:
             return chances
         return (chances[:, :, None] * self._classes[rows, None, :]).reshape(len(chances), -1)
+
+
+def _matches(
+    grouping: Grouping, evidence: Evidence, learner: Learner, rng: np.random.Generator
+) -> FloatArray:
+    """A column of chances for each shift, and one for belonging to none."""
+    blocks = [_outcomes(learner), _features(learner, rng)]
+    shifts = np.column_stack(
+        [
+            match_shift(blocks, similarities, learner.weights, share, rng)
+            for similarities, share in zip(evidence.similarities.T, grouping.shares, strict=True)
+        ]
+    )
+    chances = np.column_stack([shifts, np.prod(1 - shifts, axis=1)])
+    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
 def _outcomes(learner: Learner) -> FloatArray:

@@ -79,7 +79,9 @@ def read_evidence(
         return annotations
     shifts = read_shifts(shift)
     check_embedder(embedder)
-    read = partial(encode_annotations, annotations, n_rows=n_rows, metric=annotation_metric)
+    read = partial(
+        encode_annotations, annotations, n_rows=n_rows, metric=annotation_metric, embed_notes=False
+    )
     variables = read(infer_labels=True)
     if shifts and all(v.kind != "text" for v in variables) and any(map(_has_phrases, variables)):
         variables = read(infer_labels=False)  # notes from a short list are still notes
@@ -189,7 +191,7 @@ def _points(variable: Variable) -> Matrix:
     if not known.all():
         points = np.where(known[:, None], points, points[known].mean(axis=0))
     if _is_few_numbers(points):  # they may be in any units
-        return divide_columns(points, column_scales(points, 1.0 * known))
+        return divide_columns(points, column_scales(points, known.astype(np.float64)))
     return points
 
 

@@ -25,7 +25,7 @@ class Forecaster:
         self._inputs = centred = inputs - inputs.mean(axis=0)
         values, vectors = np.linalg.eigh(centred.T @ centred)
         self._rotated = centred @ vectors
-        unit = float(values.mean()) or 1.0
+        unit = float(values.sum()) / max(len(values), 1) or 1.0
         self._inverses = [1 / (np.maximum(values, 0) + p * unit) for p in _PENALTIES]
         self._leverages = np.square(self._rotated) @ np.transpose(self._inverses)
 

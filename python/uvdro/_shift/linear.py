@@ -49,7 +49,8 @@ class LinearLearner(Learner):
         self.scales = column_scales(X, targets.weights)
         scaled = divide_columns(X, self.scales)
         super().__init__(scaled, targets, replace(folds, splits=splits), **execution)
-        self._given_l2, self._starts = l2, [None] * len(splits)
+        self._given_l2 = l2
+        self._starts: list[Model | None] = [None] * len(splits)
         # A penalty is worth a number of rows, so it is weaker on all of them than on a fold's.
         fold_weight = np.mean([self.weights[train].sum() for train, _ in splits])
         self._fold_share = float(fold_weight / self.weights.sum())
@@ -157,7 +158,9 @@ def _predict_fold(
     train, test = split
     train = train[weights[train] > 0] if weights[train].any() else train
     weights = weights[train] if weights[train].any() else np.ones(len(train))
-    seen, targets = np.unique(y[train], return_inverse=True) if n_classes else ((), y[train])
+    seen, targets = np.empty(0, dtype=np.int64), y[train]
+    if n_classes:
+        seen, targets = np.unique(targets, return_inverse=True)
     if len(seen) == 1:
         return spread_chances(np.ones((len(test), 1)), seen, n_classes), None
     is_whole = len(seen) == n_classes

@@ -47,7 +47,8 @@ def column_scales(X: Matrix, weights: FloatArray) -> FloatArray:
         sizes = shares @ np.abs(deviations, out=deviations)
         variances = shares @ np.square(deviations, out=deviations)
     varies = sizes > 1e-13 * np.abs(means)
-    return np.divide(variances, sizes, out=np.where(means, np.abs(means), 1.0), where=varies)
+    scales = np.where(means, np.abs(means), 1.0)
+    return np.asarray(np.divide(variances, sizes, out=scales, where=varies))
 
 
 def divide_columns(X: Matrix, scales: FloatArray) -> Matrix:

@@ -8,7 +8,7 @@ import numpy as np
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.hardness import Forecaster, bands, natural_breaks, within_classes
 from uvdro._shift.learner import Learner
-from uvdro._shift.numeric import components, weighted_words
+from uvdro._shift.numeric import components, one_hot, weighted_words
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count
@@ -33,6 +33,7 @@ class Grouping:
     reason: str
     names: list[str]
     codes: IndexArray  # -1 for a row without an annotation
+    shares: tuple[float, ...] = ()  # of the shifts, on the "words" route
 
 
 def find_grouping(
@@ -104,12 +105,10 @@ def _from_words(evidence: Evidence, weights: FloatArray, shares: FloatArray) -> 
     claims = np.transpose(depths) / shares
     codes = np.full(len(weights), -1)
     codes[rows] = np.where(claims.min(axis=1) <= 1, claims.argmin(axis=1), len(shares))
-    used, codes[rows] = np.unique(codes[rows], return_inverse=True)
-    if len(used) < 2:
+    if np.ptp(evidence.similarities[rows], axis=0).max() < 1e-9:
         return Grouping("plain", "The notes are all equally like the shift.", [], codes)
-    names = [*evidence.shifts, "the rest"]
     reason = "The rows whose notes are most like the shift's words stand for it."
-    return Grouping("words", reason, [names[k] for k in used], codes)
+    return Grouping("words", reason, [*evidence.shifts, "the rest"], codes, tuple(shares))
 
 
 def _depths(similarities: FloatArray, weights: FloatArray) -> FloatArray:
@@ -129,13 +128,22 @@ def _from_notes(evidence: Evidence, learner: Learner, rng: np.random.Generator) 
         reason = f"Only {found} an annotation, and learning from them takes {MIN_NOTES}."
         return Grouping("plain", reason if rows.size else "No row has an annotation.", [], codes)
     inputs = note_components(evidence, _N_COMPONENTS, rng)[rows]
-    if not inputs.any():
-        return Grouping("plain", "The annotations do not tell any rows apart.", [], codes)
     is_quantities = inputs.shape[1] == evidence.quantities.shape[1]
     inputs = bands(inputs) if is_quantities else inputs
+    leak = _leak(Forecaster(inputs), learner, rows)
+    leaks = leak > (_LEAK_OF_QUANTITIES if is_quantities else _LEAK_OF_NOTES)
+    remark = ""
+    if leaks:
+        remark = (
+            f"The annotations give the outcome away: they forecast {leak:.0%} of what the features "
+            "miss. "
+        )
     hardness = np.sqrt(learner.plain_losses[rows])  # so that a few rows do not decide
     if learner.classes is not None:
         inputs, hardness = (within_classes(part, learner.y[rows]) for part in (inputs, hardness))
+    if np.ptp(inputs, axis=0).max(initial=0) < 1e-6:
+        reason = f"{remark}They say nothing else." if leaks else "The annotations are all alike."
+        return Grouping("plain", reason, [], codes)
 
     forecaster = Forecaster(inputs)
     forecast = forecaster.forecast(hardness)
@@ -143,19 +151,20 @@ def _from_notes(evidence: Evidence, learner: Learner, rng: np.random.Generator) 
     codes[rows] = natural_breaks(forecast.values, _N_CELLS, min_rows)
     names = [f"hardness {k + 1} of {codes.max() + 1}" for k in range(codes.max() + 1)]
 
-    if learner.classes is None:
-        leak = forecaster.forecast(learner.y[rows] - learner.plain[rows]).explained
-        if leak > (_LEAK_OF_QUANTITIES if is_quantities else _LEAK_OF_NOTES):
-            reason = (
-                f"The annotations give the outcome away: they forecast {leak:.0%} of what the "
-                "features miss, so the rows that they call hard are only the highest or lowest."
-            )
-            return Grouping("plain", reason, names, codes)
-    if (p_value := forecaster.p_value(hardness, rng)) > _SIGNIFICANCE or len(names) < 2:
-        reason = (
-            "The annotations tell which rows are hard no better than shuffled ones do "
-            f"(p = {p_value:.2f})."
-        )
+    if leaks and learner.classes is None:
+        reason = f"{remark}The rows that they call hard are then only the highest or the lowest."
         return Grouping("plain", reason, names, codes)
-    reason = f"The annotations forecast which rows are hard (p = {p_value:.3f} against shuffling)."
+    subject = f"{remark}Within each class, they" if leaks else "The annotations"
+    if (p_value := forecaster.p_value(hardness, rng)) > _SIGNIFICANCE or len(names) < 2:
+        reason = f"{subject} forecast the loss no better than shuffled ones (p = {p_value:.2f})."
+        return Grouping("plain", reason, names, codes)
+    reason = f"{subject} forecast which rows are hard (p = {p_value:.3f} against shuffling)."
     return Grouping("notes", reason, names, codes)
+
+
+def _leak(forecaster: Forecaster, learner: Learner, rows: IndexArray) -> float:
+    """The share of the held-out residuals, with their signs, that the annotations forecast."""
+    y = learner.y[rows]
+    outcomes = y if learner.classes is None else one_hot(y, len(learner.classes))
+    residuals = (outcomes - learner.plain[rows]).reshape(len(rows), -1)
+    return float(np.mean([forecaster.forecast(column).explained for column in residuals.T]))

@@ -45,8 +45,8 @@ def study(
     weighting = find_weights(learner, cells, alpha, rng)
     if grouping.route == "notes" and weighting.gain < _MIN_GAIN_FROM_NOTES:
         reason = (
-            "The annotations tell which rows are hard, but reweighting lowers those rows' held-out "
-            f"loss by only {max(weighting.gain, 0):.0%}."
+            f"{grouping.reason} But reweighting lowers the held-out worst case by only "
+            f"{max(weighting.gain, 0):.0%}, too little to act on."
         )
         declined = _declined(replace(grouping, route="plain", reason=reason), evidence, learner)
         return replace(declined, risks=weighting.risks)

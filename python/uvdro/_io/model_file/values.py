@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._utils.messages import warn
 from uvdro._utils.typing import FloatArray
 
 
@@ -25,6 +26,20 @@ def to_json(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     raise TypeError(type(value).__name__)
+
+
+def parameters_to_json(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out, with a warning, those that are objects."""
+    kept = {}
+    for name, value in parameters.items():
+        try:
+            kept[name] = to_json(value)
+        except TypeError:
+            warn(
+                f"{name} is a {type(value).__name__}, which JSON cannot hold, so it is not saved. "
+                "Predictions do not depend on it; set it again before refitting."
+            )
+    return kept
 
 
 def from_json(value: Any) -> Any:

@@ -1,0 +1,74 @@
+"""LightGBM's own text model inside the JSON, so that loading executes nothing."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvdro._io.model_file.values import from_json, parameters_to_json, strings
+from uvdro._utils.optional import require
+from uvdro._utils.typing import FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class SavedTrees:
+    """Stands in for a fitted LightGBM estimator, which has no public way to take a booster."""
+
+    booster_: Any
+    classes_: NDArray[Any] | None
+
+    def _outputs(self, X: Any, **options: Any) -> FloatArray:
+        if self.booster_.pandas_categorical and not hasattr(X, "columns"):
+            raise ValueError(
+                "These trees were fitted on a DataFrame with categories, and would misread plain "
+                "numbers. Predict in Python, from a DataFrame with the same dtypes."
+            )
+        return np.asarray(self.booster_.predict(X, **options))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        if self.classes_ is None:
+            return self._outputs(X)
+        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        chances = self._outputs(X)
+        return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+
+    def decision_function(self, X: Any) -> FloatArray:
+        return self._outputs(X, raw_score=True)
+
+
+def trees_to_json(template: Any, fitted: Any) -> dict[str, Any]:
+    kind = type(template)
+    if kind.__module__ != "lightgbm.sklearn" or callable(template.objective):
+        raise ValueError(
+            f"The model wraps a {kind.__name__}, but save takes only the linear model, or LightGBM "
+            "with a built-in objective. Save it with skops, or with joblib if you will trust the "
+            "file when you load it."
+        )
+    text = fitted.booster_.model_to_string()
+    parameters = parameters_to_json(template.get_params())
+    return {"parameters": parameters, "sha256": _digest(text), "lightgbm": text}
+
+
+def trees_from_json(trees: dict[str, Any], classes: NDArray[Any] | None) -> tuple[Any, SavedTrees]:
+    """An unfitted estimator with the saved settings, and the fitted trees."""
+    (text,) = strings([trees["lightgbm"]], "lightgbm")
+    if _digest(text) != trees["sha256"]:  # LightGBM aborts the process on some damaged models
+        raise ValueError("its trees do not match their checksum")
+    lightgbm = require("lightgbm", extra="lightgbm", purpose="This model")
+    try:
+        booster = lightgbm.Booster(model_str=text)
+    except lightgbm.basic.LightGBMError as error:
+        raise ValueError(f"LightGBM cannot read its trees ({error})") from error
+    if max(booster.num_model_per_iteration(), 2) != (2 if classes is None else len(classes)):
+        raise ValueError("classes does not match its trees")
+    kind = lightgbm.LGBMRegressor if classes is None else lightgbm.LGBMClassifier
+    parameters = {name: from_json(value) for name, value in trees["parameters"].items()}
+    return kind(**parameters), SavedTrees(booster, classes)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
