@@ -20,7 +20,8 @@ COMMUNITIES_NAMES = RemoteFile(
     "communities/communities.names", f"{_UCI}/communities/communities.names"
 )
 LAW_SCHOOL = RemoteFile(
-    "law/lsac.sas7bdat", "http://www.seaphe.org/databases/LSAC/LSAC_SAS.zip", zipped=True
+    "law/lsac.sas7bdat",
+    "https://github.com/jkomiyama/fairregresion/raw/master/dataset/law/lsac.sas7bdat",
 )
 STUDENTS = RemoteFile(
     "students/student-por.csv",
