@@ -3,6 +3,9 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from uvdro._utils import startup as _startup  # noqa: F401 (before the slow imports)
+
+# isort: split
 from uvdro._annotations import EncodedAnnotations
 from uvdro._backend import show_config
 from uvdro._distances import RowDistances, pairwise_distances

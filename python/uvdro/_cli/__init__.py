@@ -13,6 +13,7 @@ from uvdro import __version__
 from uvdro._cli.commands import annotate, audit, demo, fit, predict, reproduce
 from uvdro._cli.console import Console
 from uvdro._cli.parser import Parser
+from uvdro._utils.startup import finish_startup
 
 COMMANDS = (demo, fit, predict, audit, annotate, reproduce)
 
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not console.shows_progress:  # an embedder draws bars of its own
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
+        finish_startup()
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: console.warn(message)
