@@ -31,6 +31,7 @@ def test_wide_sheet(data, tmp_path):
     sheet = load(path)
     assert sheet.iloc[0].to_dict() == {
         "id": "007",
+        "uvdro_id": "id:007",
         "features": "age: 31; smoker: yes",
         "display_ward_name": "'=cmd()",
         "image": "a.png",

@@ -1,9 +1,13 @@
-"""Collect notes: write a sheet for annotators, and read their answers back by id.
+"""Collect notes: choose rows, write a sheet for annotators, and read their answers back by id.
 
 Needs the ``cli`` extra, or just pandas if every file is CSV.
 """
 
 from uvdro._io.sheets.answers import Agreement, Answers, read_answers
 from uvdro._io.sheets.export import export_sheet
+from uvdro._shift import choose_rows
+from uvdro._utils.moved import keep_importable
 
-__all__ = ["Agreement", "Answers", "export_sheet", "read_answers"]
+__all__ = ["Agreement", "Answers", "choose_rows", "export_sheet", "read_answers"]
+
+keep_importable({"uvdro.sheets._answers": "uvdro._io.sheets.answers"})

@@ -18,9 +18,11 @@ from uvdro._cli.columns import (
     describe_file,
     usable_rows,
 )
-from uvdro._cli.notes import read_notes
+from uvdro._cli.notes import join_sheets, read_sheets
 from uvdro._cli.parser import given_options, option_name
+from uvdro._io.sheets.choices import choices_on
 from uvdro._io.sheets.ids import DISPLAY_PREFIX
+from uvdro._io.sheets.submissions import named_column
 from uvdro._io.tables import Column, Table
 from uvdro._io.tables.roles import ID_LIKE, is_id_name
 from uvdro._io.tables.target import as_classes, as_numbers, read_target, read_target_again
@@ -80,10 +82,12 @@ def read_problem(
     """
     target = table[args.target]
     weight = table[args.weight] if args.weight else None
+    sheets = read_sheets(args.notes or (), table, args)
+    text, their_text = _share_text(args.text, table, sheets)
     roles = assign_roles(
         {
             "the target": [target],
-            "text": [] if args.notes else table.select(args.text),
+            "text": text,
             "a category annotation": table.select(args.category),
             "a numeric annotation": table.select(args.numeric),
             "the weight": [weight] if weight else [],
@@ -96,18 +100,25 @@ def read_problem(
     y, summary = (as_classes if task == "classification" else as_numbers)(target, y[rows])
     origin = "" if args.task else " (--task overrides this)"
     remarks = [*describe_file(table), *skipped, f"Task: {task}{origin}. {summary}"]
-    columns, metrics = _annotation_columns(table, args, counted)
+    columns, metrics = _annotation_columns(table, text, args, counted)
     is_number = target.is_numeric and not target.is_flag and args.task != "classification"
     remarks += describe_codes([target] * is_number + table.select(args.numeric), rows)
     left_out = {column.name: "is the group" for column in groups}
-    if args.notes:
-        answers, found = read_notes(args.notes, table, args, args.text)
-        columns["notes"], metrics["notes"] = answers.notes.to_numpy(), "text"
+    for closed in sorted({bool(choices_on(sheet)) for sheet in sheets}):
+        alike = [sheet for sheet in sheets if bool(choices_on(sheet)) == closed]
+        names = [name for name in their_text if any(named_column(s, name) for s in alike)]
+        answers, found = join_sheets(alike, table, args, names)
+        name = "answers" if closed else "notes"
+        name += " from --notes" * (name in columns)
+        columns[name] = (answers.labels if closed else answers.notes).to_numpy(
+            object, na_value=None
+        )
+        metrics[name] = "categorical" if closed else "text"
         remarks += found
-        shown = [name for name in answers.display_columns if name in table]
-        twins = [name for name in args.text if name in table]  # notes that FILE has too
-        left_out |= {table[name].name: "is display-only" for name in shown}
-        left_out |= {table[name].name: "holds notes" for name in twins}
+        left_out |= {
+            table[n].name: "is display-only" for n in answers.display_columns if n in table
+        }
+        left_out |= {table[n].name: "holds notes" for n in their_text if n in table}
     left_out |= {n: "is display-only" for n in table.names if n.startswith(DISPLAY_PREFIX)}
     left_out = {name: reason for name, reason in left_out.items() if name not in roles}
 
@@ -170,13 +181,34 @@ def _usable(
     return counted, weights[counted], remarks
 
 
+def _share_text(
+    names: list[str], table: Table, sheets: list[Table]
+) -> tuple[list[Column], list[str]]:
+    """Split --text into columns of FILE, and names in the sheets. An open sheet has first claim."""
+    theirs = [
+        name
+        for name in names
+        if any(named_column(s, name) and not (choices_on(s) and name in table) for s in sheets)
+    ]
+    own = [name for name in names if name not in theirs]
+    if sheets and (lost := [name for name in own if name not in table and "*" not in name]):
+        raise ValueError(
+            f"Neither {table.source} nor {sheets[0].source} has a column {lost[0]!r}. The answers "
+            f"have {listing(sheets[0].names, 15)}."
+        )
+    return table.select(own), theirs
+
+
 def _annotation_columns(
-    table: Table, args: argparse.Namespace, counted: BoolArray
+    table: Table, text: list[Column], args: argparse.Namespace, counted: BoolArray
 ) -> tuple[dict[str, Any], dict[str, str]]:
     columns: dict[str, Any] = {}
     metrics: dict[str, str] = {}
-    for column in [] if args.notes else table.select(args.text):
-        columns[column.name], metrics[column.name] = column.text(), "text"
+    for column in text:
+        notes = column.notes()
+        if max(map(len, notes)) < 2:
+            notes = np.array([found[0] if found else "" for found in notes], dtype=object)
+        columns[column.name], metrics[column.name] = notes, "text"
     for column in table.select(args.category):
         columns[column.name], metrics[column.name] = column.labels(), "categorical"
     numeric = table.select(args.numeric)

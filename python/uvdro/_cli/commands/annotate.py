@@ -6,32 +6,39 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
-from uvdro._cli.notes import add_id, id_column, read_notes, row_ids
+from uvdro._cli.notes import add_id, id_column, join_sheets, read_sheets, row_ids
 from uvdro._cli.parser import (
     COLUMNS,
     Commands,
     add_command,
     add_file,
+    add_seed,
     check_outputs,
     read_file,
     whole_number,
 )
+from uvdro._io.sheets.answers import Answers
+from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR
 from uvdro._io.sheets.export import DEFAULT_QUESTION, write_sheet
-from uvdro._io.sheets.ids import DISPLAY_PREFIX, ID_COLUMN
-from uvdro._io.tables import write_csv
+from uvdro._io.sheets.ids import ASKED_COLUMN, DISPLAY_PREFIX, ID_COLUMN, KEY_COLUMN, KEY_PREFIX
+from uvdro._io.sheets.label_studio import configuration_path
+from uvdro._io.tables import Table, write_csv
 from uvdro._utils.wording import count
 
 _EXPORT_EXAMPLE = "uvdro annotate export data.csv --target outcome --output sheet.csv"
 _IMPORT_EXAMPLE = "uvdro annotate import data.csv answers.csv --output notes.csv"
+_CHOICES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "TEXT"}
 
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser(
         "annotate",
         help="write a sheet for annotators, or read their answers",
-        description="Collect notes on why each row has its label.",
+        description="Collect notes or labels on what the features leave out.",
         epilog=f"example:\n  {_EXPORT_EXAMPLE}\n  {_IMPORT_EXAMPLE}",
     )
     steps = parser.add_subparsers(title="steps", metavar="STEP", required=True)
@@ -40,17 +47,28 @@ def register(commands: Commands) -> None:
         steps,
         "export",
         run_export,
-        summary="write a sheet to fill in, which also serves as a Mechanical Turk batch",
+        summary="write a sheet to fill in, or tasks for Label Studio",
         example=_EXPORT_EXAMPLE,
     )
     add_file(export)
     export.add_argument("--target", required=True, metavar="COL", help="the label to explain")
-    export.add_argument("--output", type=Path, required=True, metavar="CSV", help="the sheet")
+    export.add_argument(
+        "--output",
+        type=Path,
+        required=True,
+        metavar="SHEET",
+        help="CSV; or .json for Label Studio, with its labelling configuration beside it as .xml",
+    )
     add_id(export)
     export.add_argument("--features", **COLUMNS, help="features to show (default: all)")
     export.add_argument("--display", **COLUMNS, help="context to show that is never a feature")
     export.add_argument("--image", metavar="COL", help="each row's image path or URL")
     export.add_argument("--question", default=DEFAULT_QUESTION, metavar="TEXT", help="what to ask")
+    export.add_argument("--choices", **_CHOICES, help="fixed answers, which come back as labels")
+    export.add_argument(
+        "--rows", type=whole_number(1), metavar="N", help="only the N rows most worth asking about"
+    )
+    add_seed(export, "draws those rows")
     export.add_argument(
         "--replicates",
         type=whole_number(1),
@@ -72,16 +90,24 @@ def register(commands: Commands) -> None:
     )
     add_file(collect)
     collect.add_argument(
-        "answers", type=Path, nargs="+", metavar="ANSWERS", help="filled sheets or Turk results"
+        "answers",
+        type=Path,
+        nargs="+",
+        metavar="ANSWERS",
+        help="filled sheets, or exports of Label Studio, Qualtrics or Mechanical Turk",
     )
     collect.add_argument("--output", type=Path, metavar="CSV", help="for uvdro fit --notes")
     add_id(collect)
     collect.add_argument("--text", **COLUMNS, help="the columns of ANSWERS that hold notes")
+    collect.add_argument(
+        "--choices", **_CHOICES, help="fixed answers, if ANSWERS does not list them"
+    )
     collect.add_argument("--embedder", metavar="NAME", help="measures agreement, as in uvdro fit")
 
 
 def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs([args.output], inputs=[args.file])
+    configuration = configuration_path(args.output)
+    check_outputs([args.output, configuration], inputs=[args.file])
     table = read_file(args, [args.target, args.id])
     name = id_column(table, args)
     write_sheet(
@@ -94,6 +120,9 @@ def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         display=[column.name for column in table.select(args.display)],
         image=args.image,
         question=args.question,
+        choices=args.choices,
+        rows=args.rows,
+        random_state=args.seed,
         replicates=args.replicates,
         layout=args.layout,
         overwrite=args.overwrite,
@@ -104,29 +133,33 @@ def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
             "No column of ids was named with --id, so each id is a hash of its row. Sorting the "
             "file is safe; editing a row or adding a column changes the ids."
         )
-    n_notes = len(table) * args.replicates
-    console.tell([*remarks, f"Wrote {args.output}, which asks for {count(n_notes, 'note')}."])
-    return {"n_rows": len(table), "n_notes": n_notes, "output": args.output, "remarks": remarks}
+    n_rows = args.rows or len(table)
+    n_notes = n_rows * (1 if configuration and args.layout == "wide" else args.replicates)
+    asked = f"{count(n_notes, 'answer' if args.choices else 'note')} on {count(n_rows, 'row')}"
+    console.tell([*remarks, f"Wrote {args.output}, which asks for {asked}."])
+    if configuration:
+        console.say(
+            f"Import it into a Label Studio project with the labelling setup {configuration}."
+        )
+    return {
+        "n_rows": n_rows,
+        "n_notes": n_notes,
+        "output": args.output,
+        "configuration": configuration,
+        "remarks": remarks,
+    }
 
 
 def run_import(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     check_outputs([args.output], inputs=[args.file, *args.answers])
     table = read_file(args, [args.id or ID_COLUMN])
-    answers, found = read_notes(args.answers, table, args, args.text)
+    sheets = read_sheets(args.answers, table, args)
+    answers, found = join_sheets(sheets, table, args, args.text, args.choices)
     agreement = answers.agreement(args.embedder)
     remarks = describe_file(table) + found
     console.tell([*remarks, str(agreement)])
     if args.output:
-        columns = {ID_COLUMN: answers.notes.index}
-        for name in answers.display_columns:  # passed on, so that `fit` keeps them from the model
-            if name in table:
-                columns[DISPLAY_PREFIX + name] = table[name].text()
-        replicates = list(zip_longest(*answers.notes, fillvalue="")) or [("",) * len(table)]
-        write_csv(
-            args.output,
-            columns | {f"note_{k + 1}": notes for k, notes in enumerate(replicates)},
-            for_excel=True,
-        )
+        write_csv(args.output, _as_sheet(answers, table), for_excel=True)
         console.say(f"Wrote {args.output}; pass it to uvdro fit with --notes.")
     return {
         "n_rows": len(table),
@@ -134,7 +167,30 @@ def run_import(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         "missing_ids": answers.missing_ids,
         "unknown_ids": answers.unknown_ids,
         "n_rejected": answers.n_rejected,
+        "n_repeated": answers.n_repeated,
+        "n_asked": answers.n_asked or len(table),
+        "labels": None if answers.labels is None else answers.labels.value_counts().to_dict(),
+        "outside_choices": answers.outside_choices,
         "agreement": asdict(agreement),
         "output": args.output,
         "remarks": remarks,
     }
+
+
+def _as_sheet(answers: Answers, table: Table) -> dict[str, Any]:
+    """The answers, with all that `uvdro fit` must know of the sheet that asked for them."""
+    ids = answers.notes.index
+    columns = {ID_COLUMN: ids}
+    for name in answers.display_columns:
+        if name in table:
+            columns[DISPLAY_PREFIX + name] = table[name].text()
+    if answers.labels is not None:
+        columns[KEY_COLUMN] = KEY_PREFIX + ids
+        columns[CHOICES_COLUMN] = [SEPARATOR.join(answers.labels.cat.categories)] * len(ids)
+    replicates = list(zip_longest(*answers.notes, fillvalue="")) or [("",) * len(ids)]
+    columns |= {f"note_{k + 1}": notes for k, notes in enumerate(replicates)}
+    if answers.n_asked is None:
+        return columns
+    asked = np.flatnonzero(ids.isin(answers.missing_ids) | (answers.notes.map(len) > 0))
+    columns[ASKED_COLUMN] = [answers.n_asked] * len(ids)
+    return {name: [cells[i] for i in asked] for name, cells in columns.items()}

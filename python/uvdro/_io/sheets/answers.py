@@ -1,24 +1,35 @@
-"""Answers read back from sheets and from Mechanical Turk, joined to rows by id."""
+"""Answers read back from sheets and from annotation tools, joined to rows by id."""
 
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from uvdro._annotations.embedders import check_embedder, embed
-from uvdro._io.sheets.ids import DISPLAY_PREFIX, ID_COLUMN, id_positions, ids_as_column, unique_ids
-from uvdro._io.tables import Column, Table, read_table, table_from_frame, unescape_formula
-from uvdro._io.tables.cells import fold, name_key
+from uvdro._io.sheets.choices import check_choices, choices_on, majority, spellings
+from uvdro._io.sheets.ids import (
+    ASKED_COLUMN,
+    DISPLAY_PREFIX,
+    ID_COLUMN,
+    KEY_COLUMN,
+    id_positions,
+    ids_as_column,
+    unique_ids,
+)
+from uvdro._io.sheets.label_studio import read_export
+from uvdro._io.sheets.submissions import Submission, read_submissions, sheet_column
+from uvdro._io.tables import Table, table_from_frame
+from uvdro._io.tables.cells import label_key
+from uvdro._io.tables.formats import is_json, read_bytes
+from uvdro._io.tables.read import as_pandas, parse_table
 from uvdro._utils.messages import InputError
+from uvdro._utils.moved import GrownRecord
 from uvdro._utils.optional import require
 from uvdro._utils.wording import count, listing
-
-_NOTE_NAME = re.compile(r"(answer\.)?(note|answer|response|explanation)s?\d*")
-_TURK_BLANK = "{}"  # what Mechanical Turk writes for a field left empty
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,8 +59,8 @@ class Agreement:
         )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Answers:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Answers(GrownRecord):
     """Notes joined to their rows. Printing it gives a summary.
 
     Attributes
@@ -57,13 +68,23 @@ class Answers:
     notes : pandas.Series
         A list of notes for each id asked for, in that order; pass it as ``annotations=``.
     missing_ids : list of str
-        Ids that got no note. Their lists are empty.
+        Ids that got no note. Their lists are empty. Rows that a sheet left out are not listed.
     unknown_ids : list of str
         Ids in the answers that were not asked for, with "" for a note that has no id.
     n_rejected : int
-        Mechanical Turk assignments left out because their status is Rejected.
+        Submissions left out for their status: Mechanical Turk's rejected assignments, and
+        Qualtrics' previews, tests and spam.
     display_columns : list of str
         Columns that the sheet marks as display-only. Keep them out of the features.
+    labels : pandas.Series of categories, or None
+        For a closed question, each row's commonest answer; pass it as ``annotations=``. It is
+        missing where there is no answer, or a tie. `notes` then holds the single answers.
+    outside_choices : list of (str, str)
+        The id and the text of each answer that is none of the choices. They are left out.
+    n_repeated : int
+        Submissions that came again, as in overlapping downloads, and count once.
+    n_asked : int or None
+        How many rows were asked about, if not all.
     """
 
     notes: Any = field(repr=False)
@@ -71,6 +92,10 @@ class Answers:
     unknown_ids: list[str] = field(repr=False)
     n_rejected: int
     display_columns: list[str]
+    labels: Any = field(default=None, repr=False)
+    outside_choices: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    n_repeated: int = 0
+    n_asked: int | None = None
 
     def agreement(self, embedder: Any = None) -> Agreement:
         """Compare replicates with random pairs of notes. Both means are exact, not sampled.
@@ -78,13 +103,16 @@ class Answers:
         Parameters
         ----------
         embedder : str, path, transformer or callable, optional
-            As for the estimators. The default is character n-gram TF-IDF.
+            As for the estimators. The default is character n-gram TF-IDF. Answers to a closed
+            question are alike (1) or not (0).
         """
         check_embedder(embedder)
         strings = sorted({note for notes in self.notes for note in notes})
         if not strings:
             return Agreement(replicates=np.nan, random_pairs=np.nan, n_pairs=0)
-        vectors = sparse.csr_array(embed(strings, embedder))
+        vectors = sparse.csr_array(
+            embed(strings, embedder) if self.labels is None else np.eye(len(strings))
+        )
         known = abs(vectors).sum(axis=1) > 0
         position = {string: k for k, string in enumerate(strings)}
         rows = np.repeat(np.arange(len(self.notes)), [len(notes) for notes in self.notes])
@@ -103,16 +131,36 @@ class Answers:
         )
 
     def __str__(self) -> str:
-        n_rows, n_notes = len(self.notes), sum(map(len, self.notes))
-        lines = [
-            f"{count(n_notes, 'note')} on {n_rows - len(self.missing_ids):,} of {n_rows:,} rows."
-        ]
+        noun = "note" if self.labels is None else "answer"
+        sizes = np.array([len(notes) for notes in self.notes])
+        whole = (
+            f"{len(sizes):,} rows"
+            if self.n_asked is None
+            else f"the {self.n_asked:,} rows asked about"
+        )
+        lines = [f"{count(sizes.sum(), noun)} on {np.count_nonzero(sizes):,} of {whole}."]
+        if self.labels is not None:
+            tally = (
+                f"{label} ({n:,})" for label, n in self.labels.value_counts(sort=False).items()
+            )
+            lines.append(f"Labels: {', '.join(tally)}.")
+            if n_tied := np.count_nonzero(sizes) - self.labels.count():
+                lines.append(f"No label for {count(n_tied, 'row')} on which the answers tie.")
+        if self.outside_choices:
+            texts = dict.fromkeys(text[:40] for _, text in self.outside_choices)
+            lines.append(
+                f"Left out {count(len(self.outside_choices), 'answer')} outside the choices, "
+                f"starting at the id {self.outside_choices[0][0]!r}: {listing(texts)}."
+            )
         if self.missing_ids:
-            lines.append(f"No note for the ids {listing(self.missing_ids)}.")
+            lines.append(f"No {noun} for the ids {listing(self.missing_ids)}.")
         if self.unknown_ids:
-            lines.append(f"Left out the notes of unknown ids: {listing(self.unknown_ids)}.")
+            lines.append(f"Left out the {noun}s of unknown ids: {listing(self.unknown_ids)}.")
         if self.n_rejected:
-            lines.append(f"Left out {count(self.n_rejected, 'rejected assignment')}.")
+            rejected = count(self.n_rejected, "rejected assignment")
+            lines.append(f"Left out {rejected} (a survey's previews and spam count as such).")
+        if self.n_repeated:
+            lines.append(f"Counted {count(self.n_repeated, 'repeated submission')} once.")
         return "\n".join(lines)
 
 
@@ -122,25 +170,30 @@ def read_answers(
     *,
     id_column: str = ID_COLUMN,
     note_columns: Sequence[str] | None = None,
+    choices: Iterable[object] | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     sheet: str | None = None,
 ) -> Answers:
-    """Read filled sheets or Mechanical Turk results, and join their notes to rows by id.
+    """Read filled sheets or an annotation tool's exports, and join their notes to rows by id.
 
     Lines may come in any order, and any number of lines and columns may hold notes on one row.
 
     Parameters
     ----------
     answers : path, DataFrame, or a list of them
-        CSV, TSV, xlsx or Parquet files.
+        CSV, TSV, xlsx or Parquet files: sheets, or exports of Label Studio (also its JSON),
+        Qualtrics or Mechanical Turk.
     ids : iterable
         The id of each row of the data, such as ``data.index`` or ``data["id"]``.
     id_column : str, default="id"
-        The answers' column of ids. Mechanical Turk's ``Input.`` before it is understood.
+        The answers' column of ids, where they lack the ``uvdro_id`` of a sheet. Mechanical Turk's
+        ``Input.`` before it is understood.
     note_columns : list of str, optional
         The default is Mechanical Turk's ``Answer.*``, or else the columns called note, answer,
-        response or explanation, with or without a number.
+        response or explanation, with or without a number, or else a survey's only question.
+    choices : list, optional
+        The answers to a closed question. The default is those that the sheet lists, if any.
     encoding, separator, sheet : str, optional
         For a file in which they cannot be told.
 
@@ -151,90 +204,126 @@ def read_answers(
     Raises
     ------
     ValueError
-        If a file cannot be read, `ids` repeat, or no answer has a known id.
+        If a file cannot be read, `ids` repeat, no answer has a known id, or a tool may have
+        replaced the ids with its own.
     """
     pandas = require("pandas", extra="cli", purpose="Reading answers")
     if isinstance(note_columns, str):
         note_columns = [note_columns]
-    tables = []
-    for source in answers if isinstance(answers, list | tuple) else [answers]:
-        if isinstance(source, str | os.PathLike):
-            expect = expected_names(id_column, note_columns)
-            options = {"encoding": encoding, "separator": separator, "sheet": sheet}
-            tables.append(read_table(source, expect=expect, header_row=None, **options))
+    options = {"encoding": encoding, "separator": separator, "sheet": sheet}
+    tables: dict[object, Table] = {}
+    for source in map(as_pandas, answers if isinstance(answers, list | tuple) else [answers]):
+        if isinstance(source, str | os.PathLike):  # a file that is named twice counts once
+            tables[Path(source).resolve()] = read_answer_file(
+                source, id_column, note_columns, **options
+            )
         elif isinstance(source, pandas.DataFrame):
-            tables.append(table_from_frame(source, source="answers"))
+            tables[len(tables)] = table_from_frame(source, source="answers")
         else:
             raise ValueError(f"answers is a {type(source).__name__}. Pass a path or a DataFrame.")
-    labels = ids if isinstance(ids, pandas.Series | pandas.Index) else pandas.Index(list(ids))
-    joined = join_answers(
-        tables, unique_ids(ids_as_column(labels, source="ids")), id_column, note_columns
-    )
-    joined.notes.index = labels.index if isinstance(labels, pandas.Series) else labels
+    ids = ids if isinstance(ids, pandas.Series | pandas.Index) else pandas.Index(list(ids))
+    known = unique_ids(ids_as_column(ids, source="ids"))
+    joined = join_answers(list(tables.values()), known, id_column, note_columns, choices)
+    joined.notes.index = ids.index if isinstance(ids, pandas.Series) else ids
+    if joined.labels is not None:
+        joined.labels.index = joined.notes.index
     return joined
 
 
-def expected_names(id_column: str, note_columns: Sequence[str] | None) -> list[str]:
-    """Names by which the header of a file of answers can be recognised."""
-    return [id_column, ID_COLUMN, f"Input.{ID_COLUMN}", "note", "note_1", *(note_columns or ())]
+def read_answer_file(
+    path: str | os.PathLike[str], id_column: str, note_columns: Sequence[str] | None, **options: Any
+) -> Table:
+    """A table of answers, with the options of `parse_table`, or Label Studio's JSON."""
+    content, source = read_bytes(Path(path)), Path(path).name
+    if is_json(content):
+        return read_export(content, source)
+    ids = [id_column, ID_COLUMN, KEY_COLUMN, f"Input.{ID_COLUMN}"]
+    return parse_table(
+        content, source, expect=[*ids, "note", "note_1", *(note_columns or ())], **options
+    )
 
 
 def join_answers(
-    tables: Sequence[Table], ids: Sequence[str], id_column: str, note_columns: Sequence[str] | None
+    tables: Sequence[Table],
+    ids: Sequence[str],
+    id_column: str,
+    note_columns: Sequence[str] | None,
+    choices: Iterable[object] | None,
 ) -> Answers:
     """`read_answers` for tables that have been read already."""
     pandas = require("pandas", extra="cli", purpose="Reading answers")
     positions = id_positions(ids)
+    files = [read_submissions(table, positions, id_column, note_columns) for table in tables]
+    submissions = _once_each(files)
+    allowed = check_choices(choices) or _shared_choices(tables)
+    chosen = spellings(allowed)
+
     notes: list[list[str]] = [[] for _ in ids]
     unknown: dict[str, None] = {}
-    display: dict[str, None] = {}
-    n_rejected = 0
-    for table in tables:
-        rejected = np.zeros(len(table), dtype=bool)
-        if "AssignmentStatus" in table:
-            rejected = table["AssignmentStatus"].category_keys() == "rejected"
-        n_rejected += int(rejected.sum())
-        row_ids = _find(table, id_column, f"Input.{id_column}", ID_COLUMN, f"Input.{ID_COLUMN}")
-        texts = [column.text()[~rejected] for column in _note_columns(table, note_columns)]
-        for cell, *written in zip(row_ids.ids()[~rejected], *texts, strict=True):
-            found = [unescape_formula(note) for note in written if note not in ("", _TURK_BLANK)]
-            if (row_id := unescape_formula(cell)) in positions:
-                notes[positions[row_id]] += found
-            elif row_id or found:
-                unknown[row_id] = None
-        for name in (name.removeprefix("Input.") for name in table.names):
-            if name.lower().startswith(DISPLAY_PREFIX):
-                display[name[len(DISPLAY_PREFIX) :]] = None
+    outside = []
+    for _, row_id, found, *_ in (s for s in submissions if not s.rejected):
+        if row_id not in positions:
+            unknown |= {row_id: None} if row_id or found else {}
+        elif allowed:
+            notes[positions[row_id]] += [chosen[k] for k in map(label_key, found) if k in chosen]
+            outside += [(row_id, note) for note in found if label_key(note) not in chosen]
+        else:
+            notes[positions[row_id]] += found
+    if outside and not any(notes):
+        raise ValueError(
+            f"No answer is one of the choices {listing(allowed)}: they are "
+            f"{listing(dict.fromkeys(note for _, note in outside), 3)}. Export the answers as "
+            "text, not as codes."
+        )
     if unknown and not any(notes):
         raise ValueError(
             f"No note belongs to a known id: the answers have the ids {listing(unknown, 3)}, and "
             f"the data {listing(ids, 3)}. Use the ids with which the sheet was exported."
         )
+
+    asked, n_asked = set(range(len(ids))), None
+    sizes = [column.numbers() for table in tables if (column := sheet_column(table, ASKED_COLUMN))]
+    if tables and len(sizes) == len(tables):
+        asked = {positions[s.row_id] for s in submissions if s.row_id in positions}
+        n_asked = int(np.nanmax([len(asked), *np.concatenate(sizes)]))
+    names = (name.removeprefix("Input.") for table in tables for name in table.names)
+    display = [
+        name[len(DISPLAY_PREFIX) :] for name in names if name.lower().startswith(DISPLAY_PREFIX)
+    ]
+    labels = pandas.Categorical(list(map(majority, notes)), categories=allowed) if allowed else None
     return Answers(
         notes=pandas.Series(notes, index=list(ids), dtype=object, name="notes"),
-        missing_ids=[row_id for row_id, found in zip(ids, notes, strict=True) if not found],
+        missing_ids=[ids[i] for i in sorted(asked) if not notes[i]],
         unknown_ids=list(unknown),
-        n_rejected=n_rejected,
-        display_columns=list(display),
+        n_rejected=sum(submission.rejected for submission in submissions),
+        display_columns=list(dict.fromkeys(display)),
+        labels=pandas.Series(labels, index=list(ids), name="labels") if allowed else None,
+        outside_choices=outside,
+        n_repeated=sum(map(len, files)) - len(submissions),
+        n_asked=n_asked,
     )
 
 
-def _find(table: Table, *names: str) -> Column:
-    """The first of the names that the table has; the error is about the very first."""
-    return table[next((name for name in names if name in table), names[0])]
+def _once_each(files: Sequence[Sequence[Submission]]) -> list[Submission]:
+    """Keep the latest version of each submission, whatever the order of the downloads."""
+    latest: dict[Hashable, tuple[int, Submission]] = {}
+    for number, submissions in enumerate(files):
+        for new in submissions:
+            file, old = latest.get(new.identity, (None, new))
+            if file == number and new.recency == old.recency:  # one submission on several lines
+                new = new._replace(notes=old.notes + [n for n in new.notes if n not in old.notes])
+            if new.recency >= old.recency:
+                latest[new.identity] = number, new
+    return [submission for _, submission in latest.values()]
 
 
-def _note_columns(table: Table, names: Sequence[str] | None) -> list[Column]:
-    if names:
-        return [_find(table, name, f"Answer.{name}") for name in names]
-    fields = [column for column in table if fold(column.name).startswith("answer.")]
-    if notes := [c for c in fields or table if _NOTE_NAME.fullmatch(name_key(c.name))]:
-        return notes
-    if len({name_key(column.name).rstrip("0123456789") for column in fields}) == 1:
-        return fields
-    raise InputError(
-        "Cannot tell which columns of {source} hold the notes: it has {names}. Name them with "
-        "{arg.note_columns}.",
-        source=table.source,
-        names=listing([column.name for column in fields or table], 12),
-    )
+def _shared_choices(tables: Sequence[Table]) -> list[str]:
+    listed = [choices_on(table) for table in tables]
+    if any(listed) and not all(listed):
+        raise InputError(
+            "{closed} answers a closed question, and {open} lists no choices. Read them "
+            "separately or, if both answer that question, give its {arg.choices}.",
+            closed=tables[listed.index(max(listed))].source,
+            open=tables[listed.index([])].source,
+        )
+    return list(dict.fromkeys(choice for choices in listed for choice in choices))

@@ -2,19 +2,42 @@
 
 import os
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from uvdro._io.sheets.ids import DISPLAY_PREFIX, ID_COLUMN, ids_as_column, unique_ids
+from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR, check_choices
+from uvdro._io.sheets.ids import (
+    ASKED_COLUMN,
+    DISPLAY_PREFIX,
+    ID_COLUMN,
+    KEY_COLUMN,
+    KEY_PREFIX,
+    ids_as_column,
+    unique_ids,
+)
+from uvdro._io.sheets.label_studio import configuration_path, write_tasks
 from uvdro._io.tables import Column, Table, table_from_frame, write_csv
+from uvdro._io.tables.features import NumberFeature
 from uvdro._io.tables.limits import check_shape
-from uvdro._utils.messages import Message
+from uvdro._io.tables.read import as_pandas
+from uvdro._io.tables.roles import choose_kinds
+from uvdro._io.tables.target import as_classes, as_numbers, read_target
+from uvdro._shift import choose_rows
+from uvdro._utils.messages import InputError, Message
+from uvdro._utils.optional import require
 from uvdro._utils.pandas import is_pandas
+from uvdro._utils.typing import IndexArray, Seed
+from uvdro._utils.validation import check_count
 
-DEFAULT_QUESTION = "Why do you think this row has this label?"
+DEFAULT_QUESTION = (
+    "What is special about this case or its circumstances that the features do not show? "
+    "Do not repeat the label."
+)
+_CLOSED_QUESTION = "Which of the choices describes this case best?"
 
 
 class SheetExistsError(Message, FileExistsError):
@@ -31,22 +54,26 @@ def export_sheet(
     display: Sequence[Hashable] = (),
     image: Hashable | None = None,
     question: str = DEFAULT_QUESTION,
+    choices: Iterable[object] | None = None,
+    rows: int | None = None,
+    random_state: Seed = None,
     replicates: int = 2,
     layout: Literal["wide", "long"] = "wide",
     overwrite: bool = False,
 ) -> None:
-    """Write a CSV on which people explain each row's label in their own words.
+    """Write a sheet on which people describe each row, or the same as Label Studio tasks.
 
-    Its columns are ``id``, ``features``, one ``display_NAME`` for each of `display`, ``image``
-    if there is one, ``label``, ``question``, and the empty ones for the notes. Text that a
-    spreadsheet would run as a formula gets a leading apostrophe.
+    Its columns are ``id``, ``uvdro_id``, ``features``, one ``display_NAME`` for each of
+    `display`, ``image`` if there is one, ``label``, ``question``, and the empty ones for the
+    notes. Text that a spreadsheet would run as a formula gets a leading apostrophe.
 
     Parameters
     ----------
     data : DataFrame
         The rows to annotate.
     path : str or path-like
-        The file to write.
+        The CSV file to write. A name that ends in ``.json`` gives Label Studio tasks instead, and
+        their labelling configuration beside them, ending in ``.xml``.
     label : column name
         The label that annotators are asked to explain.
     id_column : column name, optional
@@ -59,12 +86,18 @@ def export_sheet(
     image : column name, optional
         The path or URL of each row's image.
     question : str, optional
-        What to ask.
+        What to ask. The default asks what the features leave out, or which choice fits best.
+    choices : list, optional
+        Fixed answers, which make the question a closed one. They come back as labels.
+    rows : int, optional
+        Ask about only so many rows, which `choose_rows` picks by the features and the label.
+    random_state : int, Generator or RandomState, optional
+        For that choice.
     replicates : int, default=2
         Number of notes wanted for each row.
     layout : {"wide", "long"}, default="wide"
-        "wide" has a line for each row, with the columns ``note_1`` to ``note_k``; it is also the
-        form for a Mechanical Turk batch. "long" has a line for each note.
+        "wide" has a line for each row, with the columns ``note_1`` to ``note_k``. "long"
+        has a line for each note. Label Studio gets a task for each line.
     overwrite : bool, default=False
         Replace an existing file, which may hold answers.
 
@@ -75,6 +108,7 @@ def export_sheet(
     FileExistsError
         If `path` exists and `overwrite` is false.
     """
+    data = as_pandas(data)
     if not is_pandas(data) or data.ndim != 2 or data.empty:
         raise ValueError("data must be a pandas DataFrame with at least one row and one column.")
     table = table_from_frame(data, source="data")
@@ -92,6 +126,9 @@ def export_sheet(
         display=_names(display),
         image=None if image is None else str(image),
         question=question,
+        choices=choices,
+        rows=rows,
+        random_state=random_state,
         replicates=replicates,
         layout=layout,
         overwrite=overwrite,
@@ -113,6 +150,9 @@ def write_sheet(
     display: Sequence[str],
     image: str | None,
     question: str,
+    choices: Iterable[object] | None,
+    rows: int | None,
+    random_state: Seed,
     replicates: int,
     layout: str,
     overwrite: bool,
@@ -122,12 +162,15 @@ def write_sheet(
         raise ValueError(f"replicates is {replicates!r}. Ask for at least 1 note a row.")
     if layout not in ("wide", "long"):
         raise ValueError(f"layout must be 'wide' or 'long'; got {layout!r}.")
-    if not overwrite and Path(path).exists():
-        raise SheetExistsError(
-            "{path} exists and may hold answers. Choose another name, or replace it with "
-            "{arg.overwrite:True}.",
-            path=path,
-        )
+    allowed = check_choices(choices)
+    configuration = configuration_path(Path(path))
+    for output in filter(None, (path, configuration)):
+        if not overwrite and Path(output).exists():
+            raise SheetExistsError(
+                "{path} exists and may hold answers. Choose another name, or replace it with "
+                "{arg.overwrite:True}.",
+                path=output,
+            )
     check_shape(f"A sheet with {replicates:,} replicates", len(ids) * replicates, 1)
 
     others = {table[name].name for name in (label, id_column, image, *display) if name is not None}
@@ -138,7 +181,7 @@ def write_sheet(
     if both := {column.name for column in shown} & {table[name].name for name in display}:
         raise ValueError(f"{both.pop()!r} is both a feature and display-only. Give it one role.")
 
-    columns: dict[str, Any] = {ID_COLUMN: ids}
+    columns: dict[str, Any] = {ID_COLUMN: ids, KEY_COLUMN: [KEY_PREFIX + i for i in ids]}
     if shown:
         described = [[f"{c.name}: {cell or 'unknown'}" for cell in _readable(c)] for c in shown]
         columns["features"] = ["; ".join(row) for row in zip(*described, strict=True)]
@@ -147,15 +190,57 @@ def write_sheet(
     if image is not None:
         columns["image"] = table[image].text()
     columns["label"] = [cell or "" for cell in table[label].labels()]
+    if allowed and question == DEFAULT_QUESTION:
+        question = _CLOSED_QUESTION
     columns["question"] = [question] * len(ids)
+    if allowed:
+        columns[CHOICES_COLUMN] = [SEPARATOR.join(allowed)] * len(ids)
+    if rows is not None:
+        asked = _worth_asking(shown, table[label], rows, random_state, named=features is not None)
+        columns = {name: [cells[i] for i in asked] for name, cells in columns.items()}
+        columns[ASKED_COLUMN] = [rows] * rows
 
-    if layout == "wide":
-        columns |= {f"note_{k + 1}": [""] * len(ids) for k in range(replicates)}
-    else:  # a whole pass for each replicate, so that nobody copies the note above
+    n_lines = len(columns[ID_COLUMN])
+    blanks = [f"note_{k + 1}" for k in range(replicates)]
+    if layout == "long":  # a whole pass for each replicate, so that nobody copies the note above
         columns = {name: list(cells) * replicates for name, cells in columns.items()}
-        columns["replicate"] = np.repeat(np.arange(replicates) + 1, len(ids))
-        columns["note"] = [""] * (len(ids) * replicates)
-    write_csv(path, columns, for_excel=True)
+        columns["replicate"] = np.repeat(np.arange(replicates) + 1, n_lines)
+        blanks, n_lines = ["note"], n_lines * replicates
+    if configuration:
+        write_tasks(Path(path), configuration, columns, allowed)
+    else:
+        write_csv(path, columns | dict.fromkeys(blanks, ("",) * n_lines), for_excel=True)
+
+
+def _worth_asking(
+    shown: Sequence[Column], label: Column, n: int, random_state: Seed, *, named: bool
+) -> IndexArray:
+    """The positions that `choose_rows` gives, in the table's order, which hints at nothing."""
+    pandas = require("pandas", extra="cli", purpose="Choosing rows")
+    check_count(n, "rows")
+    task, y, lacking = read_target(label, None, np.ones(len(label.rows), dtype=bool))
+    rows = np.flatnonzero(~lacking)
+    if n > len(rows):
+        raise InputError(
+            "{arg.rows} is {n:,}, but only {available:,} rows have a label. Ask for fewer.",
+            n=n,
+            available=len(rows),
+        )
+    inputs = {}
+    for column in shown:
+        with suppress(ValueError):  # people can read a column that a model cannot
+            kind = choose_kinds([column], rows, named=named, as_category=())[0].get(column.name)
+            if kind is NumberFeature:
+                inputs[column.name] = column.numbers()[rows]
+            elif kind:
+                inputs[column.name] = pandas.Categorical(column.labels()[rows])
+    if not inputs:
+        raise InputError(
+            "{arg.rows} picks the rows that the features predict worst, but none of the features "
+            "holds numbers, flags or categories. Name some with {arg.features}."
+        )
+    y, _ = (as_classes if task == "classification" else as_numbers)(label, y[rows])
+    return np.sort(rows[choose_rows(pandas.DataFrame(inputs), y, n, random_state=random_state)])
 
 
 def _readable(column: Column) -> Iterable[str]:

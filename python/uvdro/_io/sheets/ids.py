@@ -10,6 +10,10 @@ from uvdro._utils.optional import require
 
 ID_COLUMN = "id"
 DISPLAY_PREFIX = "display_"
+# Annotation tools put their own numbers in a column called id, and turn "007" into 7. So a sheet
+# also has each id under a name that they leave alone, behind a prefix that keeps it text.
+KEY_COLUMN, KEY_PREFIX = "uvdro_id", "id:"
+ASKED_COLUMN = "rows_asked"  # on a sheet of only some rows: how many
 
 
 def ids_as_column(ids: Iterable[object], *, source: str) -> Column:

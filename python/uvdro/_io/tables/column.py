@@ -313,8 +313,8 @@ class Column:
                 "the column out with --exclude."
             )
         void = [key in ERRORS for key in self._written_keys]
-        if self._given.na_values:
-            void = np.any([void, *map(self.holds, self._given.na_values)], axis=0).tolist()
+        for code in self._given.na_values:
+            void = (self.holds(code) | void).tolist()
         return void
 
     def holds(self, code: str) -> BoolArray:

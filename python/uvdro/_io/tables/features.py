@@ -161,7 +161,8 @@ def encode_features(features: Sequence[Feature], table: Table, rows: Rows = ALL)
     columns = [table[feature.column].under(feature.convention) for feature in features]
     names = [name for feature in features for name in feature.inputs]
     check_shape(f"{table.source}, with a column for each category,", len(table), len(names))
-    blocks, filled, unseen, remarks = [], {}, {}, []
+    blocks, filled, unseen = [], {}, {}
+    remarks: list[str] = []
     filled_by_rule: dict[str, list[str]] = {}
     for feature, column in zip(features, columns, strict=True):
         encoded = feature.encode(column)

@@ -68,7 +68,7 @@ def parse_table(
         separator=grid.separator,
         decimal=decimal,
         na_values=na_values,
-        unsaved={k: unsaved[j] for k, j in enumerate(used) if j in unsaved},
+        unsaved={k: unsaved[j] for k, j in enumerate(used.tolist()) if j in unsaved},
         remarks=grid.remarks + remarks,
     )
 

@@ -77,6 +77,8 @@ def read_target_again(
 ) -> tuple[NDArray[Any], BoolArray, list[str]]:
     """Read `column` as `trained` was, whose `rows` gave `y`. Also say which rows have no target."""
     column = column.under(trained.convention)
+    old: NDArray[Any]
+    new: NDArray[Any]
     if trained.is_flag:
         old, new = (c.flags(blank_is_no=trained.has_ticks) for c in (trained, column))
         lacking = np.isnan(new) & column.missing

@@ -1,0 +1,95 @@
+"""Label Studio's tasks and labelling configuration, and its JSON exports."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from uvdro._io.sheets.ids import DISPLAY_PREFIX
+from uvdro._io.tables import Table, table_from_frame
+from uvdro._io.tables.limits import check_shape
+from uvdro._utils.atomic import write_atomically
+from uvdro._utils.optional import require
+
+
+def configuration_path(path: Path) -> Path | None:
+    """Where the labelling configuration goes, if `path` is for tasks and not for a CSV sheet."""
+    return path.with_suffix(".xml") if path.suffix.lower() == ".json" else None
+
+
+def write_tasks(
+    path: Path, configuration: Path, columns: Mapping[str, Sequence[Any]], choices: Sequence[str]
+) -> None:
+    """Write a task for each line of a sheet, and the form that shows it."""
+    if odd := [choice for choice in choices if re.search(r"\$\S", choice)]:
+        raise ValueError(
+            f"Label Studio would take the $ in the choice {odd[0]!r} for a variable. Put a space "
+            "after it, or reword the choice."
+        )
+    shown = [name for name in columns if name.startswith(DISPLAY_PREFIX)]
+    tasks = []
+    for cells in zip(*columns.values(), strict=True):
+        data = dict(zip(columns, map(str, cells), strict=True))
+        if shown:  # under one fixed name, since a column's name may not be fit for a variable
+            data["context"] = "\n".join(
+                f"{n.removeprefix(DISPLAY_PREFIX)}: {data[n]}" for n in shown
+            )
+        tasks.append({"data": data})
+
+    view = ElementTree.Element("View")
+    if "image" in columns:
+        ElementTree.SubElement(view, "Image", name="image", value="$image")
+    for name in ("features", "context", "label", "question"):
+        if name in tasks[0]["data"]:
+            ElementTree.SubElement(view, "Header", value=name.capitalize(), size="5")
+            ElementTree.SubElement(view, "Text", name=name, value=f"${name}")
+    field = {"name": "note", "toName": "question", "required": "true"}
+    if choices:
+        group = ElementTree.SubElement(view, "Choices", field, choice="single-radio")
+        for choice in choices:
+            ElementTree.SubElement(group, "Choice", value=choice)
+    else:
+        ElementTree.SubElement(
+            view, "TextArea", field, rows="3", maxSubmissions="1", editable="true"
+        )
+    ElementTree.indent(view)
+    write_atomically(configuration, ElementTree.tostring(view, encoding="unicode") + "\n")
+    write_atomically(path, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_export(content: bytes, source: str) -> Table:
+    """The JSON or JSON-MIN export, with a line for each annotation."""
+    pandas = require("pandas", extra="cli", purpose="Reading answers")
+    try:
+        tasks = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"{source} is cut-off or damaged JSON ({error}). Export it again."
+        ) from error
+    try:
+        lines = [line for task in ([tasks] if "data" in tasks else tasks) for line in _lines(task)]
+    except (TypeError, KeyError, AttributeError) as error:
+        raise ValueError(
+            f"{source} is JSON, but not a Label Studio export. Export it as JSON, JSON-MIN or CSV."
+        ) from error
+    if not lines:
+        raise ValueError(f"{source} holds no tasks. Export it again once some are annotated.")
+    check_shape(source, len(lines), len({name for line in lines for name in line}))
+    return table_from_frame(pandas.DataFrame(lines, dtype=object), source=source)
+
+
+def _lines(task: dict[str, Any]) -> list[dict[str, Any]]:
+    if not isinstance(task.get("data"), dict):  # JSON-MIN is flat already
+        return [task]
+    lines = []
+    for annotation in task.get("annotations") or task.get("completions") or ():
+        if not annotation.get("was_cancelled"):  # the annotator skipped it
+            line = task["data"] | {"annotation_id": annotation.get("id")}
+            line |= {name: annotation.get(name) for name in ("created_at", "updated_at")}
+            for result in annotation["result"] or ():
+                if "from_name" in result:
+                    line.setdefault(f"Answer.{result['from_name']}", []).append(result["value"])
+            lines.append(line)
+    return lines or [task["data"]]

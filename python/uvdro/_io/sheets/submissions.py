@@ -1,0 +1,151 @@
+"""What one file of answers says, whichever tool wrote it: a submission for each line."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvdro._io.sheets.ids import ID_COLUMN, KEY_COLUMN, KEY_PREFIX
+from uvdro._io.tables import Column, Table, table_from_frame, unescape_formula
+from uvdro._io.tables.cells import fold, name_key
+from uvdro._io.tables.nested import nested_value
+from uvdro._utils.messages import InputError
+from uvdro._utils.optional import require
+from uvdro._utils.wording import listing
+
+_NOTE_NAME = re.compile(r"(answer\.)?(note|answer|response|explanation)s?\d*(\.\d+)?")
+_SURVEY_QUESTION = re.compile(r"q(id)?\d+(text)?")
+# Qualtrics' Status of previews, tests and spam, as a word or as a code.
+_NO_RESPONSE = re.compile(r".*(preview|test|spam).*|1|2|8|9|12|17|40")
+# Together these tell a submission from all others. Label Studio's numbers start again at 1 on
+# each server, hence the time.
+_IDENTITIES = (("AssignmentId",), ("ResponseId",), ("annotation_id", "created_at"))
+
+
+class Submission(NamedTuple):
+    """One person's answers on one row."""
+
+    identity: Hashable  # the same in every download that holds it
+    row_id: str
+    notes: list[str]
+    rejected: bool
+    recency: tuple[bool, str]  # whether it has been reviewed, and when it last changed
+
+
+def read_submissions(
+    table: Table, positions: Mapping[str, int], id_column: str, note_columns: Sequence[str] | None
+) -> list[Submission]:
+    """`positions` holds the ids of the data."""
+    ids = line_ids(table, id_column, positions)
+    columns = [column.notes() for column in _note_columns(table, note_columns)]
+    status, changed = _cells(table, "AssignmentStatus"), _cells(table, "updated_at")
+    rejected = [fold(word) == "rejected" for word in status]
+    if "ResponseId" in table:
+        rejected = [bool(_NO_RESPONSE.fullmatch(fold(word))) for word in _cells(table, "Status")]
+    names = next((names for names in _IDENTITIES if names[0] in table), _IDENTITIES[0])
+    identities = zip(*(_cells(table, name) for name in names), strict=True)
+    return [
+        Submission(
+            (*identity, positions.get(ids[i], ids[i])) if identity[0] else object(),
+            ids[i],
+            [unescape_formula(note) for column in columns for note in column[i]],
+            rejected[i],
+            (fold(status[i]) in ("approved", "rejected"), changed[i]),
+        )
+        for i, identity in enumerate(identities)
+    ]
+
+
+def sheet_column(table: Table, *names: str) -> Column | None:
+    """The first of these columns that the table has, also under Mechanical Turk's prefix."""
+    spellings = (prefix + name for name in names for prefix in ("", "Input."))
+    return next((table[name] for name in spellings if name in table), None)
+
+
+def line_ids(table: Table, id_column: str, positions: Mapping[str, int]) -> list[str]:
+    """The row that each line is about. Raise if the file cannot be trusted to say."""
+    key = sheet_column(table, KEY_COLUMN)
+    if id_column != ID_COLUMN and (named := sheet_column(table, id_column)):
+        key = key if named.name == getattr(key, "name", None) else None
+    column = sheet_column(table, id_column, ID_COLUMN) or key or table[id_column]
+    ids = [unescape_formula(cell) for cell in column.ids()]
+    renumbered = (
+        "lead_time" in table
+        and ("annotation_id" in table or "annotator" in table)
+        and name_key(column.name) == ID_COLUMN
+        and all(cell.isdecimal() and not cell.startswith("0") for cell in ids)
+    )
+    if key is None:
+        if renumbered:
+            raise InputError(
+                "{source} is a Label Studio export with no column {key!r}. Its column 'id' may "
+                "hold Label Studio's task numbers, which would put notes on the wrong rows. Export "
+                "the project as JSON (not JSON-MIN), which keeps your ids, or name another column "
+                "of ids with {arg.id_column}.",
+                source=table.source,
+                key=KEY_COLUMN,
+            )
+        return ids
+    keys = [cell.removeprefix(KEY_PREFIX) for cell in key.ids()]
+    differ = np.array(
+        [
+            bool(k and i) and positions.get(k, k) != positions.get(i, i)
+            for k, i in zip(keys, ids, strict=True)
+        ]
+    )
+    if renumbered or 2 * differ.sum() > np.count_nonzero(key.ids() != ""):  # a tool replaced `id`
+        return keys
+    if (clash := differ & [cell in positions for cell in ids]).any():
+        raise ValueError(
+            f"{column.cite(clash)} is another row's id than the {key.name} beside it, so the "
+            "line cannot be joined. Correct one of the two."
+        )
+    return [i if edited else k or i for k, i, edited in zip(keys, ids, differ, strict=True)]
+
+
+def _cells(table: Table, name: str) -> NDArray[np.object_]:
+    return table[name].ids() if name in table else np.full(len(table), "", dtype=object)
+
+
+def answer_fields(table: Table) -> Table:
+    """The table that has the answers: a Mechanical Turk form can pack them into one JSON cell."""
+    if "Answer.taskAnswers" not in table:
+        return table
+    pandas = require("pandas", extra="cli", purpose="Reading answers")
+    lines = []
+    for cell in table["Answer.taskAnswers"].text():
+        form: Any = nested_value(cell)
+        form = form[0] if isinstance(form, list) and len(form) == 1 else form
+        lines.append(form if isinstance(form, dict) else {"taskAnswers": cell} if cell else {})
+    fields = pandas.DataFrame(lines, dtype=object).add_prefix("Answer.")
+    return table_from_frame(fields, source=table.source) if len(fields.columns) else table
+
+
+def named_column(table: Table, name: str) -> Column | None:
+    """The column of answers that the user calls `name`."""
+    for source in (table, answer_fields(table)):
+        for spelling in (name, f"Answer.{name}"):
+            if spelling in source:
+                return source[spelling]
+    return None
+
+
+def _note_columns(table: Table, names: Sequence[str] | None) -> list[Column]:
+    if names:
+        return [named_column(table, name) or answer_fields(table)[name] for name in names]
+    fields = [column for column in answer_fields(table) if fold(column.name).startswith("answer.")]
+    if notes := [c for c in fields or table if _NOTE_NAME.fullmatch(name_key(c.name))]:
+        return notes
+    if len({name_key(column.name).rstrip("0123456789") for column in fields}) == 1:
+        return fields
+    questions = [column for column in table if _SURVEY_QUESTION.fullmatch(name_key(column.name))]
+    if len(questions) == 1:
+        return questions
+    raise InputError(
+        "Cannot tell which columns of {source} hold the notes: it has {names}. Name them with "
+        "{arg.note_columns}.",
+        source=table.source,
+        names=listing([column.name for column in fields or questions or table], 12),
+    )
