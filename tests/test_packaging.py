@@ -127,7 +127,7 @@ def test_everything_works_without_the_extension_after_one_warning(without_extens
             rows, D = uvdro.RowDistances(sparse.csr_array(X)), uvdro.pairwise_distances(X)
             options = {"alpha": 0.2, "lipschitz": 1}
             risk = uvdro.robust_risk(y * y, D, **options)
-            notes = np.where(c, "it is raining", "a dry day")
+            notes = [f"{'rain' if wet else 'sun'} on day {k}" for k, wet in enumerate(c)]
             print(
                 rows.mean(),
                 risk.value,

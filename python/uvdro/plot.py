@@ -17,7 +17,7 @@ from uvdro._estimators.fitted import fitted_model, relative_weights, training_in
 from uvdro._utils.axes import get_axes
 from uvdro._utils.labels import read_groups
 from uvdro._utils.pandas import warn_if_reordered
-from uvdro._utils.typing import IndexArray
+from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import check_count
 from uvdro.explain import ShuffleTest
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 __all__ = ["convergence", "distance_matrix", "shuffle_curve", "tradeoff", "weights_against_loss"]
+
+_LABEL_SIZE = 0.07  # as a share of an axis
 
 
 def distance_matrix(
@@ -76,9 +78,9 @@ def distance_matrix(
         return ax
     shown, sizes = np.unique(codes[rows], return_counts=True)
     ends = np.cumsum(sizes) - 0.5
-    labels = [names[code] for code in shown]
-    ax.set_xticks(ends - sizes / 2, labels, rotation=45, ha="right", parse_math=False)
-    ax.set_yticks(ends - sizes / 2, labels, parse_math=False)
+    ticks, labels = _group_ticks([names[code] for code in shown], ends - sizes / 2, len(rows))
+    ax.set_xticks(ticks, labels, rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
+    ax.set_yticks(ticks, labels, parse_math=False)
     for end in ends[:-1]:
         ax.axhline(end, color="white", linewidth=0.8)
         ax.axvline(end, color="white", linewidth=0.8)
@@ -115,8 +117,11 @@ def weights_against_loss(
         label = None if groups is None else name
         ax.scatter(losses[rows], weights[rows], s=12, alpha=0.6, linewidths=0, label=label)
     ax.set(xlabel="Training loss", ylabel="Worst-case weight (1 is average)")
+    ax.update_datalim([(losses.min(), 0)])  # or equal weights would show their rounding errors
+    ax.autoscale_view()
     if groups is not None:
-        for text in ax.legend(markerscale=2).get_texts():
+        legend = ax.legend(markerscale=2, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        for text in legend.get_texts():
             text.set_parse_math(False)
     return ax
 
@@ -195,17 +200,11 @@ def tradeoff(
     ax = get_axes(ax)
     ax.plot(average, worst, marker="o", label=label)
     if values is not None:
-        points = np.column_stack([average, worst])
-        spans = np.ptp(points, axis=0)
-        written: list[int] = []
-        for k, value in enumerate(np.asarray(values).tolist()):
-            if any((abs(points[k] - points[j]) <= 0.04 * spans).all() for j in written):
-                continue  # it would print over an earlier label
-            text = f"{value:.3g}" if isinstance(value, float) else str(value)
-            text = text if written else f"{parameter} = {text}"
-            ax.annotate(text, points[k], xytext=(6, 4), textcoords="offset points", size="small")
-            written.append(k)
-        ax.margins(0.08)
+        texts = [
+            f"{v:.3g}" if isinstance(v, float) else str(v) for v in np.asarray(values).tolist()
+        ]
+        texts[0] = f"{parameter} = {texts[0]}"
+        _label_path(ax, np.column_stack([average, worst]), texts)
     ax.set(xlabel="Average loss", ylabel="Worst-case loss")
     if label is not None:
         ax.legend()
@@ -237,6 +236,34 @@ def shuffle_curve(result: ShuffleTest, *, ax: Axes | None = None) -> Axes:
     ax.scatter(*dots, s=12, alpha=0.4, linewidths=0, color=line.get_color())
     ax.set(xlabel="Annotations shuffled (%)", ylabel=result.statistic.capitalize())
     return ax
+
+
+def _label_path(ax: Axes, points: FloatArray, texts: list[str]) -> None:
+    """Write beside the line, and leave out a label that would print over an earlier one."""
+    spans = np.ptp(points, axis=0)
+    scaled = points / np.where(spans > 0, spans, 1)
+    written: list[int] = []
+    for k, text in enumerate(texts):
+        if (abs(scaled[written] - scaled[k]) <= _LABEL_SIZE).all(axis=1).any():
+            continue
+        step = scaled[min(k + 1, len(texts) - 1)] - scaled[max(k - 1, 0)]
+        offset, side = ((5, -5), "top") if step[0] * step[1] > 0 else ((5, 5), "bottom")
+        ax.annotate(text, points[k], offset, textcoords="offset points", va=side, size="small")
+        written.append(k)
+    ax.margins(0.12)
+
+
+def _group_ticks(names: list[str], centres: FloatArray, span: int) -> tuple[list[float], list[str]]:
+    """Give neighbouring groups one tick where their labels would collide."""
+    ticks: dict[float, list[str]] = {}
+    tick = -np.inf
+    for name, centre in zip(names, centres.tolist(), strict=True):
+        tick = tick if centre - tick < _LABEL_SIZE * span else centre
+        ticks.setdefault(tick, []).append(name)
+    return list(ticks), [
+        ", ".join(shared) if len(shared) <= 2 else f"{shared[0]} and {len(shared) - 1} more"
+        for shared in ticks.values()
+    ]
 
 
 def _named_groups(groups: ArrayLike, n_rows: int) -> tuple[list[str], IndexArray]:

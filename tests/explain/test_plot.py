@@ -41,6 +41,17 @@ def test_thinning_keeps_a_rare_group(ax):
     assert texts(ax.get_xticklabels()) == ["a", "rare", "z"]
 
 
+def test_small_neighbouring_groups_share_a_tick(ax):
+    groups = np.repeat(list("abcdefg"), [40, 2, 2, 50, 2, 2, 2])
+    plot.distance_matrix(np.linspace(0, 1, 100), groups, ax=ax)
+    assert texts(ax.get_yticklabels()) == ["a", "b, c", "d", "e and 2 more"]
+
+
+def test_equal_weights_are_drawn_on_a_scale_from_zero(patients, ax):
+    plot.weights_against_loss(UVDRORegressor(lipschitz=0).fit(patients.X, patients.y), ax=ax)
+    assert ax.get_ylim() == pytest.approx((-0.05, 1.05))
+
+
 def test_weights_are_plotted_against_losses_by_group(patients, ax):
     plot.weights_against_loss(patients.model, patients.groups, ax=ax)
     misreports, reports = (points.get_offsets() for points in ax.collections)
