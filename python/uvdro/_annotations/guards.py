@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtr
 from sklearn.preprocessing import StandardScaler
 
-from uvdro._annotations.variable import Variable, unannotated
+from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
 from uvdro._distances.duplicates import joint_codes, row_codes
 from uvdro._utils.messages import RobustnessWarning, warn
@@ -68,7 +68,7 @@ def warn_if_outcome_leaks(
 
 
 def warn_if_only_hard_rows(
-    variables: Sequence[Variable],
+    is_annotated: BoolArray,
     X: Matrix,
     targets: NDArray[Any],
     weights: FloatArray,
@@ -81,9 +81,9 @@ def warn_if_only_hard_rows(
     Without `plain_losses`, a quick linear fit says which rows are easy. A robust fit's losses
     will not do: it bends towards the annotated rows until they look easy.
     """
-    is_blank, is_present = unannotated(variables, len(weights)), weights > 0
+    is_blank, is_present = ~is_annotated, weights > 0
     blank = _sample(is_blank & is_present, _PLAIN_FIT_ROWS)
-    annotated = _sample(~is_blank & is_present, _PLAIN_FIT_ROWS)
+    annotated = _sample(is_annotated & is_present, _PLAIN_FIT_ROWS)
     if not len(blank) or len(annotated) < _MIN_ROWS:
         return
     rows = np.concatenate([blank, annotated])
