@@ -50,10 +50,10 @@ def warn_if_outcome_leaks(
             continue
         outcome = _outcome(targets[rows], is_classifier)
         data_codes = joint_codes([row_codes(X[rows]), row_codes(outcome)], len(rows))
-        sample = variable.distances[rows], outcome, data_codes
-        share = _explained_share(*(part[:_FIRST_ROWS] for part in sample))
+        distances, first = variable.distances[rows], slice(_FIRST_ROWS)
+        share = _explained_share(distances[first], outcome[first], data_codes[first])
         if share >= _FIRST_SHARE and len(rows) > _FIRST_ROWS:
-            share = _explained_share(*sample)
+            share = _explained_share(distances, outcome, data_codes)
         if share >= _LEAK_SHARE:
             warn(
                 RobustnessWarning(

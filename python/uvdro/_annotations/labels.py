@@ -60,7 +60,7 @@ def find_labels(
     texts = [c for c, metric in metrics.items() if metric == "text" and not _starts_as_prose(c)]
     numbers = [column for column, metric in metrics.items() if metric == "euclidean"]
     answers = [column for column in texts if _REPLICATE_NAME.fullmatch(column.name)]
-    found = {}
+    found: dict[AnnotationColumn, AnnotationColumn | None] = {}
     if replicates and len(answers) > 1 and _share_values(answers):
         found = dict.fromkeys(answers, _text_labels(answers))
     found |= {column: _text_labels([column]) for column in texts if column not in found}

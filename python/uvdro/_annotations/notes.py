@@ -45,7 +45,7 @@ def text_variable(
     means, is_empty = mean_embeddings(groups, embedder, sorted(corpus))
     metric = "cosine" if replicate_distance == "mean_embedding" else "mean_cosine"
     if embedder is not None and is_empty.any():
-        masses = np.bincount(group_of_row, weights) * ~is_empty
+        masses = np.where(is_empty, 0.0, np.bincount(group_of_row, weights))
         means = _place_missing(means, is_empty, masses, keep_lengths=metric == "mean_cosine")
     return Variable(
         name=name,

@@ -33,7 +33,7 @@ def keep_nulls(column: Any) -> Any:
     """List a polars or Arrow column that has nulls, which NumPy turns into NaN or a category."""
     if hasattr(column, "has_nulls") and column.has_nulls():
         return column.to_list()
-    if hasattr(column, "to_pylist") and getattr(column, "null_count", 0):
+    if hasattr(column, "to_pylist") and getattr(column, "null_count", None):
         return column.to_pylist()
     return column
 
