@@ -47,6 +47,10 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
 
     @abstractmethod
+    def _note_targets(self, data: TrainingData) -> None:
+        """Keep what the loss and the predictions need to know of the targets."""
+
+    @abstractmethod
     def _make_loss(self, targets: NDArray[Any]) -> Loss: ...
 
     @abstractmethod
@@ -132,8 +136,7 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     def _read_data(self, X: Any, y: Any, annotations: Any, sample_weight: Any) -> TrainingData:
         data = read_data(self, X, y, annotations, sample_weight)
-        if data.classes is not None:
-            self.classes_ = data.classes
+        self._note_targets(data)
         return data
 
     @contextmanager

@@ -9,16 +9,16 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from uvdro._estimators.base import BaseUVDRO
-from uvdro._losses import Loss, Model
+from uvdro._estimators.data import TrainingData
+from uvdro._losses import Loss, Model, find_regression_loss
 from uvdro._losses.catalogue.log_loss import LogisticLoss
-from uvdro._losses.catalogue.squared_error import SquaredError
 from uvdro._utils.typing import FloatArray
 
 
 class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     """Linear regression that is robust to shifts in an annotated, unmeasured variable.
 
-    Minimises ``R((y - prediction)**2) + l2 / 2 * ||coef||**2``, where R is `robust_risk` under::
+    Minimises ``R(losses) + l2 / 2 * ||coef||**2``, where R is `robust_risk` under::
 
         D = feature_weight * Dx / feature_scale_ + sum(Dc[k] / annotation_scales_[k])
 
@@ -48,6 +48,9 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         Whether several text columns describe one variable or one variable each.
     replicate_distance : {"mean_embedding", "mean_distance"}, default="mean_embedding"
         The cosine distance between mean embeddings, or the paper's mean over pairs of replicates.
+    loss : str, default="squared_error"
+        "huber" is the squared error up to a threshold, and linear beyond it, which limits the pull
+        of outliers. The threshold is 1.345 robust standard deviations of y; "huber:0.5" sets it.
     l2 : float, default=0.0
         The strength of the penalty. The intercept is not penalised.
     fit_intercept : bool, default=True
@@ -75,6 +78,8 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_ : float
+    loss_ : str
+        `loss`, with any threshold written out. A scorer takes it as its `loss`.
     objective_ : float
         An upper bound on this model's objective.
     duality_gap_ : float
@@ -113,6 +118,8 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     True
     """
 
+    loss = "squared_error"  # for pickles of version 0.1.0
+
     def __init__(
         self,
         *,
@@ -124,6 +131,7 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         embedder: Any = None,
         text_columns: str = "replicates",
         replicate_distance: str = "mean_embedding",
+        loss: str = "squared_error",
         l2: float = 0.0,
         fit_intercept: bool = True,
         solver: str = "exact",
@@ -138,8 +146,11 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     ) -> None:
         self._store_parameters(locals())
 
+    def _note_targets(self, data: TrainingData) -> None:
+        self.loss_ = find_regression_loss(self.loss).settled(data.targets, data.weights).name
+
     def _make_loss(self, targets: NDArray[Any]) -> Loss:
-        return SquaredError().for_training(targets, fit_intercept=self.fit_intercept)
+        return find_regression_loss(self.loss_).for_training(targets, fit_intercept=self.fit_intercept)
 
     def _store_model(self, model: Model) -> None:
         self.coef_, self.intercept_ = model.coef[0], float(model.intercept[0])
@@ -154,20 +165,25 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
 
     Minimises ``R(log_losses) + l2 / 2 * ||coef||**2``, with the logistic loss for two classes and
     softmax cross-entropy for more. The parameters and attributes are those of `UVDRORegressor`,
-    apart from these.
+    apart from these, and from `loss` and `loss_`, which it lacks.
 
     Parameters
     ----------
     l2 : float, default=0.01
         scikit-learn's ``C`` is ``1 / (n_rows * l2)``. With 0, separable classes have no optimum.
+    class_weight : "balanced" or mapping from class to float, optional
+        Multiplies `sample_weight`. "balanced" gives every class the same total, and a class that
+        the mapping leaves out gets 1.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels that had any sample weight.
+        The labels that had any weight.
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     """
+
+    class_weight = None  # for pickles of version 0.1.0
 
     def __init__(
         self,
@@ -181,6 +197,7 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
         text_columns: str = "replicates",
         replicate_distance: str = "mean_embedding",
         l2: float = 0.01,
+        class_weight: str | Mapping[Any, float] | None = None,
         fit_intercept: bool = True,
         solver: str = "exact",
         tol: float = 1e-4,
@@ -193,6 +210,10 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
         verbose: int = 0,
     ) -> None:
         self._store_parameters(locals())
+
+    def _note_targets(self, data: TrainingData) -> None:
+        assert data.classes is not None
+        self.classes_ = data.classes
 
     def _make_loss(self, targets: NDArray[Any]) -> Loss:
         return LogisticLoss(targets, len(self.classes_))

@@ -14,7 +14,7 @@ from uvdro._losses.predictors import (
     row_losses,
 )
 from uvdro._losses.protocols import Expansion, Loss, Model
-from uvdro._losses.regression import RegressionLoss, regression_losses
+from uvdro._losses.regression import find_regression_loss, regression_losses
 
 __all__ = [
     "LOSS_NAMES",
@@ -24,11 +24,11 @@ __all__ = [
     "Loss",
     "LossDefinition",
     "Model",
-    "RegressionLoss",
     "RowLoss",
     "check_loss",
     "default_loss",
     "find_loss",
+    "find_regression_loss",
     "model_outputs",
     "predict",
     "prediction_losses",

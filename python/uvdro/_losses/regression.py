@@ -1,6 +1,7 @@
 """Losses of the error alone that are smooth enough to train on."""
 
 from abc import abstractmethod
+from typing import cast
 
 import numpy as np
 
@@ -30,6 +31,10 @@ class RegressionLoss(LossDefinition):
 def regression_losses() -> list[str]:
     """The names that `UVDRORegressor` takes as its `loss`."""
     return [name for name in LOSS_NAMES if isinstance(find_loss(name), RegressionLoss)]
+
+
+def find_regression_loss(loss: str) -> RegressionLoss:
+    return cast(RegressionLoss, find_loss(loss, regression_losses()))
 
 
 class _LossOnTargets:

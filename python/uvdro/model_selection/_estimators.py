@@ -14,7 +14,8 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
 
     Each fold builds its distances once and walks the grid with the exact solver, starting every
     fit from its neighbour's. The best point is refitted on all rows. Ties go to the smaller
-    `lipschitz`, and then to the larger `l2`.
+    `lipschitz`, and then to the larger `l2`. A `RobustnessWarning` says when the best value is at
+    an edge of its grid, beyond which a better one may lie.
 
     Parameters
     ----------
@@ -29,6 +30,9 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
         `annotations` or `groups` of `fit`. Any scikit-learn scorer works too.
     n_jobs : int, optional
         How many folds joblib runs at once, on any of its back ends.
+    loss : str, default="squared_error"
+        As for `UVDRORegressor`. The default scorer uses it too, and a threshold that is left out
+        is chosen once, from all rows.
     alpha, feature_weight, normalize_distances, fit_intercept, tol, max_iter, backend, n_threads
         As for `UVDRORegressor`.
     annotation_metric, embedder, text_columns, replicate_distance
@@ -56,7 +60,7 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
     --------
     >>> from uvdro.datasets import make_medical
     >>> X, y, c = make_medical(random_state=0)
-    >>> UVDRORegressorCV(lipschitz_grid=[0, 3], l2_grid=[0]).fit(X, y, annotations=c).lipschitz_
+    >>> UVDRORegressorCV(lipschitz_grid=[0, 3, 100], l2_grid=[0]).fit(X, y, c).lipschitz_
     3.0
     """
 
@@ -77,6 +81,7 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
         embedder: Any = None,
         text_columns: str = "replicates",
         replicate_distance: str = "mean_embedding",
+        loss: str = "squared_error",
         fit_intercept: bool = True,
         tol: float = 1e-4,
         max_iter: int | None = None,
@@ -90,11 +95,15 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
 class UVDROClassifierCV(BaseSearch, UVDROClassifier):
     """`UVDROClassifier`, with `lipschitz` and `l2` chosen by the held-out worst case.
 
-    The parameters and attributes are those of `UVDRORegressorCV`, apart from these.
+    The parameters and attributes are those of `UVDRORegressorCV`, apart from these and `loss`.
 
     Parameters
     ----------
     l2_grid : array-like, default=(0.001, 0.01, 0.1)
+        Features of small size, such as TF-IDF's, often need values down to 1e-6.
+    class_weight : "balanced" or mapping from class to float, optional
+        As for `UVDROClassifier`, worked out once from all rows. The default scorer is weighted by
+        it too; one given as `scoring` sees `sample_weight` alone, as in ``GridSearchCV``.
 
     Attributes
     ----------
@@ -119,6 +128,7 @@ class UVDROClassifierCV(BaseSearch, UVDROClassifier):
         embedder: Any = None,
         text_columns: str = "replicates",
         replicate_distance: str = "mean_embedding",
+        class_weight: str | Mapping[Any, float] | None = None,
         fit_intercept: bool = True,
         tol: float = 1e-4,
         max_iter: int | None = None,
