@@ -13,13 +13,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uvdro._annotations import unannotated
 from uvdro._annotations.combined import training_distances
-from uvdro._backend import Backend, limit_blas, resolve_backend
+from uvdro._backend import Backend, resolve_backend
 from uvdro._distances import RowDistances
 from uvdro._distances.rows import tabulate_costly
 from uvdro._estimators import diagnostics
 from uvdro._estimators.data import TrainingData, read_data, unchanged_on_failure
 from uvdro._estimators.problem import Problem
-from uvdro._estimators.settings import Settings, read_settings
+from uvdro._estimators.settings import Settings, read_settings, solving_threads
 from uvdro._losses import Loss, Model
 from uvdro._training.exact import Solution
 from uvdro._training.progress import Progress
@@ -28,8 +28,6 @@ from uvdro._utils.memory import require_memory
 from uvdro._utils.messages import Message
 from uvdro._utils.pandas import first_index
 from uvdro._utils.typing import FloatArray, Matrix
-
-_MIN_THREADED_BLAS = 500_000  # entries of X; on fewer, BLAS threads only get in OpenMP's way
 
 
 def _require_room_for_plan(n_rows: int, item_size: int) -> None:
@@ -151,7 +149,7 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             rows = TrainingRows.unmerged(weights)
             if settings.uses_distances:  # now, since normalising alone takes O(n^2) time
                 _require_room_for_plan(len(rows.kept), X.dtype.itemsize)
-        with limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1):
+        with solving_threads(X, backend):
             X, loss = X[rows.kept], self._make_loss(targets[rows.kept])
             distances, self.feature_scale_, self.annotation_scales_ = training_distances(
                 [variable.take(rows.kept) for variable in variables],

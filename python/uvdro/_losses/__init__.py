@@ -1,6 +1,7 @@
 """Losses and metrics, each defined once. A new loss is a new module in `catalogue`."""
 
-from uvdro._losses.definition import LOSS_NAMES, LossDefinition, find_loss
+from uvdro._losses.definition import LossDefinition
+from uvdro._losses.lookup import LOSS_NAMES, find_loss, find_regression_loss, regression_losses
 from uvdro._losses.metrics import MEASURES, METRICS
 from uvdro._losses.predictors import (
     RowLoss,
@@ -14,7 +15,6 @@ from uvdro._losses.predictors import (
     row_losses,
 )
 from uvdro._losses.protocols import Expansion, Loss, Model
-from uvdro._losses.regression import find_regression_loss, regression_losses
 
 __all__ = [
     "LOSS_NAMES",

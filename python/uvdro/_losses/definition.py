@@ -1,21 +1,14 @@
-"""What defines a loss, and finding the definitions by name."""
+"""What defines a loss."""
 
-import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from importlib import import_module
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from numpy.typing import NDArray
 
-from uvdro._losses import catalogue
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.validation import check_choice
 
 Output: TypeAlias = Literal["numbers", "labels", "probabilities", "scores"]
-
-LOSS_NAMES = tuple(module.name for module in pkgutil.iter_modules(catalogue.__path__))
 
 
 class LossDefinition(ABC):
@@ -48,11 +41,3 @@ class LossDefinition(ABC):
     def settled(self, y: NDArray[Any], weights: FloatArray) -> Self:
         """The loss with any parameter that was left out chosen to suit these targets."""
         return self
-
-
-def find_loss(loss: str, choices: Sequence[str] = LOSS_NAMES) -> LossDefinition:
-    """Give the definition for "name" or "name:parameter"; an error lists the `choices`."""
-    name, colon, parameter = loss.partition(":") if isinstance(loss, str) else (loss, "", "")
-    check_choice(name, "loss", choices)
-    definition: LossDefinition = import_module(f"{catalogue.__name__}.{name}").LOSS
-    return definition.with_parameter(parameter) if colon else definition

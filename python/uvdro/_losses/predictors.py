@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import column_or_1d
 
-from uvdro._losses.definition import LOSS_NAMES, Output, find_loss
+from uvdro._losses.definition import Output
+from uvdro._losses.lookup import LOSS_NAMES, find_loss
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import as_floats, check_losses

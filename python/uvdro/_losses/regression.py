@@ -1,11 +1,10 @@
 """Losses of the error alone that are smooth enough to train on."""
 
 from abc import abstractmethod
-from typing import cast
 
 import numpy as np
 
-from uvdro._losses.definition import LOSS_NAMES, LossDefinition, find_loss
+from uvdro._losses.definition import LossDefinition
 from uvdro._losses.protocols import Expansion, Loss, Model
 from uvdro._utils.typing import FloatArray, IndexArray
 
@@ -14,27 +13,18 @@ class RegressionLoss(LossDefinition):
     """A convex function of prediction minus target, which `UVDRORegressor` can minimise."""
 
     @abstractmethod
-    def expand(self, errors: FloatArray) -> Expansion:
-        """The value, derivatives and tangents at `errors`, which has shape (1, n_rows)."""
+    def expand(self, scores: FloatArray, targets: FloatArray) -> Expansion:
+        """The value, derivatives and tangents at `scores`, which has shape (1, n_rows)."""
 
     @abstractmethod
     def best_constant(self, targets: FloatArray, masses: FloatArray) -> float:
         """The one prediction for all rows that has the least weighted loss."""
 
     def values(self, y: FloatArray, predictions: FloatArray) -> FloatArray:
-        return self.expand((predictions - y)[None]).values
+        return self.expand(predictions[None], y).values
 
     def for_training(self, targets: FloatArray, *, fit_intercept: bool) -> Loss:
         return _LossOnTargets(self, targets, fit_intercept)
-
-
-def regression_losses() -> list[str]:
-    """The names that `UVDRORegressor` takes as its `loss`."""
-    return [name for name in LOSS_NAMES if isinstance(find_loss(name), RegressionLoss)]
-
-
-def find_regression_loss(loss: str) -> RegressionLoss:
-    return cast(RegressionLoss, find_loss(loss, regression_losses()))
 
 
 class _LossOnTargets:
@@ -46,11 +36,11 @@ class _LossOnTargets:
         self._origin = float(np.median(targets)) if fit_intercept else 0.0
         self._loss, self._targets = loss, targets - self._origin
         # Squared rounding errors of the targets, divided by a tight tolerance.
-        rounding = 1e-14 * np.mean(loss.expand(-self._targets[None]).values)
+        rounding = 1e-14 * np.mean(loss.values(self._targets, np.zeros(len(targets))))
         self.negligible = max(float(rounding + 1e-24 * self._origin**2), 1e-300)
 
     def expand(self, scores: FloatArray) -> Expansion:
-        return self._loss.expand(scores - self._targets)
+        return self._loss.expand(scores, self._targets)
 
     def take(self, rows: IndexArray) -> Loss:
         return _LossOnTargets(self._loss, self._targets[rows] + self._origin, self._origin != 0)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from uvdro._backend import limit_blas, resolve_backend
+from uvdro._backend import resolve_backend
 from uvdro._distances import RowDistances
 from uvdro._estimators import UVDRORegressor
 from uvdro._estimators.data import Targets
 from uvdro._estimators.problem import Problem
-from uvdro._estimators.settings import Settings, read_settings
+from uvdro._estimators.settings import Settings, read_settings, solving_threads
 from uvdro._losses import Model
 from uvdro._losses.catalogue.log_loss import LogisticLoss
 from uvdro._losses.catalogue.squared_error import SquaredError
@@ -27,7 +27,6 @@ from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 _FIRST_L2, _L2_STEP, _L2_RANGE = 0.01, 10**0.5, (1e-7, 20.0)
 _WORTH_A_STEP = 2e-4  # the share of the held-out loss that another penalty must save
 _FOLD_TOL = 1e-3
-_MIN_THREADED_BLAS = 500_000
 
 
 class LinearLearner(Learner):
@@ -139,7 +138,7 @@ def _solve(
     else:
         loss = SquaredError().for_training(y, fit_intercept=True)
     distances = RowDistances(cells, metric="categorical")
-    with limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1):
+    with solving_threads(X, backend):
         problem = Problem(X, loss, weights / weights.sum(), distances, settings, backend)
         solution = problem.solve(Progress(verbose=False), start, None)
     return problem.model(solution), solution, problem.row_weights(solution)

@@ -15,7 +15,7 @@ from uvdro._utils.validation import row_shares
 from uvdro.model_selection._scorers import WorstCaseScorer
 
 
-class Point(NamedTuple):
+class GridPoint(NamedTuple):
     l2: float
     lipschitz: float
 
@@ -47,10 +47,10 @@ class SearchRows:
         return SearchRows(X, y, annotations, weights, groups)
 
 
-def snake(l2_grid: Sequence[float], lipschitz_grid: Sequence[float]) -> list[Point]:
+def snake(l2_grid: Sequence[float], lipschitz_grid: Sequence[float]) -> list[GridPoint]:
     """Order the grid from its easiest corner so that each point is next to the one before."""
     return [
-        Point(l2, lipschitz)
+        GridPoint(l2, lipschitz)
         for k, l2 in enumerate(sorted(l2_grid, reverse=True))
         for lipschitz in sorted(lipschitz_grid, reverse=k % 2 == 1)
     ]
@@ -60,10 +60,10 @@ def score_path(
     template: BaseUVDRO,
     sample: SearchRows,
     split: tuple[IndexArray, IndexArray],
-    path: Sequence[Point],
+    path: Sequence[GridPoint],
     reference: WorstCaseScorer,
     scorer: Any,
-) -> dict[Point, Outcome]:
+) -> dict[GridPoint, Outcome]:
     """Fit and score every point on one split. Without a `scorer`, the `reference` is the score."""
     model, (train, test) = clone(template), map(sample.take, split)
     shares = row_shares(test.sample_weight, len(split[1]))

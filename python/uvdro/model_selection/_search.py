@@ -22,7 +22,7 @@ from uvdro._utils.messages import Argument, InputError, UnconvergedWarning, warn
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_lipschitz, check_number
-from uvdro.model_selection._path import Outcome, Point, SearchRows, score_path, snake
+from uvdro.model_selection._path import GridPoint, Outcome, SearchRows, score_path, snake
 from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
 
 _SOLVING = (
@@ -43,7 +43,7 @@ def _read_grid(grid: Any, name: str, check: Callable[[Any], float]) -> list[floa
     return sorted(values)
 
 
-def _tabulate(folds: list[dict[Point, Outcome]]) -> dict[str, NDArray[Any]]:
+def _tabulate(folds: list[dict[GridPoint, Outcome]]) -> dict[str, NDArray[Any]]:
     points = sorted(folds[0])
     outcomes = np.array([[fold[point] for point in points] for fold in folds])
     scores, average, worst, gaps, n_iter = np.moveaxis(outcomes, -1, 0)

@@ -10,8 +10,8 @@ from uvdro._utils.typing import FloatArray
 class SquaredError(RegressionLoss):
     title = "squared error"
 
-    def expand(self, errors: FloatArray) -> Expansion:
-        return _SquaredExpansion(errors)
+    def expand(self, scores: FloatArray, targets: FloatArray) -> Expansion:
+        return _SquaredExpansion(scores - targets)
 
     def best_constant(self, targets: FloatArray, masses: FloatArray) -> float:
         return float(masses @ targets / (masses.sum() or 1))
