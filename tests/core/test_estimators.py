@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from uvdro import (
+    EncodedAnnotations,
     RobustnessWarning,
     RowDistances,
     UVDROClassifier,
@@ -35,6 +36,7 @@ def test_the_defaults():
     shared = {"alpha": 0.2, "lipschitz": 3, "feature_weight": 0.03, "tol": 1e-4, "solver": "exact"}
     regressor, classifier = UVDRORegressor().get_params(), UVDROClassifier().get_params()
     assert regressor.items() >= (shared | {"l2": 0, "normalize_distances": True}).items()
+    assert (regressor.pop("loss"), classifier.pop("class_weight")) == ("squared_error", None)
     assert classifier == regressor | {"l2": 0.01}
 
 
@@ -247,3 +249,26 @@ def test_verbose_shows_the_gap_and_the_default_shows_nothing(capsys):
     assert capsys.readouterr() == ("", "")
     model = UVDRORegressor(verbose=np.True_).fit(*medical())
     assert f"gap={model.duality_gap_:.1e}" in capsys.readouterr().err
+
+
+def test_fit_warns_when_the_annotations_follow_the_targets():
+    X, y, _ = medical(300)
+    verdicts = [f"{'loved' if target > 0 else 'hated'} it, {row}" for row, target in enumerate(y)]
+    with pytest.warns(RobustnessWarning, match="give the outcome away"):
+        UVDROClassifier(lipschitz=0.3).fit(X, y > 0, annotations=verdicts)
+
+    losses = UVDRORegressor(lipschitz=0).fit(X, y, verdicts).training_losses_  # ERM is not warned
+    labels = pd.Series(np.where(losses > np.quantile(losses, 0.7), "odd", None), dtype="category")
+    with pytest.warns(RobustnessWarning, match="Only the highest-loss rows"):
+        UVDRORegressor(lipschitz=0.3).fit(X, y, annotations=labels)
+
+
+def test_encoded_annotations_give_the_distances_of_a_weighted_fit():
+    X, y, c = medical()
+    notes, weights = pd.DataFrame({"flag": c > 0, "age": X[:, 2]}), 9 * c + np.arange(len(y)) % 3
+    encoded = EncodedAnnotations(notes, sample_weight=weights)
+    for rows in [slice(None), np.arange(50, 5, -1)]:
+        model = UVDRORegressor(lipschitz=1).fit(X[rows], y[rows], notes.iloc[rows], weights[rows])
+        terms = [distance_matrix(column[rows, None]) for column in (c, X[:, 2])]
+        expected = np.tensordot(1 / model.annotation_scales_, terms, axes=1)
+        assert_allclose(encoded[rows].distances().toarray(), expected)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uvdro._annotations import Variable
+from uvdro._annotations import Variable, unannotated
+from uvdro._annotations.guards import warn_if_only_hard_rows, warn_if_outcome_leaks
 from uvdro._distances.rows import coincident_groups
+from uvdro._estimators.data import TrainingData
 from uvdro._estimators.settings import Settings
 from uvdro._training.exact import Solution
 from uvdro._utils.messages import (
@@ -62,6 +64,15 @@ def review_annotations(variables: Sequence[Variable], settings: Settings) -> Non
                     least=_MIN_ROWS_A_CATEGORY,
                 )
             )
+
+
+def review_targets(data: TrainingData, settings: Settings) -> None:
+    """Warn of annotations that follow the targets, and not a subpopulation."""
+    if settings.uses_distances:
+        X, targets, weights, classes, variables = data
+        is_annotated, classifies = ~unannotated(variables, len(targets)), classes is not None
+        warn_if_outcome_leaks(variables, X, targets, weights, is_classifier=classifies)
+        warn_if_only_hard_rows(is_annotated, X, targets, weights, is_classifier=classifies)
 
 
 def warn_unconverged(solution: Solution, settings: Settings) -> None:

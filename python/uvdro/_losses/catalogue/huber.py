@@ -14,7 +14,7 @@ from uvdro._utils.typing import FloatArray
 
 _DEVIATIONS = 1.345  # Huber's choice, which is 95% efficient under normal errors
 _NORMAL_MAD = 0.6745
-_DAMPING = 0.02  # of 1e-5 to 0.1, about this took the fewest steps
+_DAMPING = 0.02  # much less overshoots the kinks, and much more converges slowly
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class _HuberExpansion:
         self._curvatures = 2 * np.where(self._excess == 0, 1, lent)
 
     def bend(self, change: FloatArray) -> FloatArray:
-        return self._curvatures * change
+        return np.asarray(self._curvatures * change)
 
     def tangent_drop(self, change: FloatArray) -> FloatArray:
         turns = self.bend(change)[0]
