@@ -62,6 +62,7 @@ def test_classifier_keeps_its_labels_and_probabilities(data, round_trip, labels)
 
 
 @pytest.mark.parametrize("search", [uvdro.UVDRORegressorCV, uvdro.UVDROClassifierCV])
+@pytest.mark.filterwarnings("ignore:The best value in")  # the grids are tiny
 def test_cross_validated_estimators_keep_their_choice(data, round_trip, search):
     X, y, c = data
     model = search(lipschitz_grid=(0, 1), l2_grid=(0.01, 0.1), cv=2).fit(X, np.sign(y), c)

@@ -52,6 +52,7 @@ def test_a_saved_estimator_predicts_the_same(record, table, expected, name, load
 
 
 @every_estimator
+@pytest.mark.filterwarnings("ignore:The best value in")  # the grids are tiny
 def test_a_pickled_estimator_explains_itself_and_refits(record, table, expected, name):
     model, (X, y, notes) = joblib.load(f"{name}.joblib"), record.training_data(table, name)
     assert "cover" in set(uvdro.explain.predictive_words(model, table["city"], top=30)["word"])

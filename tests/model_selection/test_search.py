@@ -26,6 +26,8 @@ from uvdro.model_selection import RobustRiskScorer, WorstGroupScorer
 X, y, c = make_medical(150, q=0.2, random_state=0)
 SMALL = {"lipschitz_grid": [0, 1], "l2_grid": [0.01], "cv": 3}
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best value in")  # the grids are tiny
+
 
 def scores(search):
     return search.cv_results_["mean_test_score"]
@@ -96,7 +98,7 @@ def test_notes_are_embedded_once():
         return [[1.0, note == "lied"] for note in notes]
 
     notes = np.where(c < 0, "lied", "honest")
-    search = UVDRORegressorCV(**SMALL, embedder=embed).fit(X, y, notes)
+    search = UVDRORegressorCV(**SMALL, embedder=embed, annotation_metric="text").fit(X, y, notes)
     assert sorted(seen) == ["honest", "lied"]
     assert_array_equal(clone(search.best_estimator_).fit(X, y, notes).coef_, search.coef_)
 
@@ -177,7 +179,7 @@ def test_parallel_folds_give_the_serial_result(joblib_backend):
 
 def test_searches_run_unchanged_on_a_dask_cluster():
     distributed = pytest.importorskip("distributed")
-    notes = np.where(c < 0, "lied about it", "was honest")
+    notes = [f"{'lied about it' if k < 0 else 'was honest'} {row}" for row, k in enumerate(c)]
     scorer = RobustRiskScorer(X, y, notes)
     searches = [
         UVDRORegressorCV(**SMALL, n_jobs=-1),

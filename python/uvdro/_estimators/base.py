@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uvdro._annotations import unannotated
+from uvdro._annotations import Variable, unannotated
 from uvdro._annotations.combined import training_distances
 from uvdro._backend import Backend, resolve_backend
 from uvdro._distances import RowDistances
@@ -88,12 +88,27 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             self._fit(X, y, annotations, sample_weight, previous=before)
         return self
 
+    def drop_annotations(self) -> Self:
+        """Forget the annotations, which a pickle of the fitted model would hold word for word.
+
+        Predictions stay the same, but `uvdro.explain` and `uvdro.plot` then find no notes. The
+        per-row losses and weights and `training_index_` are kept; `uvdro.save` writes none of them.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self.annotation_variables_: list[Variable] = []
+        return self
+
     def _fit(
         self, X: Any, y: Any, annotations: Any, sample_weight: Any, *, previous: dict[str, Any]
     ) -> None:
         settings, backend = read_settings(self), resolve_backend(self.backend, self.n_threads)
         data = self._read_data(X, y, annotations, sample_weight)
         diagnostics.review_annotations(data.variables, settings)
+        diagnostics.review_targets(data, settings)
         index = first_index(X, y, annotations)  # a pipeline's transformers may have dropped X's
         self.training_index_ = range(len(data.targets)) if index is None else index
         self.training_weights_ = data.weights / data.weights.sum()

@@ -104,6 +104,7 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         The index of X, or failing that of y or the annotations.
     annotation_variables_ : list
         How the annotations were read: each entry has a `name`, a `kind` and its `distances`.
+        They hold the raw notes, and so does a pickle, until `drop_annotations` is called.
     n_unannotated_ : int
         The number of rows that had no annotation at all.
     n_features_in_ : int
@@ -150,7 +151,9 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         self.loss_ = find_regression_loss(self.loss).settled(data.targets, data.weights).name
 
     def _make_loss(self, targets: NDArray[Any]) -> Loss:
-        return find_regression_loss(self.loss_).for_training(targets, fit_intercept=self.fit_intercept)
+        return find_regression_loss(self.loss_).for_training(
+            targets, fit_intercept=self.fit_intercept
+        )
 
     def _store_model(self, model: Model) -> None:
         self.coef_, self.intercept_ = model.coef[0], float(model.intercept[0])

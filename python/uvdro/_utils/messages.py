@@ -84,6 +84,10 @@ class CollapseWarning(RobustnessWarning):
     """A model without features does as well as the fit."""
 
 
+class GridEdgeWarning(RobustnessWarning):
+    """A search chose the smallest or the largest value of a grid."""
+
+
 class OutlierWarning(RobustnessWarning):
     """One row, whose position is the fact `row`, holds an outsize share of the weight."""
 

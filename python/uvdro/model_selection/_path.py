@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing  # public, in spite of its name
 
@@ -11,7 +12,6 @@ from uvdro._annotations import EncodedAnnotations
 from uvdro._estimators.base import BaseUVDRO
 from uvdro._losses import row_losses
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.validation import row_shares
 from uvdro.model_selection._scorers import WorstCaseScorer
 
 
@@ -35,16 +35,17 @@ class SearchRows:
     X: Any
     y: Any
     annotations: EncodedAnnotations | None
-    sample_weight: FloatArray | None
+    fit_weight: FloatArray  # with any class weights
+    score_weight: FloatArray | None
     groups: Any
 
     def take(self, rows: IndexArray) -> "SearchRows":
-        X, y, weights, groups = (
+        X, y, score_weight, groups = (
             None if part is None else _safe_indexing(part, rows)
-            for part in (self.X, self.y, self.sample_weight, self.groups)
+            for part in (self.X, self.y, self.score_weight, self.groups)
         )
         annotations = None if self.annotations is None else self.annotations[rows]
-        return SearchRows(X, y, annotations, weights, groups)
+        return SearchRows(X, y, annotations, self.fit_weight[rows], score_weight, groups)
 
 
 def snake(l2_grid: Sequence[float], lipschitz_grid: Sequence[float]) -> list[GridPoint]:
@@ -66,21 +67,20 @@ def score_path(
 ) -> dict[GridPoint, Outcome]:
     """Fit and score every point on one split. Without a `scorer`, the `reference` is the score."""
     model, (train, test) = clone(template), map(sample.take, split)
-    shares = row_shares(test.sample_weight, len(split[1]))
+    weights = np.ones(len(split[1])) if test.score_weight is None else test.score_weight
+    shares = weights / weights.sum()
+    metadata = None if reference._finder else getattr(test, reference._metadata)
     worst_case = reference._prepare(
-        test.X,
-        test.y,
-        None if reference._finder else getattr(test, reference._metadata),
-        shares,
-        backend=model.backend,
-        n_threads=model.n_threads,
+        test.X, test.y, metadata, shares, backend=model.backend, n_threads=model.n_threads
     )
-    weighting = {} if test.sample_weight is None else {"sample_weight": test.sample_weight}
+    keywords: dict[str, Any] = {} if test.score_weight is None else {"sample_weight": weights}
+    if scorer is reference:
+        keywords[reference._metadata] = metadata
     outcomes = {}
-    fits = model._fit_path(train.X, train.y, train.annotations, train.sample_weight, path)
+    fits = model._fit_path(train.X, train.y, train.annotations, train.fit_weight, path)
     for fit, point in zip(fits, path, strict=True):
-        losses = row_losses(reference.loss, model, test.X, test.y)
+        losses = row_losses(reference.loss, model, test.X, test.y, weights)
         worst = worst_case(losses)
-        score = -worst if scorer is None else scorer(model, test.X, test.y, **weighting)
+        score = -worst if scorer is None else scorer(model, test.X, test.y, **keywords)
         outcomes[point] = Outcome(float(score), float(shares @ losses), worst, fit.gap, fit.n_iter)
     return outcomes

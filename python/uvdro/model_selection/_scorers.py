@@ -2,25 +2,33 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing, check_array, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.validation import column_or_1d
 
 from uvdro._annotations import EncodedAnnotations, encode_annotations
 from uvdro._annotations.combined import training_distances
 from uvdro._backend import resolve_backend
 from uvdro._distances.duplicates import joint_codes
 from uvdro._distances.rows import coincident_groups
-from uvdro._losses import RowLoss, check_loss, row_losses
+from uvdro._losses import METRICS, RowLoss, check_loss, model_outputs, row_losses
 from uvdro._risk import RiskSolver
 from uvdro._utils.labels import read_groups
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, InputWarning, warn
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.validation import check_alpha, check_lipschitz, check_number, row_shares
+from uvdro._utils.validation import (
+    check_alpha,
+    check_choice,
+    check_lipschitz,
+    check_number,
+    check_sample_weight,
+    row_shares,
+)
 from uvdro.model_selection._row_finder import RowFinder
 
 WorstCase: TypeAlias = Callable[[FloatArray], float]  # of one loss a row
@@ -54,21 +62,36 @@ class WorstCaseScorer(ABC):
     def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
         """Prepare to measure many models' losses on these rows."""
 
+    def drop_annotations(self) -> Self:
+        """Forget any data that the scorer was made with, which its pickle would hold."""
+        self._finder, self._stored = None, None
+        return self
+
+    def _held_out(
+        self, X: Any, y: Any, given: Any, shares: FloatArray
+    ) -> tuple[IndexArray | None, Any, FloatArray]:
+        """The rows to score, or None for all, their metadata (`given` or stored) and shares."""
+        if given is not None or self._finder is None or self._stored is None:
+            warn_if_reordered(given, self._metadata, first_index(X, y))
+            return None, given, shares
+        rows, stored, shares = self._finder.find(X, y, shares)
+        return rows, self._stored[stored], shares
+
     def _prepare(
         self, X: Any, y: Any, given: Any, shares: FloatArray, **execution: Any
     ) -> WorstCase:
         """As `_worst_case`, with the stored metadata if none is `given`."""
-        if given is not None or self._finder is None or self._stored is None:
-            warn_if_reordered(given, self._metadata, first_index(X, y))
-            return self._worst_case(X, given, shares, **execution)
-        rows, stored, shares = self._finder.find(X, y, shares)
+        rows, metadata, shares = self._held_out(X, y, given, shares)
+        if rows is None:
+            return self._worst_case(X, metadata, shares, **execution)
         X = _safe_indexing(*indexable(X), rows)
-        worst_case = self._worst_case(X, self._stored[stored], shares, **execution)
+        worst_case = self._worst_case(X, metadata, shares, **execution)
         return lambda losses: worst_case(losses[rows])
 
     def _score(self, estimator: Any, X: Any, y: Any, metadata: Any, sample_weight: Any) -> float:
-        losses = row_losses(self.loss, estimator, X, y)
-        return -self._prepare(X, y, metadata, row_shares(sample_weight, len(losses)))(losses)
+        weights = check_sample_weight(sample_weight, len(np.asarray(y)))
+        losses = row_losses(self.loss, estimator, X, y, weights)
+        return -self._prepare(X, y, metadata, weights / weights.sum())(losses)
 
     def _missing_metadata(self) -> ValueError:
         name, scorer = self._metadata, type(self).__name__
@@ -95,7 +118,7 @@ class WorstCaseScorer(ABC):
 
 
 class WorstGroupScorer(WorstCaseScorer):
-    """Score any estimator by minus the mean loss of its worst group.
+    """Score any estimator by its worst group: minus its mean loss, or its `metric`.
 
     Parameters
     ----------
@@ -108,9 +131,13 @@ class WorstGroupScorer(WorstCaseScorer):
         A label for each row, or several columns of them for their intersections. Rows with a
         missing label belong to no group.
     loss : str or callable, default="auto"
-        "log_loss", "zero_one", "squared_error", "absolute_error", or a function of
+        "log_loss", "zero_one", "absolute_error", any `loss` of `UVDRORegressor`, or a function of
         ``(estimator, X, y)`` that gives each row a loss >= 0. "auto" is the log loss for a
         classifier and the squared error otherwise.
+    metric : {"accuracy", "balanced_accuracy", "roc_auc"}, optional
+        Score a classifier by the lowest value that this takes in any group, in place of a loss.
+        The last two average over the classes that a group has, and the AUC takes each against the
+        rest. A group with one class has no AUC, and is left out with a warning.
 
     Examples
     --------
@@ -121,11 +148,23 @@ class WorstGroupScorer(WorstCaseScorer):
     """
 
     _metadata = "groups"
+    metric: str | None = None  # also for pickles of version 0.1.0
 
     def __init__(
-        self, X: Any = None, y: Any = None, groups: Any = None, *, loss: RowLoss = "auto"
+        self,
+        X: Any = None,
+        y: Any = None,
+        groups: Any = None,
+        *,
+        loss: RowLoss = "auto",
+        metric: str | None = None,
     ) -> None:
         super().__init__(X, y, groups, loss)
+        if metric is not None:
+            check_choice(metric, "metric", list(METRICS))
+            if loss != "auto":
+                raise InputError("Give {arg.loss} or {arg.metric}, not both.")
+            self.metric = metric
 
     def __call__(
         self,
@@ -137,20 +176,48 @@ class WorstGroupScorer(WorstCaseScorer):
         sample_weight: ArrayLike | None = None,
     ) -> float:
         """Score a fitted estimator on these rows. Higher is better."""
-        return self._score(estimator, X, y, groups, sample_weight)
+        if self.metric is None:
+            return self._score(estimator, X, y, groups, sample_weight)
+        metric, labels = METRICS[self.metric], column_or_1d(y)
+        if not hasattr(estimator, "classes_"):
+            raise InputError(
+                "{arg.metric} needs a fitted classifier, which this {model} is not. For a "
+                "regressor, use {arg.loss}.",
+                model=type(estimator).__name__,
+            )
+        outputs = model_outputs(metric.reads, estimator, X)
+        rows, groups, shares = self._held_out(X, y, groups, row_shares(sample_weight, len(labels)))
+        if rows is not None:
+            labels, outputs = labels[rows], outputs[rows]
+        rows, codes = self._grouped_rows(groups, shares)
+        values = [
+            metric.measure(labels[members], outputs[members], estimator.classes_, shares[members])
+            for members in (rows[codes == code] for code in np.unique(codes))
+        ]
+        if n_undefined := int(np.isnan(values).sum()):
+            cause = "In {n} of the {total} groups the rows have one class, and so no {title}. "
+            facts = {"n": n_undefined, "total": len(values), "title": metric.title}
+            if n_undefined == len(values):
+                raise InputError(cause + "Use {arg.metric:'accuracy'}, or wider groups.", **facts)
+            warn(InputWarning(cause + "They are left out of the score.", **facts))
+        return float(np.nanmin(values))
 
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
         _, codes = read_groups(metadata)
         return np.where(codes < 0, np.nan, codes), codes
 
-    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
-        if metadata is None:
+    def _grouped_rows(self, groups: Any, shares: FloatArray) -> tuple[IndexArray, IndexArray]:
+        """The rows that count, and their groups' codes."""
+        if groups is None:
             raise self._missing_metadata()
-        _, codes = read_groups(metadata, len(shares))
+        _, codes = read_groups(groups, len(shares))
         rows = np.flatnonzero((codes >= 0) & (shares > 0))
         if not rows.size:
             raise InputError("No row has both a group and a positive {arg.sample_weight} to score.")
-        codes = codes[rows]
+        return rows, codes[rows]
+
+    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
+        rows, codes = self._grouped_rows(metadata, shares)
         within_group = shares[rows] / np.bincount(codes, shares[rows])[codes]
         return lambda losses: float(np.bincount(codes, within_group * losses[rows]).max())
 

@@ -1,6 +1,7 @@
 """What the two cross-validated estimators share: everything but the loss."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -16,19 +17,15 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from uvdro._annotations import ENCODING_DEFAULTS, EncodedAnnotations
 from uvdro._estimators import diagnostics
 from uvdro._estimators.base import BaseUVDRO
-from uvdro._estimators.data import read_data
 from uvdro._estimators.settings import read_settings
-from uvdro._utils.messages import Argument, InputError, UnconvergedWarning, warn
+from uvdro._utils.messages import Argument, GridEdgeWarning, InputError, UnconvergedWarning, warn
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.validation import check_lipschitz, check_number
+from uvdro._utils.validation import check_lipschitz, check_number, check_sample_weight
 from uvdro.model_selection._path import GridPoint, Outcome, SearchRows, score_path, snake
 from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
 
-_SOLVING = (
-    *("alpha", "feature_weight", "normalize_distances", "fit_intercept"),
-    *("tol", "max_iter", "backend", "n_threads"),
-)
+_NOT_FORWARDED = {*ENCODING_DEFAULTS, "verbose"}  # the search itself encodes and reports
 
 
 def _read_grid(grid: Any, name: str, check: Callable[[Any], float]) -> list[float]:
@@ -69,6 +66,30 @@ def _tabulate(folds: list[dict[GridPoint, Outcome]]) -> dict[str, NDArray[Any]]:
     }
 
 
+def _warn_if_at_edge(results: dict[str, NDArray[Any]], best: int, tol: float) -> None:
+    """Warn of each grid that can be extended, and whose scores still rise at its end."""
+    scores = results["mean_test_score"]
+    for name, step in [("l2", 10), ("lipschitz", 3)]:
+        values = results[f"param_{name}"]
+        chosen, others = values[best], values != values[best]
+        if chosen in (0, np.inf) or not others.any() or values.min() < chosen < values.max():
+            continue
+        if scores[best] - scores[others].max() <= tol * abs(scores[best]):
+            continue
+        side, factor = ("smallest", 1 / step) if chosen == values.min() else ("largest", step)
+        warn(
+            GridEdgeWarning(
+                "The best value in {grid} is its {side}, {chosen:g}, so a better one may lie "
+                "beyond it. Add values such as {near:.2g} and {far:.2g} to {grid}.",
+                grid=Argument(f"{name}_grid"),
+                side=side,
+                chosen=chosen,
+                near=chosen * factor,
+                far=chosen * factor**2,
+            )
+        )
+
+
 class BaseSearch(BaseUVDRO):
     """Cross-validates a grid, refits at its best point, and takes on that model's attributes."""
 
@@ -101,18 +122,25 @@ class BaseSearch(BaseUVDRO):
         -------
         self
         """
-        model = self._model_class(**{name: getattr(self, name) for name in _SOLVING})
+        model = self._model_class()
+        shared = model.get_params().keys() & self.get_params(deep=False).keys() - _NOT_FORWARDED
+        model.set_params(**{name: getattr(self, name) for name in shared})
         settings = read_settings(model)
         verbose = check_number(self.verbose, "verbose")
         path = snake(
             _read_grid(self.l2_grid, "l2_grid", lambda value: check_number(value, "l2")),
             _read_grid(self.lipschitz_grid, "lipschitz_grid", check_lipschitz),
         )
-        reference, scorer = self._scorers(model, is_annotated=annotations is not None)
-        sample = self._read_sample(X, y, annotations, sample_weight, groups, clone(model))
+        probe = clone(model).set_params(**self._encoding())
+        sample = self._read_sample(X, y, annotations, sample_weight, groups, probe)
+        # What depends on the data is settled once, so that every fold has the same objective.
+        loss = getattr(probe, "loss_", "auto")
+        settled = {"class_weight": None} if is_classifier(model) else {"loss": loss}
+        template = clone(model).set_params(**settled)
+        reference, scorer = self._scorers(model, loss, is_annotated=annotations is not None)
         results = _tabulate(
             Parallel(n_jobs=self.n_jobs, verbose=int(verbose))(
-                delayed(score_path)(model, sample, split, path, reference, scorer)
+                delayed(score_path)(template, sample, split, path, reference, scorer)
                 for split in self._splits(sample, reference)
             )
         )
@@ -120,6 +148,7 @@ class BaseSearch(BaseUVDRO):
 
         l2, lipschitz = results["param_l2"], results["param_lipschitz"]
         best = int(np.lexsort([-l2, lipschitz, -results["mean_test_score"]])[0])
+        _warn_if_at_edge(results, best, self.tol)
         model.set_params(l2=float(l2[best]), lipschitz=float(lipschitz[best]))
         if annotations is None and model.lipschitz == 0:  # the refit alone would not mention it
             diagnostics.review_annotations([], replace(settings, lipschitz=lipschitz.max()))
@@ -138,10 +167,24 @@ class BaseSearch(BaseUVDRO):
         }
         return self
 
-    def _scorers(self, model: BaseUVDRO, *, is_annotated: bool) -> tuple[WorstCaseScorer, Any]:
+    def drop_annotations(self) -> Self:
+        """Forget the annotations, also in `best_estimator_` and `scoring`, before pickling.
+
+        A scorer that was made with data is replaced by a copy without it.
+        """
+        super().drop_annotations()
+        if hasattr(self, "best_estimator_"):  # a model from `load` has none
+            self.best_estimator_.drop_annotations()
+        if isinstance(self.scoring, WorstCaseScorer):
+            self.set_params(scoring=copy(self.scoring).drop_annotations())
+        return self
+
+    def _scorers(
+        self, model: BaseUVDRO, loss: str, *, is_annotated: bool
+    ) -> tuple[WorstCaseScorer, Any]:
         """The measure of the worst case, and the scorer that chooses if that is another."""
         if isinstance(self.scoring, WorstCaseScorer):
-            return self.scoring, None
+            return self.scoring, self.scoring if getattr(self.scoring, "metric", None) else None
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(
                 f"scoring must be None, one scorer or its name; got {self.scoring!r}. For several "
@@ -149,17 +192,16 @@ class BaseSearch(BaseUVDRO):
             )
         feature_weight = 0 if is_annotated else self.feature_weight
         if is_annotated or feature_weight:
-            reference = RobustRiskScorer(alpha=self.alpha, feature_weight=feature_weight)
+            reference = RobustRiskScorer(alpha=self.alpha, feature_weight=feature_weight, loss=loss)
         else:  # nothing tells rows apart, so the worst case is the mean
-            reference = RobustRiskScorer(lipschitz=0)
+            reference = RobustRiskScorer(lipschitz=0, loss=loss)
         return reference, None if self.scoring is None else check_scoring(model, self.scoring)
 
     def _read_sample(
         self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any, probe: BaseUVDRO
     ) -> SearchRows:
         """Refuse bad data now, so that no error speaks of a fold's row numbers."""
-        probe.set_params(**self._encoding())
-        _, targets, weights, _, variables = read_data(probe, X, y, annotations, sample_weight)
+        _, targets, weights, _, variables = probe._read_data(X, y, annotations, sample_weight)
         if groups is not None and np.shape(groups)[:1] != (len(targets),):
             raise ValueError(
                 f"groups has shape {np.shape(groups)}, but X has {len(targets)} rows. Pass one "
@@ -168,7 +210,10 @@ class BaseSearch(BaseUVDRO):
         warn_if_reordered(groups, "groups", first_index(X, y))
         X, y, groups = indexable(X, y if np.asarray(y).ndim == 1 else np.ravel(y), groups)
         encoded = EncodedAnnotations._from_variables(variables) if variables else None
-        return SearchRows(X, y, encoded, None if sample_weight is None else weights, groups)
+        if self.scoring is None:
+            return SearchRows(X, y, encoded, weights, weights, groups)
+        unclassed = None if sample_weight is None else check_sample_weight(sample_weight, len(y))
+        return SearchRows(X, y, encoded, weights, unclassed, groups)
 
     def _encoding(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ENCODING_DEFAULTS}
@@ -181,7 +226,7 @@ class BaseSearch(BaseUVDRO):
             get_routing_for_object(splitter).consumes("split", ["groups"])
         )
         positions = np.arange(len(sample.y))
-        weights = np.ones(len(positions)) if sample.sample_weight is None else sample.sample_weight
+        weights = np.ones(len(positions)) if sample.score_weight is None else sample.score_weight
         splits = splitter.split(sample.X, sample.y, None if is_for_scorer_only else sample.groups)
         usable = [
             (positions[train], positions[test]) for train, test in splits if weights[test].any()
