@@ -8,6 +8,7 @@ from uvdro._utils import startup as _startup  # noqa: F401 (before the slow impo
 # isort: split
 from uvdro._annotations import EncodedAnnotations
 from uvdro._backend import show_config
+from uvdro._compare import Comparison, compare
 from uvdro._distances import RowDistances, pairwise_distances
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._io.model_file import load, save
@@ -19,6 +20,7 @@ from uvdro._version import __version__ as __version__
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
 __all__ = [
+    "Comparison",
     "DualObjective",
     "EncodedAnnotations",
     "RiskSolver",
@@ -33,6 +35,7 @@ __all__ = [
     "UVDROClassifierCV",
     "UVDRORegressor",
     "UVDRORegressorCV",
+    "compare",
     "dual_objective",
     "load",
     "pairwise_distances",

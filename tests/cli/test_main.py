@@ -25,7 +25,11 @@ def without_extras(line):
 def test_demo_needs_no_extra_and_its_data_can_be_fitted(uvdro):
     demo = without_extras("demo --json --write-data digits.csv")
     assert (demo.returncode, demo.stderr) == (0, "")
-    models = json.loads(demo.stdout)["models"]
+    result = json.loads(demo.stdout)
+    models, compared = result["models"], result["compared_models"]
+    assert result["verdict"] == "helps"
+    assert compared["robust"]["accuracy"] > compared["plain"]["accuracy"] + 0.04
+    assert compared["plain"]["accuracy"] > models["erm"]["accuracy"] + 0.1
     assert models["uvdro"]["accuracy"] > models["erm"]["accuracy"] + 0.2
     assert models["uvdro_notes"]["accuracy"] > models["erm"]["accuracy"] + 0.1
     assert max(model["duality_gap"] for model in models.values()) <= 1e-4
@@ -39,7 +43,17 @@ def test_demo_needs_no_extra_and_its_data_can_be_fitted(uvdro):
 
 @pytest.mark.parametrize(
     "command",
-    ["", "demo", "fit", "predict", "audit", "annotate", "annotate export", "annotate import"],
+    [
+        "",
+        "demo",
+        "compare",
+        "fit",
+        "predict",
+        "audit",
+        "annotate",
+        "annotate export",
+        "annotate import",
+    ],
 )
 def test_help_has_an_example(uvdro, command):
     assert f"example: uvdro {command}" in uvdro.text(f"{command} --help")

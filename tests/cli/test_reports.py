@@ -29,10 +29,15 @@ class Report(HTMLParser):
             ["ERM beside UV-DRO", "Certified gap", "false", "Tuning"],
             4,
         ),
+        (
+            "compare --text note --category kind --baselines intercept --folds 2",
+            ["Verdict: helps", "By group", "Intercept moved", "robust model is recommended"],
+            2,
+        ),
         ("audit --group kind --n-resamples 50 --reliability 0.95", ["measure better"], 2),
         ("audit --group city kind --n-resamples 50", ["all pairs", "No noise was stated"], 2),
     ],
-    ids=["fit", "audit", "audit without noise"],
+    ids=["fit", "compare", "audit", "audit without noise"],
 )
 def test_page_is_self_contained_and_shows_text_as_text(uvdro, patients, command, phrases, n_plots):
     patients["kind"] = np.where(patients.attrs["honest"], "plain", MARKUP)

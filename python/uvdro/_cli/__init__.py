@@ -10,12 +10,12 @@ import warnings
 from collections.abc import Sequence
 
 from uvdro import __version__
-from uvdro._cli.commands import annotate, audit, demo, fit, predict, reproduce
+from uvdro._cli.commands import annotate, audit, compare, demo, fit, predict, reproduce
 from uvdro._cli.console import Console
 from uvdro._cli.parser import Parser
 from uvdro._utils.startup import finish_startup
 
-COMMANDS = (demo, fit, predict, audit, annotate, reproduce)
+COMMANDS = (demo, compare, fit, predict, audit, annotate, reproduce)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="uvdro",
         description="Train against shifts in what nobody measured, and audit gaps between groups.",
         epilog="example:\n  uvdro demo --write-data digits.csv\n"
-        "  uvdro fit digits.csv --target digit --text note_1 note_2 --output model.json",
+        "  uvdro compare digits.csv --target digit --text note_1 note_2 --output model.json",
     )
     parser.add_argument("--version", action="version", version=f"uvdro {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

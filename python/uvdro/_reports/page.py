@@ -16,12 +16,13 @@ from uvdro._version import __version__
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2024; background: #fff;
-       max-width: 52rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+       max-width: 56rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.7rem; line-height: 1.2 }
 h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #d8dce0 }
 .scroll { overflow-x: auto }
-table { border-collapse: collapse; margin: 0.5rem 0; font-variant-numeric: tabular-nums }
-th, td { padding: 0.3rem 0.7rem; border-bottom: 1px solid #e6e8eb; vertical-align: top;
+table { border-collapse: collapse; margin: 0.5rem 0; font-size: 0.9rem;
+        font-variant-numeric: tabular-nums }
+th, td { padding: 0.3rem 0.55rem; border-bottom: 1px solid #e6e8eb; vertical-align: top;
          text-align: left; overflow-wrap: break-word }
 td[style] { white-space: pre-line; text-wrap: nowrap }  /* numbers, which tabulate aligns */
 figure { margin: 1.2rem 0 }

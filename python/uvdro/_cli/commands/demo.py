@@ -1,4 +1,4 @@
-"""``uvdro demo``: ERM against UV-DRO on rotated digits. It needs no optional dependency."""
+"""``uvdro demo``: choose rows, label them and compare, on digits. It needs no extra."""
 
 import argparse
 import shlex
@@ -10,20 +10,24 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from uvdro import UVDROClassifier
+from uvdro import UVDROClassifier, compare
 from uvdro._backend import describe_config
 from uvdro._cli.console import Console
 from uvdro._cli.parser import Commands, add_command, add_seed, check_outputs
 from uvdro._evaluation import Predictions
 from uvdro._io.tables import write_csv
-from uvdro._utils.wording import count, listing
+from uvdro._shift import choose_rows
+from uvdro._utils.wording import count
 from uvdro.datasets import make_confounded_digits, simulate_notes
 
+_N_LABELS = 200
 _TITLES = {
-    "erm": "ERM",
-    "uvdro": "UV-DRO, told which are rotated",
-    "uvdro_notes": "UV-DRO, given simulated notes",
-    "erm_light": "ERM, with a hundredth of the penalty",
+    "plain": "Plain training, tuned",
+    "robust": f"ShiftRobust, given {_N_LABELS} labels",
+    "erm": "ERM, at the default penalty",
+    "erm_light": "ERM, at a hundredth of it",
+    "uvdro": "The paper's UV-DRO, given every label",
+    "uvdro_notes": "The paper's UV-DRO, given simulated notes",
 }
 
 
@@ -32,7 +36,7 @@ def register(commands: Commands) -> None:
         commands,
         "demo",
         run,
-        summary="train ERM and UV-DRO on digits, and test them after a shift",
+        summary="label a few digits, compare the models, and test them after a shift",
         example="uvdro demo --write-data digits.csv",
     )
     parser.add_argument(
@@ -54,39 +58,49 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     config = describe_config()
     console.tell(
         [
-            f"Training on {len(X):,} of scikit-learn's digits, a tenth of them rotated by 180 "
-            f"degrees. All {len(X_test)} test digits are rotated. No model sees an annotation at "
-            "test time.",
-            "Each digit also gets two simulated notes, of which a tenth are wrong. On a rotated "
-            f"digit they read like {listing(notes[np.flatnonzero(rotated)[-1]])}.",
-            f"Back end: {_describe_backend(config)}.",
+            f"A tenth of these {len(X):,} digits of scikit-learn's are upside down, and no column "
+            f"says which. Back end: {_describe_backend(config)}.",
             "",
         ]
     )
 
-    models = {}
-    erm: dict[str, Any] = {"lipschitz": 0}
-    robust: dict[str, Any] = {"verbose": console.shows_progress}
-    runs = [(erm, None), (robust, rotated), (robust, notes), ({**erm, "l2": 1e-4}, None)]
-    for name, (settings, annotations) in zip(_TITLES, runs, strict=True):
-        start = time.perf_counter()
-        model = UVDROClassifier(**settings).fit(X, y, annotations=annotations)
-        models[name] = {
-            "seconds": time.perf_counter() - start,
-            "accuracy": Predictions.of(model, X_test, y_test).metric("accuracy"),
-            "duality_gap": model.duality_gap_,
-        }
-    console.table(
-        [["", "test accuracy", "time", "certified gap"]]
-        + [
-            [_TITLES[k], f"{m['accuracy']:.1%}", f"{m['seconds']:.2f} s", f"{m['duality_gap']:.1e}"]
-            for k, m in models.items()
+    chosen = choose_rows(X, y, _N_LABELS, random_state=args.seed)
+    labels = np.full(len(X), None, dtype=object)
+    labels[chosen] = np.where(rotated[chosen], "upside down", "upright")
+    console.tell(
+        [
+            f"1. Choose {_N_LABELS} rows, favouring those that a plain model finds hard.",
+            f"2. Label them. The simulation answers here: {rotated[chosen].sum()} are upside down.",
+            "3. Compare, holding out every row in turn.",
+            "",
         ]
     )
-    console.say(
-        "\nNo model has a training objective lower by more than the share in the last column.\n"
-        "The first three share the default penalty. The last shows what tuning that does for ERM."
+    shown = None if console.shows_progress else False
+    result = compare(X, y, labels, baselines=[], random_state=args.seed, verbose=shown)
+    console.tell([f"Verdict: {result.verdict}.", *result.summary, ""])
+
+    console.tell(
+        [f"4. Predict {len(X_test)} new digits, all upside down, with no annotations.", ""]
     )
+    fitted = dict(result.models)
+    models: dict[str, dict[str, float]] = {name: {} for name in _TITLES}
+    for name, model, annotations in [
+        ("erm", UVDROClassifier(lipschitz=0), None),
+        ("erm_light", UVDROClassifier(lipschitz=0, l2=1e-4), None),
+        ("uvdro", UVDROClassifier(verbose=console.shows_progress), rotated),
+        ("uvdro_notes", UVDROClassifier(verbose=console.shows_progress), notes),
+    ]:
+        start = time.perf_counter()
+        fitted[name] = model.fit(X, y, annotations=annotations)
+        models[name]["seconds"] = time.perf_counter() - start
+    rows = [["", "accuracy", "log loss", "certified gap"]]
+    for name, model in fitted.items():
+        found = Predictions.of(model, X_test, y_test)
+        accuracy, loss, gap = found.metric("accuracy"), found.average_loss, model.duality_gap_
+        models[name] |= {"accuracy": accuracy, "log_loss": loss, "duality_gap": gap}
+        rows.append([_TITLES[name], f"{accuracy:.1%}", f"{loss:.2f}", f"{gap:.1e}"])
+    console.table(rows)
+    console.say("\nNo model has a training objective lower by more than the certified share.")
 
     if args.write_data:
         columns: dict[str, Any] = {"id": range(1, len(X) + 1), "digit": y}
@@ -94,7 +108,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         columns |= {f"pixel_{j // 8}_{j % 8}": X[:, j] for j in range(X.shape[1])}
         write_csv(args.write_data, columns)
         console.say(
-            f"\nWrote {args.write_data}, with simulated notes. Try:\n  uvdro fit "
+            f"\nWrote {args.write_data}, with simulated notes. Try:\n  uvdro compare "
             f"{shlex.quote(str(args.write_data))} --target digit --text note_1 note_2 "
             "--output model.json"
         )
@@ -102,7 +116,10 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         "n_train": len(X),
         "n_test": len(X_test),
         "backend": config["backend"],
-        "models": models,
+        "models": {name: found for name, found in models.items() if name not in result.models},
+        "compared_models": {name: models[name] for name in result.models},
+        "verdict": result.verdict,
+        "comparison": result.to_dict(),
     }
 
 

@@ -1,0 +1,162 @@
+"""How often `uvdro.compare` gives each verdict, where the right one is known.
+
+python -m bench.verdict           # simulations
+python -m bench.verdict --real    # real tables, against their test rows; needs UVDRO_DATA
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from uvdro import Comparison, compare
+from uvdro._shift import choose_rows
+from uvdro._utils.formatting import format_table
+from uvdro.datasets import make_medical, simulate_notes
+
+Data = tuple[np.ndarray, np.ndarray, Any]  # X, y and annotations
+
+N_ROWS, N_LABELS = 600, 150
+VERDICTS = ("helps", "unclear", "harms")
+REPORTS = {1: ["an honest report", "a true account"], -1: ["a false story", "a cover-up"]}
+OUTCOMES = {0: ["sent home", "discharged today"], 1: ["kept overnight", "admitted to a ward"]}
+
+
+def medical(rng: np.random.Generator, n_rows: int = N_ROWS) -> Data:
+    X, y, c = make_medical(n_rows, q=0.1, random_state=rng)
+    return X, y, np.where(c < 0, "misreports", "honest")
+
+
+def admissions(rng: np.random.Generator, effect: float = 0.0) -> Data:
+    """A fifth of patients are admitted. Being frail, as 15% are, adds `effect` to the log-odds."""
+    X, is_frail = rng.standard_normal((N_ROWS, 5)), rng.random(N_ROWS) < 0.15
+    y = rng.random(N_ROWS) < expit(X[:, 0] + X[:, 1] / 2 - 1.7 + effect * is_frail)
+    return X, y.astype(int), np.where(is_frail, "frail", "fit")
+
+
+def only(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    kept = np.full(len(labels), None, dtype=object)
+    kept[rows] = labels[rows]
+    return kept
+
+
+def on_chosen_rows(data: Data, rng: np.random.Generator, n_labels: int = N_LABELS) -> Data:
+    X, y, labels = data
+    return X, y, only(choose_rows(X, y, n_labels, random_state=rng), labels)
+
+
+def random_labels(task: Callable[..., Data], n_values: int, rng: np.random.Generator) -> Data:
+    """One of the values is as rare as a minority would be."""
+    X, y, _ = task(rng)
+    chances = [0.1, *[0.9 / (n_values - 1)] * (n_values - 1)]
+    return X, y, rng.choice(list("abcdefgh")[:n_values], len(y), p=chances)
+
+
+def shuffled_notes(rng: np.random.Generator) -> Data:
+    X, y, c = make_medical(N_ROWS, q=0.1, random_state=rng)
+    return X, y, simulate_notes(rng.permutation(c), phrases=REPORTS, random_state=rng)
+
+
+def echoing_notes(rng: np.random.Generator) -> Data:
+    X, y, _ = admissions(rng)
+    return X, y, simulate_notes(y, phrases=OUTCOMES, random_state=rng)
+
+
+def echoing_labels(rng: np.random.Generator) -> Data:
+    X, y, _ = admissions(rng)
+    return X, y, np.where(y ^ (rng.random(len(y)) < 0.05), "serious", "minor")
+
+
+def hardest_rows(rng: np.random.Generator) -> Data:
+    X, y, labels = medical(rng)
+    errors = y - X @ np.linalg.lstsq(X, y, rcond=None)[0]
+    return X, y, only(np.argsort(np.abs(errors))[-N_LABELS:], labels)
+
+
+MUST_NOT_HELP: dict[str, Callable[[np.random.Generator], Data]] = {
+    "Random labels, two values": partial(random_labels, medical, 2),
+    "Random labels, six values, classes": partial(random_labels, admissions, 6),
+    "Random labels on chosen rows": lambda rng: on_chosen_rows(random_labels(medical, 2, rng), rng),
+    "Shuffled notes": shuffled_notes,
+    "Notes that echo the class": echoing_notes,
+    "Labels that echo the class, 5% wrong": echoing_labels,
+    "True labels on the hardest rows only": hardest_rows,
+}
+SHOULD_HELP: dict[str, Callable[[np.random.Generator], Data]] = {
+    "Medical, true variable": partial(medical, n_rows=1000),
+    "Medical, true variable on chosen rows": lambda rng: on_chosen_rows(medical(rng, 1000), rng),
+}
+
+
+def judge(data: Data, seed: int, **options: Any) -> Comparison:
+    """The baselines have no part in the verdict, so they are left out."""
+    return compare(*data, baselines=[], random_state=seed, verbose=False, **options)
+
+
+def verdicts(scenario: Callable[[np.random.Generator], Data], seeds: range) -> Counter[str]:
+    return Counter(judge(scenario(np.random.default_rng(seed)), seed).verdict for seed in seeds)
+
+
+def across_seeds(effect: float, draw: int, n_seeds: int) -> Counter[str]:
+    """Vary only the folds, on a shift so weak that the verdict is in doubt."""
+    rng = np.random.default_rng(draw)
+    data = on_chosen_rows(admissions(rng, effect), rng) if draw % 2 else admissions(rng, effect)
+    return Counter(judge(data, seed).verdict for seed in range(n_seeds))
+
+
+def simulate(seeds: range, n_tables: int, n_refits: int) -> None:
+    rows = [["Annotations", "runs", *VERDICTS]]
+    for name, scenario in (MUST_NOT_HELP | SHOULD_HELP).items():
+        found = verdicts(scenario, seeds)
+        rows.append([name, str(len(seeds)), *(str(found[verdict]) for verdict in VERDICTS)])
+    print(format_table(rows, style="pipe"))
+    effects = np.linspace(0, 2, n_tables)
+    tables = [across_seeds(e, seeds.start + k, n_refits) for k, e in enumerate(effects)]
+    print(
+        f"\nOf {n_tables} tables, each compared under {n_refits} seeds, "
+        f"{sum(bool(found['helps'] and found['harms']) for found in tables)} swung between helps "
+        f"and harms, and {sum(len(found) == 1 for found in tables)} gave one verdict throughout."
+    )
+
+
+def check_on_real_tables(seeds: range, n_tasks: int | None) -> None:
+    """With labels on 200 chosen rows, set each verdict against the worse group's test loss."""
+    from bench import real_tasks
+
+    tasks = real_tasks.MAIN | real_tasks.CONTROL | real_tasks.DEVELOPMENT | real_tasks.UNSEEN
+    changes: dict[str, list[float]] = {verdict: [] for verdict in VERDICTS}
+    for make_task in list(tasks.values())[:n_tasks]:
+        for seed in seeds:
+            task = make_task(seed)
+            data = on_chosen_rows((task.X, task.y, task.label), np.random.default_rng(seed), 200)
+            result = judge(data, seed, by_class=task.by_class)
+            plain, robust = (task.worst_loss(result.models[name]) for name in ("plain", "robust"))
+            changes[result.verdict].append(robust / plain - 1)
+    rows = [["Verdict", "runs", "least change in the test", "median", "greatest"]]
+    for verdict, found in changes.items():
+        spread = [f"{q:+.0%}" for q in np.quantile(found, [0, 0.5, 1])] if found else [""] * 3
+        rows.append([verdict, str(len(found)), *spread])
+    print(format_table(rows, style="pipe"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--real", action="store_true", help="use the real tables")
+    parser.add_argument("--runs", type=int, help="of each scenario (100) or real task (2)")
+    parser.add_argument("--first-seed", type=int, default=1000, help="the tests use those below")
+    parser.add_argument("--quick", action="store_true", help="only check that it runs")
+    args = parser.parse_args()
+    n_runs = 1 if args.quick else args.runs or (2 if args.real else 100)
+    seeds = range(args.first_seed, args.first_seed + n_runs)
+    if args.real:
+        check_on_real_tables(seeds, 1 if args.quick else None)
+    else:
+        simulate(seeds, *((1, 2) if args.quick else (12, 8)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,190 @@
+"""``uvdro compare``: whether robust training helps on a table, and the model to use."""
+
+import argparse
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from joblib import cpu_count
+
+from uvdro import compare, save
+from uvdro._cli.console import Console
+from uvdro._cli.options import add_problem_options
+from uvdro._cli.parser import (
+    COLUMNS,
+    Commands,
+    add_command,
+    add_seed,
+    check_outputs,
+    given_options,
+    read_file,
+    whole_number,
+)
+from uvdro._cli.problem import TableProblem, read_held_out, read_problem
+from uvdro._compare.arguments import Refitted
+from uvdro._compare.baselines import BASELINES
+from uvdro._compare.grounds import Partition
+from uvdro._io.table_model import with_features
+from uvdro._io.tables import Column
+from uvdro._io.tables.features import Feature, encode_features
+from uvdro._reports.compare import write_compare_report
+from uvdro._reports.page import require_plots
+from uvdro._utils.optional import require
+from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.wording import count, listing
+
+_LEAVES = (4, 12, 31)  # the trees' counterpart of a penalty
+_PARALLEL_ROWS = 2_000  # on fewer, starting the workers costs more than they save
+_LONG_JOB_ROWS = 5_000
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(
+        commands,
+        "compare",
+        run,
+        summary="find out whether robust training helps, and save the better model",
+        example="uvdro compare train.csv --target price --text note --category room "
+        "--output model.json",
+    )
+    add_problem_options(parser, default_embedder="MiniLM for --shift, else none")
+    parser.add_argument("--output", type=Path, metavar="JSON", help="the recommended model")
+    parser.add_argument(
+        "--save", choices=["plain", "robust"], help="save this model, whatever the verdict"
+    )
+    parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
+
+    group = parser.add_argument_group("model")
+    group.add_argument(
+        "--model", choices=["linear", "trees"], default="linear", help="trees are LightGBM's"
+    )
+    group.add_argument(
+        "--shift", action="append", metavar="WORDS", help="what might grow common; may be repeated"
+    )
+    group.add_argument(
+        "--shift-share", type=float, nargs="+", metavar="SHARE", help="of rows today (default: 0.1)"
+    )
+    group.add_argument("--by-class", action="store_true", help="cross the groups with the class")
+
+    group = parser.add_argument_group("evidence")
+    group.add_argument("--group", **COLUMNS, help="what to judge on (default: the annotations)")
+    rows = group.add_mutually_exclusive_group()
+    rows.add_argument("--test", type=Path, metavar="FILE", help="judge on these rows, not on folds")
+    rows.add_argument("--folds", dest="cv", type=whole_number(2), metavar="N", help="(default: 5)")
+    group.add_argument(
+        "--baselines",
+        nargs="*",
+        choices=list(BASELINES),
+        metavar="NAME",
+        help=f"any or none of {', '.join(BASELINES)} (default: all that apply)",
+    )
+    group.add_argument(
+        "--n-jobs",
+        type=whole_number(1),
+        metavar="N",
+        help=f"folds to run at once (default: one a core, from {_PARALLEL_ROWS:,} rows)",
+    )
+    add_seed(group, "draws the folds")
+
+
+def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    check_outputs([args.output, args.report], inputs=[args.file, args.test, *(args.notes or ())])
+    if args.save and not args.output:
+        raise ValueError("--save chooses the model for --output. Add --output.")
+    if args.shift_share and not args.shift:
+        raise ValueError("--shift-share is the share of --shift. Add --shift.")
+    if args.report:
+        require_plots()
+    table = read_file(args, [args.target, *args.text, *args.category, *args.numeric])
+    # With --test the groups are that file's, and the training table need not have them.
+    groups = table.select([name for name in args.group if name in table or not args.test])
+    problem = read_problem(table, args, groups=groups)
+    estimator = _trees(problem) if args.model == "trees" else None
+    features = problem.choice.learn(problem.rows)
+    design = encode_features(features, table, problem.rows)
+    test, test_remarks = _read_test(problem, features, args) if args.test else (None, [])
+    remarks = problem.remarks + design.remarks + test_remarks
+    console.tell(remarks)
+    n_rows, n_inputs = design.X.shape
+    console.announce(
+        f"Comparing on {count(n_rows, 'row')} by {count(n_inputs, 'input')}.",
+        is_long=n_rows > _LONG_JOB_ROWS,
+    )
+
+    start = time.perf_counter()
+    result = compare(
+        Refitted(design.X, partial(_encode, problem)),
+        problem.y,
+        problem.columns or None,
+        groups=_partition(groups, problem.rows) if groups and not args.test else None,
+        estimator=estimator,
+        annotation_metric=problem.metrics,
+        sample_weight=problem.weights,
+        task=problem.task,
+        test=test,
+        n_jobs=args.n_jobs or (min(cpu_count(), args.cv or 5) if n_rows >= _PARALLEL_ROWS else 1),
+        random_state=args.seed,
+        verbose=None if console.shows_progress else False,
+        **given_options(args, ["shift", "shift_share", "by_class", "embedder", "cv", "baselines"]),
+    )
+    seconds = time.perf_counter() - start
+    console.say(f"\n{result}\n")
+
+    saved = args.output and (args.save or result.recommended)
+    if saved:
+        model = result.models[saved].set_params(annotation_metric="auto")  # it names no columns now
+        save(with_features(model, features, problem.target, problem.id_columns), args.output)
+        console.say(f"Wrote {args.output}: the {saved} model, refitted on all {n_rows:,} rows.")
+    if args.report:
+        write_compare_report(args.report, result, problem.target, remarks, console.warnings)
+        console.say(f"Wrote {args.report}.")
+    return {
+        **result.to_dict(),
+        "n_rows": n_rows,
+        "task": problem.task,
+        "target": problem.target,
+        "features": {feature.column: feature.kind for feature in features},
+        "left_out": problem.choice.left_out,
+        "seconds": seconds,
+        "saved": saved,
+        "output": args.output,
+        "report": args.report,
+        "remarks": remarks,
+    }
+
+
+def _trees(problem: TableProblem) -> list[Any]:
+    lightgbm = require("lightgbm", extra="lightgbm", purpose="--model trees")
+    kind = lightgbm.LGBMClassifier if problem.task == "classification" else lightgbm.LGBMRegressor
+    return [kind(num_leaves=leaves, deterministic=True, verbose=-1) for leaves in _LEAVES]
+
+
+def _encode(problem: TableProblem, train: IndexArray) -> FloatArray:
+    """Encode all rows with the fills, scales and categories of those in `train`."""
+    return encode_features(problem.choice.learn(problem.rows[train]), problem.table, problem.rows).X
+
+
+def _partition(columns: list[Column], rows: IndexArray) -> Partition:
+    labels = list(zip(*(column.labels()[rows] for column in columns), strict=True))
+    joined = [None if None in parts else " & ".join(parts) for parts in labels]
+    if not any(joined):
+        raise ValueError(f"No row has a value in {listing(c.name for c in columns)} to judge on.")
+    return Partition.of(joined, len(rows))
+
+
+def _read_test(
+    problem: TableProblem, features: list[Feature], args: argparse.Namespace
+) -> tuple[tuple[Any, ...], list[str]]:
+    """Without --group, a test file that has the labels' columns filled in is judged on those."""
+    table = read_file(args, [problem.target, *args.group], args.test)
+    rows, y, weights, remarks = read_held_out(problem, table)
+    design = encode_features(features, table, rows)
+    names = [name for name, metric in problem.metrics.items() if metric == "categorical"]
+    labels = [table[name] for name in names if name in table and any(table[name].labels()[rows])]
+    partition = None
+    if args.group:
+        partition = _partition(table.select(args.group), rows)
+    elif labels:
+        partition = _partition(labels, rows)._replace(source="labels")
+    return (design.X, y, partition, weights), remarks + design.remarks

@@ -1,0 +1,91 @@
+"""Ways in which labels make a robust model look better than it is."""
+
+import math
+
+import numpy as np
+from scipy import stats
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+
+from uvdro._evaluation import Predictions
+from uvdro._shift import labelling_chances
+from uvdro._utils.labels import label_codes
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+
+_EASY_SHARE = 0.25
+_LEAST_EASY_RATE = 0.06  # of the overall rate of labelling; `choose_rows` gives at least 0.23
+# Shares of variation explained. A listing's room type, a real group, shares half with its price.
+_QUANTITY_ECHO, _CLASS_ECHO, _NOISY_CLASS_ECHO = 0.75, 0.9, 0.25
+_SIGNIFICANCE = 0.01
+_TILT_PENALTY = 0.01  # keeps the weights finite when a few rows cannot match the rest
+
+
+def skips_easy_rows(losses: FloatArray, is_labelled: BoolArray) -> bool:
+    """Whether the easiest rows had no real chance of a label, so that no weights can stand in."""
+    is_easy = losses <= np.quantile(losses, _EASY_SHARE)
+    return bool(is_labelled[is_easy].mean() < _LEAST_EASY_RATE * is_labelled.mean())
+
+
+def fair_weights(plain: Predictions, robust: Predictions, is_labelled: BoolArray) -> FloatArray:
+    """Weights under which the labelled rows stand for all rows.
+
+    They start as the inverse of each row's estimated chance of a label. Every row's loss is known,
+    with or without one, so they are then tilted until both models' mean losses, and the spread of
+    plain training's, come out right.
+    """
+    start = (1 if plain.weights is None else plain.weights) / labelling_chances(
+        is_labelled, plain.losses
+    )
+    known = np.column_stack([plain.losses, np.sqrt(plain.losses), robust.losses - plain.losses])
+    known = (known - np.average(known, axis=0, weights=plain.weights)) / (
+        known.std(axis=0) + 1e-300
+    )
+    known, logits = known[is_labelled], np.log(start[is_labelled])
+
+    def dual(tilt: FloatArray) -> tuple[float, FloatArray]:
+        tilted = logits + known @ tilt
+        penalty = _TILT_PENALTY * tilt
+        return logsumexp(tilted) + penalty @ tilt / 2, softmax(tilted) @ known + penalty
+
+    weights = np.zeros(len(start))
+    weights[is_labelled] = softmax(logits + known @ minimize(dual, np.zeros(3), jac=True).x)
+    return weights
+
+
+def echoes_outcome(plain: Predictions, labels: IndexArray) -> bool:
+    """Whether the labels restate the outcome, perhaps with errors, and say nothing else.
+
+    The worst such group is just the rarest outcome, on which any model gains by leaning towards it.
+    """
+    if plain.classes is None:
+        n_bins = math.isqrt(len(labels))
+        bins = np.searchsorted(np.quantile(plain.y, np.arange(1, n_bins) / n_bins), plain.y)
+        return _explained(labels, bins, plain.weights) > _QUANTITY_ECHO
+    classes, _ = label_codes(plain.y)
+    share = max(
+        _explained(labels, classes, plain.weights), _explained(classes, labels, plain.weights)
+    )
+    return share > _CLASS_ECHO or (
+        share > _NOISY_CLASS_ECHO and not _differs_within(plain.losses, labels, classes)
+    )
+
+
+def _explained(codes: IndexArray, given: IndexArray, weights: FloatArray | None) -> float:
+    """Goodman and Kruskal's tau: the share of the variation in `codes` that `given` explains."""
+    table = np.zeros((given.max() + 1, codes.max() + 1))
+    np.add.at(table, (given, codes), 1 if weights is None else weights)
+    joint = table[table.any(axis=1)] / table.sum()
+    blind = np.sum(joint.sum(axis=0) ** 2)
+    informed = np.sum(joint**2 / joint.sum(axis=1, keepdims=True))
+    return float((informed - blind) / (1 - blind)) if blind < 1 - 1e-12 else 0.0
+
+
+def _differs_within(values: FloatArray, labels: IndexArray, strata: IndexArray) -> bool:
+    """A Kruskal-Wallis test of the labels within each stratum, summed over the strata."""
+    statistic, freedom = 0.0, 0
+    for rows in (strata == stratum for stratum in np.unique(strata)):
+        samples = [values[rows & (labels == label)] for label in np.unique(labels[rows])]
+        if len(samples) > 1 and np.ptp(values[rows]) > 0:
+            statistic += stats.kruskal(*samples).statistic
+            freedom += len(samples) - 1
+    return freedom > 0 and bool(stats.chi2.sf(statistic, freedom) < _SIGNIFICANCE)

@@ -1,0 +1,80 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from uvdro import load
+from uvdro._cli.columns import FeatureChoice
+
+COMPARE = "compare data.csv --target severity --folds 2 --baselines"
+
+
+@pytest.fixture
+def labelled(uvdro, patients):
+    frame = patients.assign(kind=np.where(patients.attrs["honest"], "honest", "false"))
+    frame.to_csv("data.csv", index=False)
+    return frame
+
+
+@pytest.mark.parametrize("model", ["linear", "trees"])
+def test_from_a_table_to_a_verdict_and_predictions(uvdro, labelled, model):
+    if model == "trees":
+        pytest.importorskip("lightgbm")
+    options = f"--text note --category kind --model {model} --output model.json --save robust"
+    result = uvdro.json(f"{COMPARE} balanced {options}")
+    assert result["worst_group_change"]["value"] < -0.1
+    assert [row["method"] for row in result["methods"]] == ["plain", "robust", "balanced"]
+    assert (result["judged_on"], result["saved"], result["warnings"]) == ("labels", "robust", [])
+    assert not {"note", "kind"} & set(result["features"])
+    assert "cover-up" not in Path("model.json").read_text()
+
+    labelled.drop(columns=["note", "kind", "severity"]).to_csv("new.csv", index=False)
+    uvdro.text("predict model.json new.csv --output predictions.csv")
+    errors = (pd.read_csv("predictions.csv").prediction - labelled.severity) ** 2
+    (plain, *_) = result["methods"]
+    assert errors[labelled.kind == "false"].mean() < 0.7 * plain["worst_group_loss"]
+
+
+def test_the_plain_model_is_saved_when_robustness_harms(uvdro, labelled):
+    result = uvdro.json(f"{COMPARE} --category kind --group smoker --output model.json")
+    assert (result["verdict"], result["saved"]) == ("harms", "plain")
+    assert result["left_out"]["smoker"] == "is the group"
+    assert load("model.json").estimator.route_ == "plain"
+
+
+def test_the_encoding_is_learnt_inside_each_fold(uvdro, labelled, monkeypatch):
+    sizes, learn = [], FeatureChoice.learn
+    monkeypatch.setattr(FeatureChoice, "learn", lambda c, r: sizes.append(len(r)) or learn(c, r))
+    out = uvdro.text(f"{COMPARE} --category kind")
+    assert sizes == [200, 100, 100]
+    assert "Verdict: helps." in out
+
+
+def test_a_test_file_is_judged_whole_or_by_its_own_groups(uvdro, labelled):
+    later = labelled.drop(columns="note").rename(columns={"kind": "cohort"})
+    later[later.cohort == "false"].to_csv("shifted.csv", index=False)
+    later.to_csv("later.csv", index=False)
+    line = "compare data.csv --target severity --category kind --baselines --test"
+    whole = uvdro.json(f"{line} shifted.csv")
+    assert (whole["verdict"], whole["judged_on"]) == ("helps", "all rows")
+    by_group = uvdro.json(f"{line} later.csv --group cohort")
+    assert {row["group"] for row in by_group["groups"]} == {"false", "honest"}
+    assert uvdro.json(f"{line} data.csv")["judged_on"] == "labels"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "Pass --text, --category, --numeric or --notes"),
+        ("--category kind --group id", "--group has 200 different values"),
+        ("--category kind --shift elderly", "--shift is matched with each row's notes"),
+        ("--category kind --shift-share 0.2", "Add --shift"),
+        ("--category kind --by-class", "--by-class crosses"),
+        ("--category kind --save plain", "Add --output"),
+        ("--category kind --test data.csv", "not allowed with"),
+        ("--category kind --output data.csv", "is an input"),
+    ],
+)
+def test_bad_input(uvdro, labelled, options, message):
+    assert message in uvdro.error(f"{COMPARE} {options}")

@@ -1,0 +1,167 @@
+import json
+import pickle
+from functools import partial
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+
+import uvdro
+from uvdro.datasets import make_medical, simulate_notes
+
+X, y, c = make_medical(400, q=0.15, random_state=0)
+labels = np.where(c < 0, "false", "honest")
+quick = partial(uvdro.compare, cv=2, baselines=[], random_state=0)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return quick(pd.DataFrame(X, columns=["report", "test"]), y, labels, baselines=None)
+
+
+def test_every_method_is_measured_on_every_group(result):
+    assert (result.verdict, result.judged_on) == ("helps", "labels")
+    assert result.group_sizes == {"false": sum(c < 0), "honest": sum(c > 0)}
+    losses = result.to_frame().pivot(index="method", columns="group", values="loss")
+    worst = result.to_frame("methods").set_index("method").worst_group_loss
+    assert dict(worst) == dict(losses.max(axis=1))
+    assert (worst[["robust", "uvdro", "jtt", "balanced", "group_dro"]] < 0.6 * worst.plain).all()
+    assert worst.intercept == pytest.approx(worst.plain, rel=0.05)  # the task is symmetric
+    assert result.worst_group_change.value == pytest.approx(worst.robust / worst.plain - 1)
+    assert result.average_change.low > 0
+
+    mixed = losses @ [result.break_even_share, 1 - result.break_even_share]
+    assert mixed.robust == pytest.approx(mixed.plain)
+
+
+def test_it_prints_converts_plots_and_hands_over_a_model(result, tmp_path):
+    assert repr(result).startswith("Verdict: helps.\nRobust training takes the worst group's")
+    assert json.loads(result.to_json(), parse_constant=pytest.fail) == result.to_dict()
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    left, right = figure.subplots(1, 2)
+    assert len(result.plot(ax=left).containers) == 7
+    assert len(result.plot("mix", ax=right).lines) == 7 + 2
+
+    uvdro.save(result.model, tmp_path / "model.json")
+    saved = uvdro.load(tmp_path / "model.json")
+    assert (saved.route_, list(saved.feature_names_in_)) == ("labels", ["report", "test"])
+
+
+@pytest.mark.parametrize("cv", [KFold(3), TimeSeriesSplit(2)], ids=["folds", "time"])
+def test_plain_training_is_judged_on_rows_that_it_never_saw(cv):
+    weights = np.arange(400) % 3.0
+    found = quick(X, y, labels, estimator=Ridge(50), cv=cv, sample_weight=weights)
+    errors = np.full(400, np.nan)
+    for train, held in cv.split(X):
+        model = Ridge(50).fit(X[train], y[train], weights[train])
+        errors[held] = (model.predict(X[held]) - y[held]) ** 2
+    rows = ~np.isnan(errors) & (c < 0)
+    assert found.to_frame().loss[0] == pytest.approx(
+        np.average(errors[rows], weights=weights[rows])
+    )
+
+
+def test_of_several_estimators_the_best_is_used():
+    found = quick(X, y, labels, estimator=[Ridge(1e5), Ridge(1)])
+    assert [model.estimator.alpha for model in found.models.values()] == [1, 1]
+
+
+def test_raw_text_reaches_a_pipeline_and_classes_get_their_metrics():
+    texts = [f"{'high' if a > 0 else 'low'} {'up' if b > 0 else 'down'}" for a, b in X]
+    classes, cv = np.where(y > 0, "ill", "well"), KFold(2)
+    model = make_pipeline(CountVectorizer(), LogisticRegression())
+    found = quick(texts, classes, labels, estimator=model, cv=cv, baselines=["uvdro", "jtt"])
+    plain = found.to_frame().iloc[0]
+    is_right = cross_val_predict(model, texts, classes, cv=cv) == classes
+    assert plain.accuracy == pytest.approx(is_right[c < 0].mean())
+    assert {"roc_auc", "calibration_error"} <= set(plain.index)
+    assert "'uvdro': it needs numeric features" in found.summary[-1]
+
+
+def test_groups_are_judged_but_never_trained_on():
+    sites = np.random.default_rng(0).choice(["north", "south"], 400)
+    found = quick(X, y, labels, groups=sites)
+    assert (found.verdict, found.judged_on, found.recommended) == ("harms", "groups", "plain")
+    assert found.model.route_ == "plain"
+    assert quick(X, y, sites, groups=labels).verdict != "helps"
+
+
+def test_test_rows_need_no_annotations():
+    for share, verdict in [(0.8, "helps"), (0.02, "harms")]:
+        X_test, y_test, _ = make_medical(300, q=share, random_state=1)
+        found = quick(X, y, labels, test=(X_test, y_test))
+        assert (found.verdict, found.group_sizes) == (verdict, {"all rows": 300})
+    errors = (found.models["robust"].predict(X_test) - y_test) ** 2
+    assert found.to_frame().loss[1] == pytest.approx(errors.mean())
+    with pytest.raises(ValueError, match="no mix"):
+        found.plot("mix")
+
+
+def test_notes_alone_are_weaker_evidence():
+    X, y, c = make_medical(1500, q=0.15, random_state=0)
+    phrases = {1: ["an honest report", "a true account"], -1: ["a false story", "a cover-up"]}
+    notes = simulate_notes(c, phrases=phrases, random_state=0)
+    found = quick(X, y, notes)
+    assert (found.verdict, found.judged_on) == ("helps", "subpopulations")
+    assert "weaker evidence" in " ".join(found.summary)
+
+    found = quick(X, y, notes[::-1], groups=c)
+    assert (found.verdict, found.worst_group_change.value) == ("unclear", 0)
+    assert "fell back to plain training" in found.summary[0]
+
+
+def test_a_baseline_that_wins_is_named():
+    rng = np.random.default_rng(0)
+    is_rare = rng.random(400) < 0.1
+    found = quick(
+        X,
+        X[:, 0] + 3 * is_rare,
+        is_rare,
+        estimator=Ridge(fit_intercept=False),
+        baselines=["intercept"],
+    )
+    assert any(line.startswith("A baseline wins: Intercept moved") for line in found.summary)
+
+
+def test_an_unclear_verdict_says_what_would_settle_it():
+    few = np.where(np.arange(400) < 40, labels, None)
+    found = quick(X, y, few, cv=3)
+    assert found.verdict == "unclear"
+    assert "Label more rows" in " ".join(found.summary)
+
+
+def test_workers_do_not_change_the_result():
+    with joblib.parallel_config("threading"):
+        assert quick(X, y, labels, n_jobs=2).to_dict() == quick(X, y, labels).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"annotations": None, "groups": labels}, "only says what to judge on"),
+        ({"annotations": labels[:9]}, "400"),
+        ({"X": X[:20], "y": y[:20], "annotations": labels[:20]}, "30 rows or more"),
+        ({"groups": y}, "400 different values"),
+        ({"groups": ["one"] * 400}, "two or more groups"),
+        ({"test": X}, r"must be \(X, y\)"),
+        ({"test": (X, y[:50])}, "a target a row"),
+        ({"test": (X, y * np.nan)}, "test's y"),
+        ({"test": (X, y), "groups": labels}, "describes the training rows"),
+        ({"y": y > 0, "test": (X, labels)}, "classes that no training row has"),
+        ({"cv": ShuffleSplit(3, test_size=0.5)}, "twice"),
+        ({"cv": 1}, "cv must be"),
+        ({"baselines": ["erm"]}, "baselines must be"),
+        ({"estimator": Ridge(), "task": "classification"}, "scikit-learn classifier"),
+        ({"estimator": []}, "empty list"),
+        ({"by_class": True}, "by_class"),
+    ],
+)
+def test_bad_input(changes, message):
+    with pytest.raises(ValueError, match=message):
+        quick(**{"X": X, "y": y, "annotations": labels} | changes)
