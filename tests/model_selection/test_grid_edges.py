@@ -34,7 +34,7 @@ def peaked_at(lipschitz):
         ([1, np.inf], peaked_at(np.inf), np.inf),
         ([0, 1, 2], peaked_at(1), 1),
         ([1], peaked_at(1), 1),
-        ([1, 2], lambda model, X, y: 1 + 1e-7 * model.lipschitz, 2),
+        ([1, 2], lambda model, X, y: 1 + 5e-4 * model.lipschitz, 2),
     ],
     ids=["zero", "infinity", "inside", "one value", "flat"],
 )

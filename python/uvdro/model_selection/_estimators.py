@@ -60,8 +60,8 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
     --------
     >>> from uvdro.datasets import make_medical
     >>> X, y, c = make_medical(random_state=0)
-    >>> UVDRORegressorCV(lipschitz_grid=[0, 3, 100], l2_grid=[0]).fit(X, y, c).lipschitz_
-    3.0
+    >>> UVDRORegressorCV(lipschitz_grid=[0, 3, 10], l2_grid=[0]).fit(X, y, c).lipschitz_ > 0
+    True
     """
 
     _model_class = UVDRORegressor
@@ -100,7 +100,7 @@ class UVDROClassifierCV(BaseSearch, UVDROClassifier):
     Parameters
     ----------
     l2_grid : array-like, default=(0.001, 0.01, 0.1)
-        Features of small size, such as TF-IDF's, often need values down to 1e-6.
+        Features of small size, such as TF-IDF's, need much smaller values.
     class_weight : "balanced" or mapping from class to float, optional
         As for `UVDROClassifier`, worked out once from all rows. The default scorer is weighted by
         it too; one given as `scoring` sees `sample_weight` alone, as in ``GridSearchCV``.

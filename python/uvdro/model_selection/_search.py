@@ -26,6 +26,7 @@ from uvdro.model_selection._path import GridPoint, Outcome, SearchRows, score_pa
 from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
 
 _NOT_FORWARDED = {*ENCODING_DEFAULTS, "verbose"}  # the search itself encodes and reports
+_LEAST_GAIN = 1e-3  # of the score; on a plateau, the solver's tolerance alone can pick an edge
 
 
 def _read_grid(grid: Any, name: str, check: Callable[[Any], float]) -> list[float]:
@@ -66,7 +67,7 @@ def _tabulate(folds: list[dict[GridPoint, Outcome]]) -> dict[str, NDArray[Any]]:
     }
 
 
-def _warn_if_at_edge(results: dict[str, NDArray[Any]], best: int, tol: float) -> None:
+def _warn_if_at_edge(results: dict[str, NDArray[Any]], best: int) -> None:
     """Warn of each grid that can be extended, and whose scores still rise at its end."""
     scores = results["mean_test_score"]
     for name, step in [("l2", 10), ("lipschitz", 3)]:
@@ -74,13 +75,13 @@ def _warn_if_at_edge(results: dict[str, NDArray[Any]], best: int, tol: float) ->
         chosen, others = values[best], values != values[best]
         if chosen in (0, np.inf) or not others.any() or values.min() < chosen < values.max():
             continue
-        if scores[best] - scores[others].max() <= tol * abs(scores[best]):
+        if scores[best] - scores[others].max() <= _LEAST_GAIN * abs(scores[best]):
             continue
         side, factor = ("smallest", 1 / step) if chosen == values.min() else ("largest", step)
         warn(
             GridEdgeWarning(
                 "The best value in {grid} is its {side}, {chosen:g}, so a better one may lie "
-                "beyond it. Add values such as {near:.2g} and {far:.2g} to {grid}.",
+                "beyond it. Add values such as {near:.3g} and {far:.3g} to {grid}.",
                 grid=Argument(f"{name}_grid"),
                 side=side,
                 chosen=chosen,
@@ -148,7 +149,7 @@ class BaseSearch(BaseUVDRO):
 
         l2, lipschitz = results["param_l2"], results["param_lipschitz"]
         best = int(np.lexsort([-l2, lipschitz, -results["mean_test_score"]])[0])
-        _warn_if_at_edge(results, best, self.tol)
+        _warn_if_at_edge(results, best)
         model.set_params(l2=float(l2[best]), lipschitz=float(lipschitz[best]))
         if annotations is None and model.lipschitz == 0:  # the refit alone would not mention it
             diagnostics.review_annotations([], replace(settings, lipschitz=lipschitz.max()))
