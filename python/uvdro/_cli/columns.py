@@ -12,7 +12,7 @@ from uvdro._io.tables import Column, Table
 from uvdro._io.tables.convention import suspect_codes
 from uvdro._io.tables.features import NOT_A_NUMBER, Feature, NumberFeature
 from uvdro._io.tables.roles import choose_kinds
-from uvdro._utils.typing import BoolArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 
 _PLURALS = {"number": "numbers", "flag": "flags", "category": "categories"}
@@ -60,6 +60,25 @@ def usable_rows(table: Table, lacking: Mapping[str, BoolArray]) -> tuple[IndexAr
             "which is too few to learn from."
         )
     return rows, remarks
+
+
+def counted_rows(
+    table: Table, lacking: Mapping[str, BoolArray], weight: Column | None
+) -> tuple[IndexArray, FloatArray | None, list[str]]:
+    """The rows that count, and their weights. Nothing is learnt from the others, not a scale."""
+    if weight is None:
+        rows, remarks = usable_rows(table, lacking)
+        return rows, None, remarks
+    weights = weight.numbers()
+    if (wrong := ~np.any(list(lacking.values()), axis=0) & ~(weights >= 0)).any():
+        raise ValueError(f"{weight.cite(wrong)} is no weight. Give each row a number from 0 up.")
+    rows, remarks = usable_rows(table, lacking)
+    counted = rows[weights[rows] > 0]
+    if len(counted) < 2:
+        raise ValueError(f"{weight} is 0 in all rows, or all but one. Give more rows a weight.")
+    if len(counted) < len(rows):
+        remarks.append(f"Left out {count(len(rows) - len(counted), 'row')} of weight 0.")
+    return counted, weights[counted], remarks
 
 
 @dataclass(frozen=True, slots=True)

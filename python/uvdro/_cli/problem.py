@@ -14,9 +14,9 @@ from uvdro._cli.columns import (
     FeatureChoice,
     assign_roles,
     choose_features,
+    counted_rows,
     describe_codes,
     describe_file,
-    usable_rows,
 )
 from uvdro._cli.notes import join_sheets, read_sheets
 from uvdro._cli.parser import given_options, option_name
@@ -96,7 +96,7 @@ def read_problem(
     )
     counted = np.ones(len(table), dtype=bool) if weight is None else weight.numbers() != 0
     task, y, lacking = read_target(target, args.task, counted)
-    rows, weights, skipped = _usable(table, target, lacking, weight)
+    rows, weights, skipped = counted_rows(table, {target.name: lacking}, weight)
     y, summary = (as_classes if task == "classification" else as_numbers)(target, y[rows])
     origin = "" if args.task else " (--task overrides this)"
     remarks = [*describe_file(table), *skipped, f"Task: {task}{origin}. {summary}"]
@@ -157,28 +157,9 @@ def read_held_out(problem: TableProblem, table: Table) -> HeldOutRows:
     trained = problem.table[problem.target]
     y, lacking, remarks = read_target_again(target, trained, problem.rows, problem.y, problem.task)
     weight = table[problem.weight] if problem.weight and problem.weight in table else None
-    rows, weights, skipped = _usable(table, target, lacking, weight)
+    rows, weights, skipped = counted_rows(table, {target.name: lacking}, weight)
     y = y[rows].astype(problem.y.dtype)
     return HeldOutRows(rows, y, weights, [*describe_file(table), *remarks, *skipped])
-
-
-def _usable(
-    table: Table, target: Column, lacking: BoolArray, weight: Column | None
-) -> tuple[IndexArray, FloatArray | None, list[str]]:
-    """The rows that count, and their weights. Nothing is learnt from the others, not a scale."""
-    if weight is None:
-        rows, remarks = usable_rows(table, {target.name: lacking})
-        return rows, None, remarks
-    weights = weight.numbers()
-    if (wrong := ~lacking & ~(weights >= 0)).any():
-        raise ValueError(f"{weight.cite(wrong)} is no weight. Give each row a number from 0 up.")
-    rows, remarks = usable_rows(table, {target.name: lacking})
-    counted = rows[weights[rows] > 0]
-    if len(counted) < 2:
-        raise ValueError(f"{weight} is 0 in all rows, or all but one. Give more rows a weight.")
-    if len(counted) < len(rows):
-        remarks.append(f"Left out {count(len(rows) - len(counted), 'row')} of weight 0.")
-    return counted, weights[counted], remarks
 
 
 def _share_text(

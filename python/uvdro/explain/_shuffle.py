@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from uvdro._annotations import (
@@ -22,6 +21,7 @@ from uvdro._estimators.fitted import fitted_model
 from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import RobustnessWarning
 from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import FloatArray, IndexArray, Seed
 from uvdro._utils.validation import as_floats, check_count, check_sample_weight, make_rng
 
@@ -171,18 +171,9 @@ def shuffle_test(
     )
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """Return the prefix that addresses a pipeline's last step, and that step."""
-    if not isinstance(estimator, Pipeline):
-        return "", estimator
-    name, step = estimator.steps[-1]
-    prefix, last = _last_step(step)
-    return f"{name}__{prefix}", last
-
-
 def _move_encoding(estimator: Any, annotations: Any, weights: FloatArray) -> EncodedAnnotations:
     """Encode the annotations as the estimator would, and leave it to take them as they are."""
-    _, model = _last_step(estimator)
+    _, model = last_step(estimator)
     parameters = model.get_params(deep=False)
     if not parameters.keys() >= ENCODING_DEFAULTS.keys():
         raise ValueError(
@@ -215,7 +206,7 @@ def _partly_shuffled(
 def _refit(
     estimator: Any, X: Any, y: Any, annotations: EncodedAnnotations, sample_weight: Any, test: Any
 ) -> float:
-    prefix = "" if get_config()["enable_metadata_routing"] else _last_step(estimator)[0]
+    prefix = "" if get_config()["enable_metadata_routing"] else last_step(estimator)[0]
     arguments = {f"{prefix}annotations": annotations}
     if sample_weight is not None:
         arguments[f"{prefix}sample_weight"] = sample_weight
