@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,3 +83,87 @@ def test_students_file_as_published(uvdro, data_home):
     )
     assert (found["n_rows"], found["group_sizes"]) == (649, [383, 266])
     assert {"G1", "G2"} <= set(found["feature_names"])
+
+
+@pytest.fixture
+def loans(students):
+    chance = 1 / (1 + np.exp((54 - students.retake) / 6))
+    frame = students[["sex", "exam"]].assign(
+        loan=np.where(students.grade > 54, "granted", "refused"),
+        decision=np.where(chance >= 0.5, "Granted", "REFUSED"),
+        flag=np.where(chance >= 0.5, "Y", "N"),
+        chance=chance,
+        points=800 * chance,
+        w=np.arange(400) % 3,
+    )
+    frame.to_csv("data.csv", index=False)
+    return frame
+
+
+LOANS = "audit data.csv --target loan --group sex"
+
+
+def test_a_target_of_two_words(uvdro, loans):
+    line = f"{LOANS} --features exam --n-resamples 50"
+    default, chosen = uvdro.json(line), uvdro.json(f"{line} --positive GRANTED")
+    assert (default["positive"], chosen["positive"]) == ("refused", "granted")
+    assert "'refused' counts as yes" in " ".join(default["remarks"])
+    assert "--model logistic" in " ".join(default["notes"])
+    gaps = [found["gaps"][0]["observed"]["value"] for found in (default, chosen)]
+    assert gaps[0] == pytest.approx(-gaps[1])
+    loans.assign(loan=loans.loan.mask(loans.index == 3, "n/a")).to_csv("data.csv", index=False)
+    assert uvdro.json(line)["n_rows"] == 399
+
+
+@pytest.mark.parametrize(
+    ("options", "estimator"),
+    [
+        ("--model logistic --reliability 0.9 --weight w --report page.html", "LogisticRegression"),
+        ("--model trees --reliability 1", "HistGradientBoostingClassifier"),
+        ("--model trees --reliability 1 --target points", "HistGradientBoostingRegressor"),
+    ],
+)
+def test_models(uvdro, loans, options, estimator):
+    found = uvdro.json(f"{LOANS} --features exam --n-half-samples 4 {options}")
+    assert found["estimator"] == estimator
+    assert (found["decisions"] is None) == ("Regressor" in estimator)
+    if "--report" in options:
+        assert found["n_rows"] == (loans.w > 0).sum()
+        assert Path("page.html").read_text(encoding="utf-8").count("<img") == 4
+
+
+@pytest.mark.parametrize("column", ["decision", "flag", "chance", "points --threshold 400"])
+def test_a_column_of_decisions_or_scores(uvdro, loans, column):
+    found = uvdro.json(f"{LOANS} --positive granted --weight w --predictions {column}")
+    expected = noise.decision_gaps(
+        loans.loan == "granted", loans.chance >= 0.5, loans.sex, sample_weight=loans.w
+    )
+    pd.testing.assert_frame_equal(
+        pd.json_normalize(found["decisions"]["pairs"][:4]),
+        pd.json_normalize(expected.to_dict()["pairs"]),
+    )
+
+
+def test_a_column_of_predicted_numbers(uvdro, students):
+    found = uvdro.json(f"{AUDIT} --predictions exam --report page.html")
+    means = (students.grade - students.exam).groupby(students.sex).mean()
+    assert found["residual"]["largest_gap"] == pytest.approx(np.ptp(means))
+    assert "Mean squared error" in Path("page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--positive maybe", "holds 'granted', 'refused'"),
+        ("--predictions chance", "Name that word with --positive"),
+        ("--predictions points --positive granted", "Pass --threshold"),
+        ("--predictions sex --group flag", "one role"),
+        ("--predictions decision --target flag", "neither a score nor a value"),
+        ("--predictions decision --reliability 0.9", "--reliability is for a model"),
+        ("--threshold 0.3", "--threshold is for --predictions"),
+        ("--n-jobs 2", "is for --model logistic or trees"),
+        ("--target exam --model logistic", "target of two values"),
+    ],
+)
+def test_bad_outcomes_and_predictions(uvdro, loans, options, message):
+    assert message in uvdro.error(f"{LOANS} {options}")

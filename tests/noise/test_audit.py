@@ -7,6 +7,8 @@ from sklearn.linear_model import LinearRegression
 
 from uvdro.datasets import load_law_school
 from uvdro.noise import Population, audit
+from uvdro.noise._audit.decomposition import measure
+from uvdro.noise._theory import least_squares as ls
 
 NOISE = np.diag([0.5, 0.4, 0.0])
 NAMES = ["score", "grade", "age"]
@@ -310,3 +312,29 @@ def test_law_school(data_home):
         residuals.groupby(law.group).mean().diff()[1]
     )
     assert result.n_failed_resamples == 0
+
+
+@pytest.mark.parametrize("source", ["reliability", "repeats"])
+def test_whole_weights_give_the_values_of_repeated_rows(population, source):
+    X, y, groups, Z = population.sample(600, random_state=0)
+    rng = np.random.default_rng(1)
+    again, weights = Z + rng.normal(size=Z.shape) * np.diag(NOISE) ** 0.5, rng.integers(4, size=600)
+    rows = np.repeat(range(600), weights)
+    stated = [0.85, 0.85] if source == "reliability" else [again, again[rows]]
+    weighted = quick(X, y, groups, sample_weight=weights / 7, **{source: stated[0]})
+    repeated = quick(X[rows], y[rows], groups[rows], **{source: stated[1]})
+    assert points(weighted) == pytest.approx(points(repeated))
+    # Copies of a row are not new people, so the weighted interval is the wider.
+    assert np.ptp(weighted.gap().observed[1:]) > 1.2 * np.ptp(repeated.gap().observed[1:])
+
+
+@pytest.mark.parametrize("equal_noise", [True, False])
+def test_the_tabulated_cld_of_many_groups_is_the_exact_one(equal_noise):
+    rng, pairs = np.random.default_rng(0), ls.all_pairs(25)
+    variances = rng.exponential(size=(6, 25)) * (rng.random((6, 25)) < 0.9)
+    variances[0, 0] = 1e4
+    noise = np.ones((6, 25)) if equal_noise else rng.exponential(size=(6, 25))
+    losses = ls.Losses(*rng.normal(size=(2, 6, 25)).round(1), variances, noise)
+    shares = rng.dirichlet(np.ones(25))
+    found = np.abs(measure("cld_squared", losses, shares, pairs))
+    assert found == pytest.approx(ls.squared_cld(losses, shares, pairs)[0], rel=1e-4, abs=1e-12)

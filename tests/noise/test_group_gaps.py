@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import MetricFrame
+from scipy import stats
 from sklearn.metrics import mean_squared_error
 
 from uvdro.noise import group_gaps
@@ -69,3 +70,46 @@ def test_bad_input():
         group_gaps([1, 1, 2, 3], np.array([0, 0, np.nan, np.nan]))
     with pytest.raises(ValueError, match="index of groups differs"):
         group_gaps(pd.Series([1, 2, 3, 4]), pd.Series([0, 0, 1, 1], index=[3, 2, 1, 0]))
+
+
+@pytest.mark.parametrize("size", [20, 27, 40])
+@pytest.mark.parametrize("rate", [0.01, 0.1, 0.5])
+def test_false_alarms_with_a_small_group_and_zero_one_errors(size, rate):
+    """Sum over every count of errors in the small group, so that nothing is left to chance."""
+    groups, large = np.repeat([0, 1], [2000, size]), np.arange(2000) < 2000 * rate
+    results = [group_gaps(np.r_[large, np.arange(size) < k], groups) for k in range(size + 1)]
+    alarms = [result.interval[0] > 0 for result in results]
+    assert stats.binom.pmf(range(size + 1), size, rate) @ alarms <= 0.05
+    assert alarms[-1]
+
+
+def test_false_alarms_with_a_small_group_and_rare_large_losses():
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1], [400, 20])
+    draws = (rng.random((200, 420)) < 0.1) * 3 + rng.exponential(0.1, (200, 420))
+    results = [group_gaps(losses, groups, n_resamples=99, random_state=rng) for losses in draws]
+    assert np.mean([result.interval[0] > 0 for result in results]) <= 0.06
+
+
+def test_large_groups_keep_their_power_and_small_ones_are_named():
+    groups, errors = np.repeat(["a", "b"], 2000), np.arange(4000) % 10 == 0
+    gaps = group_gaps(errors, groups)
+    assert gaps.interval[1] == pytest.approx(1.96 * np.sqrt(2 * 0.09 / 2000), rel=0.03)
+    assert group_gaps(5 + 100 * errors, groups).interval[1] == pytest.approx(100 * gaps.interval[1])
+    assert not gaps.small_groups
+    groups[:40] = "c"
+    assert "Too small to judge: 'c'." in str(group_gaps(errors, groups))
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_weights_give_the_survey_interval_whatever_their_scale(binary):
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1], 3000)
+    losses = rng.normal(groups / 4) if not binary else 1.0 * (rng.random(6000) < 0.3)
+    weights = rng.exponential(1 + (losses > 0)) * (rng.random(6000) < 0.9)
+    means, variances = [], []
+    for w, x in zip(weights.reshape(2, -1), losses.reshape(2, -1), strict=True):
+        means.append(np.average(x, weights=w))
+        variances.append(np.sum((w * (x - means[-1])) ** 2) / w.sum() ** 2)
+    losses[weights == 0] = np.nan
+    gap = group_gaps(losses, groups, sample_weight=1e9 * weights, random_state=0).pairwise[0, 1]
+    assert gap.value == pytest.approx(means[1] - means[0])
+    assert (gap.high - gap.low) / 2 == pytest.approx(1.96 * np.sqrt(sum(variances)), rel=0.08)

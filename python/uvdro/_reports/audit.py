@@ -1,12 +1,19 @@
 """The page of ``uvdro audit --report``."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from uvdro._reports.page import Page
-from uvdro.noise import Audit, Gap
+from uvdro.noise import Audit, DecisionGaps, Estimate, Gap, GroupGaps
 
 _MAX_FEATURES = 12
+_MAX_PLOTTED_GROUPS = 30
+_RATES = (
+    "The selection rate is the share who get a yes. The false positive rate is that share among "
+    "those whose outcome was no, and the false negative rate is the share who get a no among those "
+    "whose outcome was yes. Precision is the share of yes decisions that were right. Calibration "
+    "is the number of yes outcomes over the number that the predicted chances add up to."
+)
 
 
 def write_audit_report(path: Path, audit: Audit, title: str, remarks: Sequence[str]) -> None:
@@ -15,27 +22,41 @@ def write_audit_report(path: Path, audit: Audit, title: str, remarks: Sequence[s
     first, second = audit.pair
 
     page.heading(f"Gaps, {second} minus {first}")
-    page.paragraph(
-        "Two least-squares models were fitted: one is not told the group, and one is. A residual "
-        "is the outcome minus the prediction, so a positive one is an underestimate. SLD compares "
-        "the groups' average errors. CLD compares the errors for one person under two group "
-        f"labels. Brackets are {100 * audit.confidence_level:g}% intervals from "
-        f"{audit.n_resamples:,} resamples."
+    models = (
+        f"{audit.estimator} was fitted, and measured on held-out rows."
+        if audit.estimator
+        else "Two least-squares models were fitted: one is not told the group, and one is."
     )
-    _gap_table(page, [gap for gap in audit.gaps if gap.pair == audit.pair])
+    cld = (
+        "" if audit.estimator else " CLD compares the errors for one person under two group labels."
+    )
+    page.paragraph(
+        f"{models} A residual is the outcome minus the "
+        f"{'predicted chance' if audit.decisions else 'prediction'}, so a positive one is an "
+        f"underestimate. SLD compares the groups' average errors.{cld} Brackets are "
+        f"{100 * audit.confidence_level:g}% intervals from {audit.n_resamples:,} "
+        f"{'half-samples' if audit.estimator else 'resamples'}."
+    )
+    _gap_table(page, audit, [gap for gap in audit.gaps if gap.pair == audit.pair])
     page.plot(
         lambda ax: audit.plot("gaps", ax=ax),
         "Each gap with its interval. One that crosses zero may be chance.",
-        height=4.4,
+        height=2.4 if audit.estimator else 4.4,
     )
+    if audit.curve:
+        page.plot(
+            lambda ax: audit.plot("curve", ax=ax),
+            "The model was refitted with more noise in its features. The trend, followed back to "
+            "no noise, gives the gap at zero noise.",
+        )
     if len(audit.groups) > 2:
         page.heading("The largest gap over all pairs of groups")
-        _gap_table(page, audit.largest_gaps)
+        _gap_table(page, audit, audit.largest_gaps)
 
     noisy = [e for e in audit.features if not e.use_group and any(e.by_noise_source)]
     if features := sorted(noisy, key=lambda e: -abs(e.by_noise_source.value))[:_MAX_FEATURES]:
         page.heading("Which feature to measure better")
-        page.paragraph("For the gap in mean residual of the model that is not told the group.")
+        page.paragraph(f"For the gap in mean residual of {_subject(audit)}.")
         page.table(
             [["Feature", "Due to its noise", "Change if it were exact"]]
             + [
@@ -45,7 +66,7 @@ def write_audit_report(path: Path, audit: Audit, title: str, remarks: Sequence[s
         )
         page.plot(
             lambda ax: audit.plot("features", ax=ax),
-            "The part of each model's gap that comes from each feature's noise.",
+            "The part of the gap that comes from each feature's noise.",
             height=1.8 + 0.4 * len(features),
         )
     if audit.sensitivity:
@@ -55,6 +76,8 @@ def write_audit_report(path: Path, audit: Audit, title: str, remarks: Sequence[s
             "The gap that would remain with exact features, for each reliability that they might "
             "have. Reliability is the share of a feature's variance that is signal.",
         )
+    if audit.decisions:
+        _decisions(page, audit.decisions)
 
     page.heading("What this does not mean")
     page.bullets(
@@ -65,7 +88,7 @@ def write_audit_report(path: Path, audit: Audit, title: str, remarks: Sequence[s
             "discrimination: it also holds whatever the features leave out.",
             "Giving the model the group closes the gap in mean residual by treating otherwise "
             "equal people differently. It trades one kind of gap for the other.",
-            "These are linear models fitted to this file. Another model may have other gaps.",
+            "This is one kind of model, fitted to this file. Another may have other gaps.",
         ]
     )
     page.heading("What was read and decided")
@@ -74,13 +97,89 @@ def write_audit_report(path: Path, audit: Audit, title: str, remarks: Sequence[s
     page.write(path)
 
 
+def write_predictions_report(
+    path: Path, results: Mapping[str, DecisionGaps | GroupGaps], title: str, remarks: Sequence[str]
+) -> None:
+    page = Page(title)
+    for name, result in results.items():
+        if isinstance(result, DecisionGaps):
+            _decisions(page, result)
+            continue
+        page.heading(f"Mean {name.replace('_', ' ')}")
+        (low, high), gap = result.largest_pair, Estimate(result.largest_gap, *result.interval)
+        page.paragraph(
+            f"The largest gap, {high} minus {low}, is {gap:.3g}. Brackets are "
+            f"{100 * result.confidence_level:g}% intervals."
+        )
+        rows = [
+            [
+                str(g),
+                f"{result.sizes[g]:,}",
+                f"{mean:.3g}",
+                "too small to judge" * (g in result.small_groups),
+            ]
+            for g, mean in result.means.items()
+        ]
+        page.table([["Group", "Rows", "Mean", ""], *rows], words=(0, 3))
+    page.heading("What this does not mean")
+    page.bullets(
+        [
+            "A gap is not its cause. To see how much of one is due to noisy features, audit the "
+            "model and not only its predictions.",
+            "Predictions for rows that the model was trained on make its errors look too small.",
+        ]
+    )
+    page.heading("What was read and decided")
+    page.bullets(remarks)
+    page.write(path)
+
+
+def _decisions(page: Page, result: DecisionGaps) -> None:
+    page.heading("The decisions")
+    rule = "" if result.threshold is None else f", and is predicted from {result.threshold:g} up"
+    page.paragraph(
+        f"Yes is {result.pos_label!r}{rule}. {_RATES} Brackets are "
+        f"{100 * result.confidence_level:g}% intervals, and * marks a group too small to judge."
+    )
+    rows = [
+        [
+            "Group",
+            *(
+                name.replace("_", " ").capitalize().replace(" ", "\n", 1)
+                for name in result.by_group
+            ),
+        ]
+    ]
+    for group in result.sizes:
+        marks = ("*" * (group in small) for small in result.small_groups.values())
+        cells = (_cell(rates[group]) for rates in result.by_group.values())
+        rows.append([str(group), *map(str.__add__, marks, cells)])
+    rows.append(["Largest difference", *map(_cell, result.largest_difference.values())])
+    rows.append(["Smallest ratio", *map(_cell, result.smallest_ratio.values())])
+    page.table(rows)
+    if len(result.sizes) <= _MAX_PLOTTED_GROUPS:
+        page.plot(
+            lambda ax: result.plot(ax=ax),
+            "The share of each group who get a yes.",
+            height=1 + 0.3 * len(result.sizes),
+        )
+
+
+def _cell(estimate: Estimate) -> str:
+    return f"{estimate:.3g}".replace(" [", "\n[")
+
+
+def _subject(audit: Audit) -> str:
+    return audit.estimator or "a model that is not told the group"
+
+
 def _headline(audit: Audit) -> str:
     first, second = audit.pair
     gap = audit.gap()
     favoured, other = (first, second) if gap.observed.value > 0 else (second, first)
     text = (
-        f"A model that is not told the group underestimates {other} relative to {favoured}, by "
-        f"{abs(gap.observed.value):.3g} on average."
+        f"{audit.estimator or _subject(audit).capitalize()} underestimates {other} relative to "
+        f"{favoured}, by {abs(gap.observed.value):.3g} on average."
     )
     if gap.observed.low <= 0 <= gap.observed.high:
         text += " That is within what chance could give."
@@ -93,11 +192,11 @@ def _headline(audit: Audit) -> str:
     )
 
 
-def _gap_table(page: Page, gaps: Sequence[Gap]) -> None:
+def _gap_table(page: Page, audit: Audit, gaps: Sequence[Gap]) -> None:
     header = ["Model", "Gap in", "Observed", "At zero noise", "Due to noise"]
     rows = []
     for gap in gaps:
         estimates = filter(None, (gap.observed, gap.at_zero_noise, gap.due_to_noise))
-        parts = [f"{estimate:.3g}".replace(" [", "\n[") for estimate in estimates]
-        rows.append(["with group" if gap.use_group else "without group", gap.title, *parts])
+        model = audit.estimator or ("with group" if gap.use_group else "without group")
+        rows.append([model, gap.title, *map(_cell, estimates)])
     page.table([header[: len(rows[0])], *rows], words=(0, 1))

@@ -7,9 +7,11 @@ counterfactual one: how much a person's expected loss changes when only their gr
 
 from uvdro._utils.moved import keep_importable
 from uvdro.noise._audit.result import Audit
-from uvdro.noise._audit.rows import FeatureEffect, Gap, SensitivityPoint
+from uvdro.noise._audit.rows import CurvePoint, FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._audit.run import audit
 from uvdro.noise._bootstrap import Estimate
+from uvdro.noise._estimation.corrected import CorrectedLinearRegression
+from uvdro.noise._estimation.decisions import DecisionGaps, decision_gaps
 from uvdro.noise._estimation.empirical import (
     CounterfactualDiscrepancy,
     empirical_cld,
@@ -37,7 +39,10 @@ from uvdro.noise._theory.shift import Persistence, Shift
 __all__ = [
     "Attribution",
     "Audit",
+    "CorrectedLinearRegression",
     "CounterfactualDiscrepancy",
+    "CurvePoint",
+    "DecisionGaps",
     "Discrepancy",
     "Estimate",
     "Experiment",
@@ -53,6 +58,7 @@ __all__ = [
     "SensitivityPoint",
     "Shift",
     "audit",
+    "decision_gaps",
     "empirical_cld",
     "empirical_sld",
     "equal_noise_experiment",

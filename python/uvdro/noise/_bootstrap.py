@@ -9,6 +9,7 @@ from uvdro._utils.typing import FloatArray, IndexArray
 
 _TILE_ROWS = 512
 _TILE_VALUES = 2**21
+_SORTED_VALUES = 2**16  # what fits in a cache
 
 
 class Estimate(NamedTuple):
@@ -22,6 +23,8 @@ class Estimate(NamedTuple):
         """Apply a number format, as in ``f"{estimate:.3g}"``, to give "value [low, high]"."""
         if not spec:
             return str(self)
+        if np.isnan(self.value):
+            return "undefined"
         return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]" if any(self) else "0"
 
 
@@ -55,31 +58,51 @@ def row_sums(
     return sums
 
 
-def upper_quantile(values: FloatArray, level: float) -> FloatArray:
-    """Return an order statistic along the first axis. NaN counts as infinitely large."""
-    rank = min(int(np.ceil(level * (len(values) + 1) - 1e-9)), len(values)) - 1
-    quantile: FloatArray = np.partition(values, rank, axis=0)[rank]
-    return np.where(np.isnan(quantile), np.inf, quantile)
+def _rank(n_values: int, level: float) -> int:
+    return min(int(np.ceil(level * (n_values + 1) - 1e-9)), n_values) - 1
+
+
+def upper_quantile(values: FloatArray, level: float) -> float:
+    """Return an order statistic of a vector. NaN counts as infinitely large."""
+    quantile = float(np.sort(values)[_rank(len(values), level)])
+    return np.inf if np.isnan(quantile) else quantile
+
+
+def _order_statistics(resamples: FloatArray, level: float) -> tuple[FloatArray, ...]:
+    """Return the lower end, the median and the upper end, along the first axis."""
+    ordered = np.moveaxis(resamples, 0, -1).copy()
+    ordered.sort()
+    n_valid = len(resamples) - np.isnan(ordered).sum(axis=-1)
+    rank = _rank(len(resamples), (1 + level) / 2)
+    places = np.stack([n_valid - 1 - rank, (n_valid - 1) // 2, n_valid // 2], axis=-1)
+    low, *middle = np.moveaxis(np.take_along_axis(ordered, np.maximum(places, 0), -1), -1, 0)
+    closed = n_valid > rank
+    return (
+        np.where(closed, low, -np.inf),
+        sum(middle) / 2,
+        np.where(closed, ordered[..., rank], np.inf),
+    )
 
 
 def percentile_intervals(resamples: FloatArray, level: float) -> tuple[FloatArray, FloatArray]:
     """Return equal-tailed intervals. A failed (NaN) resample counts against both tails."""
-    tail = (1 + level) / 2
-    return -upper_quantile(-resamples, tail), upper_quantile(resamples, tail)
+    low, _, high = _order_statistics(resamples, level)
+    return low, high
 
 
 def simultaneous_intervals(resamples: FloatArray, level: float) -> tuple[FloatArray, FloatArray]:
     """Stretch the columns' percentile intervals until `level` of the resamples lie in them all."""
-    low, high = percentile_intervals(resamples, level)
-    if resamples.shape[1] == 1 or not np.isfinite([low, high]).all():
+    tiles = np.array_split(resamples, 1 + resamples.size // _SORTED_VALUES, axis=1)
+    ends, worst = [], np.zeros(len(resamples))
+    for tile in tiles:
+        low, centre, high = _order_statistics(tile, level)
+        ends.append((low, centre, high))
+        if np.isfinite([low, high]).all():
+            above, below = (np.where(r > 0, r, np.inf) for r in (high - centre, centre - low))
+            offsets = tile - centre
+            worst = np.maximum(worst, np.maximum(offsets / above, -offsets / below).max(axis=1))
+    low, centre, high = np.hstack(ends)
+    if len(low) == 1 or not np.isfinite([low, high]).all():
         return low, high
-    centre = np.nanmedian(resamples, axis=0)
-    reach = np.where(resamples > centre, high - centre, centre - low)
-    excess = np.abs(resamples - centre) / np.where(reach > 0, reach, np.inf)
-    stretch = max(float(upper_quantile(excess.max(axis=1), level)), 1.0)
+    stretch = max(upper_quantile(worst, level), 1.0)
     return centre - stretch * (centre - low), centre + stretch * (high - centre)
-
-
-def fold(low: FloatArray, high: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Map intervals of signed gaps to intervals of their sizes, which can then include 0."""
-    return np.maximum(0.0, np.maximum(low, -high)) + 0.0, np.maximum(-low, high) + 0.0

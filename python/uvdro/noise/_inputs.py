@@ -2,18 +2,19 @@
 
 import difflib
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import _safe_indexing, indexable  # public, in spite of its name
 
 from uvdro._utils.labels import is_null, read_groups
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.pandas import is_pandas
-from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.validation import check_count, check_share
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.validation import check_count, check_sample_weight, check_share
 
 Pair: TypeAlias = tuple[Hashable, Hashable]
 
@@ -25,10 +26,41 @@ class Groups:
     labels: tuple[Hashable, ...]
     codes: IndexArray
     rows: list[IndexArray]
+    weights: FloatArray  # of the rows; all 1 unless the caller gave some
 
     @property
     def sizes(self) -> IndexArray:
         return np.array([len(rows) for rows in self.rows])
+
+    @property
+    def totals(self) -> FloatArray:
+        return self.sums(np.ones(1))
+
+    @property
+    def shares(self) -> FloatArray:
+        return self.totals / float(self.totals.sum())
+
+    @property
+    def effective_sizes(self) -> FloatArray:
+        """The number of equally weighted rows that would give each mean the same precision."""
+        return self.totals**2 / np.maximum(self.sums(self.weights), np.finfo(np.float64).tiny)
+
+    def sums(self, values: FloatArray) -> FloatArray:
+        return np.bincount(self.codes, self.weights * values).astype(np.float64)
+
+    def means(self, values: FloatArray) -> FloatArray:
+        return self.sums(values) / self.totals
+
+    def variances(self, row_variances: FloatArray) -> FloatArray:
+        """Return the variances of `means`, from those of the rows."""
+        return self.sums(self.weights * row_variances) / self.totals**2
+
+    def among(self, kept: BoolArray) -> "Groups":
+        """Return the same groups, with no weight on the rows that are not `kept`."""
+        return replace(self, weights=self.weights * kept)
+
+    def named(self, flagged: BoolArray) -> tuple[Hashable, ...]:
+        return tuple(self.labels[k] for k in np.flatnonzero(flagged))
 
     def locate(self, pair: Pair | None) -> tuple[int, int]:
         """Return the positions of two labels; None stands for the only two there are."""
@@ -88,6 +120,48 @@ def check_aligned(**arguments: Any) -> None:
                 f"be the same people. Align them with .reindex({reference}.index), or pass "
                 ".to_numpy() to match rows by position."
             )
+
+
+def take(table: Any, rows: IndexArray) -> Any:
+    """Return some rows of an array, a list or a frame, in the same type."""
+    return _safe_indexing(*indexable(table), rows)
+
+
+def weighted_rows(sample_weight: Any, **tables: Any) -> tuple[Any, ...]:
+    """Return weights of mean 1 and then the aligned `tables`, all without the rows of weight 0."""
+    check_aligned(**tables, **({"sample_weight": sample_weight} if np.ndim(sample_weight) else {}))
+    first = next(iter(tables.values()))
+    weights = check_sample_weight(
+        sample_weight, first.shape[0] if hasattr(first, "shape") else len(first)
+    )
+    rows = np.flatnonzero(weights)
+    kept = (table if weights.all() else take(table, rows) for table in tables.values())
+    return weights[rows] / weights[rows].mean(), *kept
+
+
+def read_outcomes(y: Any, pos_label: Hashable | None) -> tuple[FloatArray, Hashable, list[Any]]:
+    """Return 1 for a yes and 0 for any other outcome, the label of yes, and all the labels."""
+    column = np.asarray(y, dtype=object)
+    if column.size != len(column):
+        raise ValueError(f"y must hold one outcome a row, but has shape {column.shape}.")
+    if missing := [row for row, label in enumerate(column.ravel()) if is_missing(label)]:
+        raise ValueError(f"y is missing at position {missing[0]}. Drop the rows with no outcome.")
+    found, codes = read_groups(column.ravel())
+    labels = [label.item() if isinstance(label, np.generic) else label for label in found]
+    if len(labels) < 2 or (len(labels) > 2 and pos_label is None):
+        raise InputError(
+            "{arg.y} holds {labels}, but a yes/no outcome needs two labels, or more with "
+            "{arg.pos_label} to say which is yes.",
+            labels=listed(labels),
+        )
+    if pos_label is not None and pos_label not in labels:
+        raise InputError(
+            "{arg.pos_label} is {label!r}, but the outcomes are {labels}.",
+            label=pos_label,
+            labels=listed(labels),
+        )
+    yes = 1 if pos_label is None else labels.index(pos_label)
+    return (codes == yes).astype(np.float64), labels[yes], labels
 
 
 def as_floats(value: Any, name: str, *, allow_nan: bool = False) -> FloatArray:
@@ -154,12 +228,10 @@ def find_feature(key: Any, names: Sequence[str], argument: str) -> list[int]:
     raise ValueError(f"{argument} names {key!r}, which is not a column of X. {hint}")
 
 
-def as_groups(groups: Any) -> Groups:
+def as_groups(groups: Any, weights: FloatArray | None = None) -> Groups:
     """Encode labels of any hashable type; several columns give their intersections."""
     if is_pandas(groups):
         groups = groups.to_numpy(dtype=object)
-    elif np.ma.isMaskedArray(groups):
-        groups = np.where(np.ma.getmaskarray(groups), np.array(None), groups)
     found, codes = read_groups(groups)
     labels = [label.item() if isinstance(label, np.generic) else label for label in found]
     if (missing := (codes < 0) | np.array(list(map(is_missing, labels)))[codes]).any():
@@ -184,7 +256,7 @@ def as_groups(groups: Any) -> Groups:
             lone=listed([labels[code] for code in np.flatnonzero(sizes < 2)]),
         )
     rows = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
-    return Groups(tuple(labels), codes, rows)
+    return Groups(tuple(labels), codes, rows, np.ones(len(codes)) if weights is None else weights)
 
 
 def is_missing(label: Any) -> bool:

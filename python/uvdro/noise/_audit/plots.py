@@ -1,14 +1,13 @@
 """An audit as plots."""
 
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from uvdro._utils.axes import get_axes, literal
-from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES
-from uvdro.noise._audit.text import leading_features
-from uvdro.noise._bootstrap import Estimate
+from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES
+from uvdro.noise._audit.text import leading_features, main_measures, model_title
+from uvdro.noise._results import plot_intervals
 
 if TYPE_CHECKING:
     from uvdro.noise._audit.result import Audit
@@ -18,10 +17,10 @@ _MAX_FEATURES = 12
 
 def plot_gaps(audit: "Audit", ax: Any) -> Any:
     gaps = [gap for gap in audit.gaps if gap.pair == audit.pair and any(gap.observed)]
-    labels = [f"{MEASURE_TITLES[gap.measure]}\n{MODEL_TITLES[gap.use_group]}" for gap in gaps]
+    labels = [f"{MEASURE_TITLES[gap.measure]}\n{model_title(audit, gap.use_group)}" for gap in gaps]
     parts = ["observed", "at_zero_noise", "due_to_noise"] if audit.noise_source else ["observed"]
     series = {part.replace("_", " "): [getattr(gap, part) for gap in gaps] for part in parts}
-    ax = _plot_intervals(ax, labels, series)
+    ax = plot_intervals(ax, labels, series)
     ax.set_xlabel(f"{_gap_label(audit)}, with {100 * audit.confidence_level:g}% intervals")
     return ax
 
@@ -29,21 +28,24 @@ def plot_gaps(audit: "Audit", ax: Any) -> Any:
 def plot_features(audit: "Audit", ax: Any) -> Any:
     features = leading_features(audit)[:_MAX_FEATURES]
     series = {
-        _main_title(use_group): [both[use_group].by_noise_source for both in features]
-        for use_group in MAIN_MEASURES
+        _main_title(audit, use_group): [both[use_group].by_noise_source for both in features]
+        for use_group in main_measures(audit)
     }
-    ax = _plot_intervals(ax, [literal(both[0].feature) for both in features], series)
+    ax = plot_intervals(ax, [literal(both[0].feature) for both in features], series)
     ax.set_xlabel(f"{_gap_label(audit)}, due to each feature's noise")
     return ax
 
 
 def plot_sensitivity(audit: "Audit", ax: Any) -> Any:
     ax = get_axes(ax, size=(7.2, 4.2))
-    for use_group, measure in MAIN_MEASURES.items():
+    for use_group, measure in main_measures(audit).items():
         points = [point for point in audit.sensitivity if point.measure == measure]
         reliabilities = [point.reliability for point in points]
         ax.plot(
-            reliabilities, [p.at_zero_noise for p in points], "o-", label=_main_title(use_group)
+            reliabilities,
+            [p.at_zero_noise for p in points],
+            "o-",
+            label=_main_title(audit, use_group),
         )
     ax.axhline(0, color="0.6", linewidth=0.8)
     ax.xaxis.set_inverted(True)
@@ -53,30 +55,29 @@ def plot_sensitivity(audit: "Audit", ax: Any) -> Any:
     return ax
 
 
+def plot_curve(audit: "Audit", ax: Any) -> Any:
+    ax = get_axes(ax, size=(7.2, 4.2))
+    points = [point for point in audit.curve if point.measure == "residual_gap"]
+    added, fitted, measured = np.array(
+        [(p.added_noise, p.fitted, p.measured) for p in points], float
+    ).T
+    ax.plot(added, measured, "o", color="C0", label="refitted")
+    ax.plot(added[added >= 0], fitted[added >= 0], color="C0", linewidth=1)
+    ax.plot(added[added <= 0], fitted[added <= 0], "--", color="C1", label="extrapolated")
+    if end := audit.gap().at_zero_noise:
+        label = f"at zero noise, with its {100 * audit.confidence_level:g}% interval"
+        bars = [[end.value - end.low], [end.high - end.value]]
+        ax.errorbar(-1, end.value, bars, fmt="s", color="C1", capsize=3, label=label)
+    ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
+    ax.set_xlabel("added noise, in multiples of the stated noise (0 is the data as they are)")
+    ax.set_ylabel(f"mean residual,\n{_gap_label(audit)}")
+    ax.legend()
+    return ax
+
+
 def _gap_label(audit: "Audit") -> str:
     return literal(f"gap, {audit.pair[1]} minus {audit.pair[0]}")
 
 
-def _main_title(use_group: bool) -> str:
-    return f"{MEASURE_TITLES[MAIN_MEASURES[use_group]]}, {MODEL_TITLES[use_group]}"
-
-
-def _plot_intervals(ax: Any, labels: list[str], series: Mapping[str, Sequence[Estimate]]) -> Any:
-    """Draw a row of dots with intervals for each label. An open interval runs to the edge."""
-    ax = get_axes(ax, size=(7.2, 1.6 + 0.2 * len(labels) * max(len(series), 2)))
-    table = np.array(list(series.values())).reshape(len(series), len(labels), 3)
-    finite = np.append(table[np.isfinite(table)], 0.0)
-    margin = 0.06 * np.ptp(finite) or 1.0
-    limits = (finite.min() - margin, finite.max() + margin)
-    for index, name in enumerate(series):
-        values, low, high = table[index].clip(*limits).T
-        rows = np.arange(len(labels)) + 0.22 * (index - (len(series) - 1) / 2)
-        ax.hlines(rows, low, high, color=f"C{index}")
-        ax.plot(values, rows, "osD"[index], color=f"C{index}", markersize=5, label=name)
-    ax.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-    ax.set_yticks(range(len(labels)), labels)
-    ax.set(xlim=limits, ylim=(max(len(labels), 1) - 0.5, -0.5))
-    ax.legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=len(series), frameon=False, fontsize="small"
-    )
-    return ax
+def _main_title(audit: "Audit", use_group: bool) -> str:
+    return f"{MEASURE_TITLES[MAIN_MEASURES[use_group]]}, {model_title(audit, use_group)}"

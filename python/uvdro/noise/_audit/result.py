@@ -6,12 +6,13 @@ from typing import Any
 
 from uvdro._utils.validation import check_choice, check_flag
 from uvdro.noise._audit import plots
-from uvdro.noise._audit.rows import FeatureEffect, Gap, SensitivityPoint
+from uvdro.noise._audit.rows import CurvePoint, FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._audit.text import describe
+from uvdro.noise._estimation.decisions import DecisionGaps
 from uvdro.noise._inputs import Pair
 from uvdro.noise._results import JsonResult, data_frame
 
-_TABLES = ("gaps", "largest_gaps", "features", "sensitivity")
+_TABLES = ("gaps", "largest_gaps", "features", "sensitivity", "curve")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
@@ -41,9 +42,15 @@ class Audit(JsonResult):
     confidence_level : float
         Level of the intervals.
     n_resamples, n_failed_resamples : int
-        Resamples drawn, and those among them that contradict the noise or leave the fit open.
+        Resamples or half-samples drawn, and those that contradict the noise or leave the fit open.
     notes : tuple of str
         What the audit decided or doubts, in sentences.
+    estimator : str or None
+        The class of the estimator, or of a pipeline's last step; None for the closed form.
+    curve : tuple of CurvePoint
+        An estimator's gaps against added noise, and their extrapolation.
+    decisions : DecisionGaps or None
+        A classifier's rates on held-out rows, with a yes from a chance of 0.5 up.
     """
 
     groups: tuple[Hashable, ...]
@@ -59,6 +66,9 @@ class Audit(JsonResult):
     n_resamples: int
     n_failed_resamples: int
     notes: tuple[str, ...]
+    estimator: str | None = None
+    curve: tuple[CurvePoint, ...] = ()
+    decisions: DecisionGaps | None = None
 
     def __repr__(self) -> str:
         return describe(self)
@@ -69,7 +79,7 @@ class Audit(JsonResult):
         Parameters
         ----------
         measure : {"residual_gap", "squared_gap", "group_coefficient", "cld_squared"}
-            The last needs noise information.
+            The last needs noise information. An estimator has only the first two.
         use_group : bool, default=False
             Which of the two models.
 
@@ -78,6 +88,11 @@ class Audit(JsonResult):
         Gap
         """
         check_flag(use_group, "use_group")
+        if use_group and self.estimator:
+            raise ValueError(
+                "use_group is for least squares. An estimator is audited on X as it is: to give "
+                "it the group, add that as a column of X."
+            )
         rows = {g.measure: g for g in self.gaps if (g.use_group, g.pair) == (use_group, self.pair)}
         check_choice(measure, "measure", list(rows))
         return rows[measure]
@@ -87,7 +102,7 @@ class Audit(JsonResult):
 
         Parameters
         ----------
-        table : {"gaps", "largest_gaps", "features", "sensitivity"}, default="gaps"
+        table : {"gaps", "largest_gaps", "features", "sensitivity", "curve"}, default="gaps"
             The attribute to convert.
 
         Returns
@@ -98,16 +113,15 @@ class Audit(JsonResult):
         return data_frame([_record(row) for row in getattr(self, table)])
 
     def _content(self) -> dict[str, Any]:
-        return _record(self) | {
-            table: list(map(_record, getattr(self, table))) for table in _TABLES
-        }
+        tables = {table: list(map(_record, getattr(self, table))) for table in _TABLES}
+        return _record(self) | tables | {"decisions": self.decisions and self.decisions.to_dict()}
 
     def plot(self, table: str = "gaps", *, ax: Any = None) -> Any:
         """Draw one table for `pair`.
 
         Parameters
         ----------
-        table : {"gaps", "features", "sensitivity"}, default="gaps"
+        table : {"gaps", "features", "sensitivity", "curve"}, default="gaps"
             The attribute to draw, which must not be empty.
         ax : matplotlib.axes.Axes, optional
             Where to draw. The default is a new figure.
@@ -120,6 +134,7 @@ class Audit(JsonResult):
             "gaps": plots.plot_gaps,
             "features": plots.plot_features,
             "sensitivity": plots.plot_sensitivity,
+            "curve": plots.plot_curve,
         }
         check_choice(table, "table", [name for name in painters if getattr(self, name)])
         return painters[table](self, ax)

@@ -1,8 +1,10 @@
 """The rows of an audit's tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from uvdro._utils.messages import InputWarning
 from uvdro.noise._bootstrap import Estimate
+from uvdro.noise._estimation.decisions import DecisionGaps
 from uvdro.noise._inputs import Pair
 
 MODEL_TITLES = {False: "without group", True: "with group"}
@@ -22,7 +24,7 @@ class Gap:
     Attributes
     ----------
     use_group : bool
-        Whether the model is given the group.
+        Whether least squares is given the group. False for an estimator, which is given X.
     measure : {"residual_gap", "squared_gap", "group_coefficient", "cld_squared"}
         The first three are signed, and their sizes are the residual SLD, the squared SLD and the
         residual CLD. The last assumes Gaussian residuals within groups.
@@ -58,9 +60,10 @@ class FeatureEffect:
         Name of the column.
     by_noise_source : Estimate
         Its noise's term in the part due to noise; 0 for an exact feature.
-    by_mean_gap : Estimate
+    by_mean_gap : Estimate or None
         The part of its group difference that the model misses. These too sum to the part due to
-        noise, but an exact feature gets a term when it stands in for a noisy one.
+        noise, but an exact feature gets a term when it stands in for a noisy one. None for an
+        estimator.
     change_if_exact : Estimate
         What would be added to the observed gap if this feature alone were measured exactly.
     """
@@ -68,7 +71,7 @@ class FeatureEffect:
     use_group: bool
     feature: str
     by_noise_source: Estimate
-    by_mean_gap: Estimate
+    by_mean_gap: Estimate | None
     change_if_exact: Estimate
 
 
@@ -93,3 +96,39 @@ class SensitivityPoint:
     reliability: float
     at_zero_noise: float
     due_to_noise: float
+
+
+@dataclass(frozen=True, slots=True)
+class CurvePoint:
+    """An estimator's gap when it is trained and scored with more noise, or with less.
+
+    Attributes
+    ----------
+    measure : {"residual_gap", "squared_gap"}
+        As in `Gap`.
+    added_noise : float
+        In multiples of the stated covariance: 0 is the data as they are, and -1 is zero noise.
+    fitted : float
+        The gap on the curve that is extrapolated.
+    measured : float or None
+        The gap that refits gave, if there were any at this level.
+    """
+
+    measure: str
+    added_noise: float
+    fitted: float
+    measured: float | None
+
+
+@dataclass(slots=True)
+class Findings:
+    """The tables of an audit while they are gathered. A gap without a pair is a largest one."""
+
+    pair: tuple[int, int]
+    gaps: list[Gap]
+    features: list[FeatureEffect] = field(default_factory=list)
+    sensitivity: list[SensitivityPoint] = field(default_factory=list)
+    curve: list[CurvePoint] = field(default_factory=list)
+    cautions: list[InputWarning] = field(default_factory=list)
+    decisions: DecisionGaps | None = None
+    n_failed: int = 0

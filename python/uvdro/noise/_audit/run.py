@@ -1,34 +1,24 @@
 """How much of a data set's group gaps is due to feature noise."""
 
-from collections.abc import Iterator
-from dataclasses import fields
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from uvdro._utils.messages import Argument, InputError, InputWarning, warn
-from uvdro._utils.typing import FloatArray, IndexArray, Seed
-from uvdro._utils.validation import check_share, make_rng
-from uvdro.noise._audit.decomposition import (
-    MEASURES,
-    Decomposition,
-    clip_noise,
-    decompose,
-    noise_shares,
-)
+from uvdro._utils.messages import Argument, InputError, warn
+from uvdro._utils.pipelines import last_step
+from uvdro._utils.typing import Seed
+from uvdro._utils.validation import check_count, check_share, make_rng
+from uvdro.noise._audit.any_estimator import audit_estimator, check_estimator
+from uvdro.noise._audit.closed_form import audit_least_squares
+from uvdro.noise._audit.refits import numeric_view, take_aligned, weight_argument
 from uvdro.noise._audit.result import Audit
-from uvdro.noise._audit.rows import FeatureEffect, Gap, SensitivityPoint
-from uvdro.noise._bootstrap import Estimate, fold, percentile_intervals, simultaneous_intervals
-from uvdro.noise._estimation.noisy_sample import NoisySample
-from uvdro.noise._inputs import Pair, check_resampling, listed
-from uvdro.noise._theory import least_squares as ls
-
-_MODELS = (False, True)  # use_group
-_UNSTABLE_SHARE = 0.9  # past this share of noise, the correction amplifies errors tenfold
-_SMALL_GROUP = 30
-_FEW_ROWS_A_FEATURE = 50
-_BATCH_VALUES = 2**21
-_SENSITIVITY_POINTS = 11
+from uvdro.noise._estimation.admissible import check_noise
+from uvdro.noise._estimation.noisy_sample import NoisySample, choose_source
+from uvdro.noise._estimation.predictors import as_table
+from uvdro.noise._estimation.repeats import weighted_sample
+from uvdro.noise._inputs import Pair, as_groups, check_resampling, read_outcomes
 
 
 def audit(
@@ -36,29 +26,43 @@ def audit(
     y: Any,
     groups: Any,
     *,
+    estimator: Any = None,
     noise_covariance: Any = None,
     reliability: Any = None,
     repeats: Any = None,
+    sample_weight: Any = None,
     pair: Pair | None = None,
     max_noise_share: float | None = None,
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
     random_state: Seed = None,
+    pos_label: Hashable | None = None,
+    fit_params: Mapping[str, Any] | None = None,
+    n_half_samples: int = 20,
+    n_jobs: int | None = None,
+    verbose: bool | None = None,
 ) -> Audit:
-    """Split the group gaps of least squares into a part due to feature noise and the rest.
+    """Split a model's gaps between groups into a part due to feature noise and the rest.
 
-    Two models are audited: least squares on `X` alone, and on `X` and the group. The data cannot
-    reveal their own noise, so give one of `noise_covariance`, `reliability` and `repeats`. With
-    none, the result holds the observed gaps and a curve over assumed reliabilities.
+    With no `estimator`, two models are audited in closed form: least squares on `X` alone, and on
+    `X` and the group. An `estimator` is refitted with more and more noise added to `X`, measured
+    on held-out rows, and its gaps are extrapolated back to no noise (SIMEX).
+
+    The data cannot reveal their own noise, so give one of `noise_covariance`, `reliability` and
+    `repeats`. With none, the result holds the observed gaps and a curve over assumed reliabilities.
 
     Parameters
     ----------
     X : array-like or DataFrame of shape (n_samples, n_features)
-        Numeric features as measured, without the group. Two-valued columns count as exact.
+        Numeric features as measured, without the group. Two-valued columns count as exact. With an
+        `estimator`, whatever it takes, such as a DataFrame with text, gaps or the group.
     y : array-like of shape (n_samples,)
-        Outcomes.
+        Outcomes: numbers, or a classifier's labels.
     groups : array-like of shape (n_samples,) or (n_samples, n_columns)
         Labels of any hashable type. Several columns give their intersections.
+    estimator : scikit-learn regressor, classifier or Pipeline, optional
+        The model to audit, which is cloned. A classifier's residual is the outcome, 1 or 0, less
+        its predicted chance.
     noise_covariance : float, array-like, DataFrame or dict, optional
         The noise in the units of `X`: one variance, a variance for each feature (in order or by
         name), or a matrix. A dict from group label to any of these lets it differ by group.
@@ -68,6 +72,8 @@ def audit(
     repeats : DataFrame, list of tables or array of shape (n_samples, n_repeats, n_features)
         Repeated measurements, NaN where a person has none. A DataFrame may hold only the noisy
         columns. `X` may be one of them, their mean or a separate measurement.
+    sample_weight : array-like of shape (n_samples,), optional
+        Sampling weights, as in `group_gaps`. An `estimator` is fitted with them as they are.
     pair : tuple of two labels, optional
         The groups whose gap, second minus first, is attributed to features. The default is the
         pair with the largest gap in mean residual.
@@ -75,11 +81,23 @@ def audit(
         Clip the noise to this share of the within-group variance in every direction, rather than
         refuse noise that the data contradict. The limit then sets the answer.
     n_resamples : int, default=1000
-        Bootstrap resamples of people within groups.
+        Bootstrap resamples of people within groups, for the audit with no `estimator`.
     confidence_level : float, default=0.95
         Level of the intervals, which hold for all pairs of groups at once.
     random_state : int, Generator or RandomState, optional
-        Seeds the resamples.
+        Seeds the resamples, the added noise, and an `estimator` that has no seed of its own.
+    pos_label : label, optional
+        A classifier's class that counts as yes. The default is the later of two in sorted order.
+    fit_params : dict, optional
+        Passed to the `estimator`'s ``fit``, such as ``{"annotations": notes}``. Values with an
+        entry for each row are split with the rows.
+    n_half_samples : int, default=20
+        Random halves of the rows, from which an `estimator`'s intervals come. Each, like each of
+        five folds, takes 7 fits, and 2 more a noisy feature if there are several.
+    n_jobs : int, optional
+        Processes for the refits, as in joblib.
+    verbose : bool, optional
+        Whether to show their progress. The default does so for a long job in a terminal.
 
     Returns
     -------
@@ -94,13 +112,9 @@ def audit(
     Warns
     -----
     UserWarning
-        If the noise is so near that limit that the correction is unstable.
+        If the noise is so near that limit that the correction is unstable, or the extrapolation is.
     """
-    offered = {"noise_covariance": noise_covariance, "reliability": reliability, "repeats": repeats}
-    given = [name for name, value in offered.items() if value is not None]
-    if len(given) > 1:
-        raise ValueError(f"{' and '.join(given)} each describe the noise. Pass only one of them.")
-    source = given[0] if given else None
+    source, stated = choose_source(noise_covariance, reliability, repeats)
     check_resampling(n_resamples, confidence_level)
     if max_noise_share is not None:
         check_share(max_noise_share, "max_noise_share", strict=True)
@@ -110,227 +124,83 @@ def audit(
                 "{arg.noise_covariance}, {arg.reliability} or {arg.repeats} too, or leave it out."
             )
 
-    sample = NoisySample(X, y, groups, source, offered[source] if source else None)
-    observed, noise = sample.estimate()
-    cautions = _check_noise(sample, noise, source, max_noise_share)
-    pairs, featured = _choose_pairs(sample, pair)
-
-    def analyse(observed: ls.JointMoments, noise: FloatArray) -> list[Decomposition]:
-        estimated = ~np.isnan(noise).any(axis=(-3, -2, -1))
-        noise = np.nan_to_num(noise)
-        if max_noise_share is not None:
-            noise = clip_noise(observed, noise, max_noise_share)
-        admissible = estimated & (noise_shares(observed, noise)[0][..., -1] < 1)
-        moments = observed.deconvolve(noise)
-        return [
-            decompose(moments, admissible, use_group=use_group, pairs=pairs, pair=featured)
-            for use_group in _MODELS
-        ]
-
-    rng = make_rng(random_state)
-    step = max(1, _BATCH_VALUES // observed.covariances.size)
-    batches = [
-        analyse(*sample.resample(min(step, n_resamples - start), rng))
-        for start in range(0, n_resamples, step)
-    ]
-    resampled = [_concatenate(parts) for parts in zip(*batches, strict=True)]
-    points = analyse(observed, noise)
-
-    n_failed = int(np.isnan(resampled[1].at_zero_noise[:, 0, 0]).sum())
-    if n_failed:
-        sample.notes.append(
-            f"{n_failed} of {n_resamples} resamples contradict the noise or do not determine the "
-            "fit. They count as infinitely far out, on both sides of an interval."
-        )
-    if source and (resampled[1].error_at_zero_noise < 0).all():
-        cautions.append(
-            InputWarning(
-                "With this {source}, exact features would explain more than all the variance of y. "
-                "The noise is probably overstated, and with it the part of each gap due to noise.",
-                source=Argument(source),
+    if estimator is not None:
+        check_estimator(estimator)
+        check_count(n_half_samples, "n_half_samples", minimum=4)
+    classifies = estimator is not None and is_classifier(estimator)
+    for name, value, is_used, user in [
+        ("pos_label", pos_label, classifies, "a classifier"),
+        ("fit_params", fit_params, estimator is not None, "a model"),
+    ]:
+        if value is not None and not is_used:
+            raise InputError(
+                "{name} would be ignored. Pass {user} as {arg.estimator} too, or leave it out.",
+                name=Argument(name),
+                user=user,
             )
+
+    weights, X, y, groups, repeats = weighted_sample(sample_weight, X, y, groups, repeats)
+    encoded, stated = as_groups(groups, weights), stated if repeats is None else repeats
+    settings: dict[str, Any] = {"pair": pair, "limit": max_noise_share, "level": confidence_level}
+    settings["rng"] = make_rng(random_state)
+    if estimator is None:
+        sample = NoisySample(X, y, encoded, source, stated)
+        sample.check_identified()
+        cautions = check_noise(sample, max_noise_share)
+        found = audit_least_squares(sample, n_resamples=n_resamples, **settings)
+    else:
+        X, outcomes = as_table(X), y
+        if classifies:
+            outcomes, pos_label, _ = read_outcomes(y, pos_label)
+        numbers, text = numeric_view(X, fill=repeats is None)
+        sample = NoisySample(numbers, outcomes, encoded, source, stated, text=text)
+        cautions = check_noise(sample, max_noise_share)
+        found = audit_estimator(
+            estimator,
+            X,
+            np.ravel(y) if classifies else sample.outcomes,
+            sample,
+            pos_label=pos_label,
+            fit_params=_fit_params(estimator, fit_params or {}, sample_weight, sample),
+            n_half_samples=n_half_samples,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            **settings,
         )
-    for caution in cautions:
+    for caution in (cautions := cautions + found.cautions):
         warn(caution)
-
-    labels = sample.groups.labels
-    named_pairs = [(labels[j], labels[k]) for j, k in pairs]
-    gaps: list[Gap] = []
-    largest: list[Gap] = []
-    effects: list[FeatureEffect] = []
-    for use_group, point, draws in zip(_MODELS, points, resampled, strict=True):
-        for row in _gap_rows(use_group, point, draws, named_pairs, confidence_level, bool(source)):
-            (gaps if row.pair else largest).append(row)
-        if source:
-            effects += _feature_rows(use_group, point, draws, sample, confidence_level)
-    sensitivity = () if source else tuple(_sensitivity(sample, featured))
     return Audit(
-        groups=labels,
-        group_sizes=tuple(sample.groups.sizes.tolist()),
+        groups=encoded.labels,
+        group_sizes=tuple(encoded.sizes.tolist()),
         feature_names=sample.all_names,
-        pair=(labels[featured[0]], labels[featured[1]]),
+        pair=(encoded.labels[found.pair[0]], encoded.labels[found.pair[1]]),
         noise_source=source,
-        gaps=tuple(gaps),
-        largest_gaps=tuple(largest),
-        features=tuple(effects),
-        sensitivity=sensitivity,
+        gaps=tuple(gap for gap in found.gaps if gap.pair),
+        largest_gaps=tuple(gap for gap in found.gaps if not gap.pair),
+        features=tuple(found.features),
+        sensitivity=tuple(found.sensitivity),
         confidence_level=float(confidence_level),
-        n_resamples=int(n_resamples),
-        n_failed_resamples=n_failed,
-        notes=(*map(str, cautions), *sample.notes, *_group_notes(sample, noise)),
+        n_resamples=int(n_resamples if estimator is None else n_half_samples),
+        n_failed_resamples=found.n_failed,
+        notes=(*map(str, cautions), *sample.notes),
+        estimator=None if estimator is None else type(last_step(estimator)[1]).__name__,
+        curve=tuple(found.curve),
+        decisions=found.decisions,
     )
 
 
-def _check_noise(
-    sample: NoisySample, noise: FloatArray, source: str | None, limit: float | None
-) -> list[InputWarning]:
-    """Refuse noise that the data contradict, and return cautions on noise that comes close."""
-    shares, directions = noise_shares(sample.observed, noise)
-    share = float(shares[-1])
-    if limit is not None and share > limit:
-        return [
-            InputWarning(
-                "The noise was clipped from a share of {share:.3g} to {limit:g}, which now sets "
-                "the gaps at zero noise.",
-                share=share,
-                limit=limit,
-            )
-        ]
-    if source and not sample.noisy.any():
-        sample.notes.append(f"{source} leaves every feature exact, so nothing is due to noise.")
-    if share < _UNSTABLE_SHARE:
-        return []
-    loadings = np.abs(directions[:, -1]) * sample.observed.scale * sample.noisy
-    culprits = listed([sample.names[j] for j in np.flatnonzero(loadings > 0.3 * loadings.max())])
-    finding = f"it is {share:.3g} times the within-group variance along {culprits}"
-    if share < 1 - 1e-9:
-        return [
-            InputWarning(
-                "The noise is near the most that the data allow: {finding}. The gaps at zero "
-                "noise are very sensitive to it.",
-                finding=finding,
-            )
-        ]
-    raise InputError(
-        "The noise from {source} is larger than the data allow: {finding}. The largest admissible "
-        "scale is {scale:.4g}: multiply {scaled} by less than that, or clip the noise with "
-        "{arg.max_noise_share}.",
-        source=Argument(str(source)),
-        finding=finding,
-        scale=1 / share,
-        scaled="1 - reliability" if source == "reliability" else "the noise covariance",
-    )
-
-
-def _group_notes(sample: NoisySample, noise: FloatArray) -> Iterator[str]:
-    labels, observed = sample.groups.labels, sample.observed
-    small = [labels[k] for k in np.flatnonzero(sample.groups.sizes < _SMALL_GROUP)]
-    if small:
-        yield f"Intervals run too narrow for groups of under {_SMALL_GROUP} rows: {listed(small)}."
-    if sample.noisy.any() and sample.groups.sizes.sum() < _FEW_ROWS_A_FEATURE * len(sample.names):
-        yield (
-            f"With under {_FEW_ROWS_A_FEATURE} rows a feature, the correction for noise can be "
-            "biased, and its intervals cover less often than stated."
+def _fit_params(
+    estimator: Any, given: Mapping[str, Any], sample_weight: Any, sample: NoisySample
+) -> dict[str, Any]:
+    """Add the weights as they were given, since a penalty feels their scale."""
+    if sample_weight is None:
+        return dict(given)
+    weights, name = np.asarray(sample_weight, dtype=np.float64), weight_argument(estimator)
+    if not weights.ndim:
+        weights = np.full(len(sample.outcomes), weights)
+    if name is None:
+        sample.notes.append(
+            "The model takes no weights, so they enter only the means of its losses."
         )
-    signal = (observed.covariances[:, :-1, :-1] - noise) / np.outer(observed.scale, observed.scale)
-    indefinite = [labels[k] for k in np.flatnonzero(np.linalg.eigvalsh(signal)[:, 0] < -1e-9)]
-    if indefinite:
-        yield (
-            f"The noise exceeds the variance of some features within {listed(indefinite)}, so the "
-            "squared CLD and the squared gap at zero noise are doubtful there."
-        )
-
-
-def _choose_pairs(sample: NoisySample, pair: Pair | None) -> tuple[IndexArray, tuple[int, int]]:
-    """Return all pairs, and the one to attribute, which keeps the order it was asked for in."""
-    pairs = ls.all_pairs(len(sample.groups.labels))
-    if pair is None:
-        fit = ls.solve(sample.observed, use_group=False)
-        residuals = ls.evaluate(sample.observed, fit.coef, fit.intercepts).mean_residual
-        first, second = pairs[np.abs(ls.pair_gaps(residuals, pairs)).argmax()].tolist()
-        return pairs, (first, second)
-    chosen = sample.groups.locate(pair)
-    pairs[(pairs == sorted(chosen)).all(axis=1)] = chosen
-    return pairs, chosen
-
-
-def _concatenate(parts: tuple[Decomposition, ...]) -> Decomposition:
-    names = [field.name for field in fields(Decomposition)]
-    return Decomposition(**{n: np.concatenate([getattr(p, n) for p in parts]) for n in names})
-
-
-def _estimates(values: FloatArray, low: FloatArray, high: FloatArray) -> list[Estimate]:
-    return [Estimate(*row) for row in (np.column_stack([values, low, high]) + 0.0).tolist()]
-
-
-def _gap_rows(
-    use_group: bool,
-    point: Decomposition,
-    draws: Decomposition,
-    pairs: list[Pair],
-    level: float,
-    noise_is_known: bool,
-) -> Iterator[Gap]:
-    """Yield a row for each measure and pair, and one without a pair for each largest gap."""
-    zero_by_construction = "residual_gap" if use_group else "group_coefficient"
-    for index, name in enumerate(MEASURES):
-        unsigned = name == "cld_squared"
-        if unsigned and not noise_is_known:
-            continue
-        # Row 0 is the estimate and the rest are its resamples.
-        seen = np.vstack([point.observed[index], draws.observed[:, index]])
-        clean = np.vstack([point.at_zero_noise[index], draws.at_zero_noise[:, index]])
-        due = np.abs(seen) - np.abs(clean) if unsigned else seen - clean
-        columns: list[list[Estimate]] = []
-        for values in (seen, clean, due) if noise_is_known else (seen,):
-            if name == zero_by_construction:
-                values = np.zeros_like(values)
-            low, high = simultaneous_intervals(values[1:], level)
-            if unsigned and values is due:
-                # No resampled size is 0, yet if the observed one may be, noise may add nothing.
-                may_vanish = [estimate.low == 0 for estimate in columns[0][:-1]]
-                low = np.where(may_vanish, np.minimum(low, 0), low)
-            signed, sizes = (values[0], low, high), (np.abs(values[0]), *fold(low, high))
-            by_pair = _estimates(*(sizes if unsigned and values is not due else signed))
-            columns.append([*by_pair, Estimate(*(float(size.max()) for size in sizes))])
-        for pair, *parts in zip([*pairs, None], *columns, strict=True):
-            yield Gap(use_group, name, pair, *parts)
-
-
-def _feature_rows(
-    use_group: bool, point: Decomposition, draws: Decomposition, sample: NoisySample, level: float
-) -> Iterator[FeatureEffect]:
-    table = np.zeros((3, 3, len(sample.all_names)))  # (value, low, high) by effect by feature
-    table[..., sample.columns] = point.features, *percentile_intervals(draws.features, level)
-    exact = np.setdiff1d(np.arange(table.shape[-1]), sample.columns[sample.noisy])
-    table[:, ::2, exact] = 0  # an exact feature is no source of noise, whatever the resample
-    for j, name in enumerate(sample.all_names):
-        yield FeatureEffect(use_group, name, *_estimates(*table[..., j]))
-
-
-def _sensitivity(sample: NoisySample, pair: tuple[int, int]) -> Iterator[SensitivityPoint]:
-    """Trace the gaps over one common reliability, from 1 to the lowest that the data allow."""
-    if not sample.continuous.any():
-        sample.notes.append("No feature has more than two values, so the curve is empty.")
-        return
-    observed = sample.observed
-    unit = np.diag(observed.scale**2 * sample.continuous)
-    unit = np.broadcast_to(unit, observed.noise.shape)
-    shares, directions = noise_shares(observed, unit)
-    within = observed.covariance(within=True)
-    explained = (within[-1, :-1] @ directions) ** 2
-    # Past some amount of noise, exact features would explain more than all the variance of y.
-    amounts = np.linspace(0, _UNSTABLE_SHARE / shares[-1], 1001)
-    possible = (explained / (1 - np.outer(amounts, shares))).sum(axis=1) <= within[-1, -1]
-    most = amounts[possible].max(initial=0)
-    amounts = np.unique(np.linspace(0, most, _SENSITIVITY_POINTS))
-    moments = observed.deconvolve(amounts[:, None, None, None] * unit)
-    for use_group in _MODELS:
-        curve = decompose(
-            moments, np.array(True), use_group=use_group, pairs=np.array([pair]), pair=pair
-        )
-        for name in ("group_coefficient" if use_group else "residual_gap", "squared_gap"):
-            index = MEASURES.index(name)
-            seen, clean = curve.observed[:, index, 0], curve.at_zero_noise[:, index, 0]
-            for row in np.column_stack([1 - amounts, clean, seen - clean]).tolist():
-                yield SensitivityPoint(use_group, name, *row)
+    arguments = ({} if name is None else {name: weights}) | dict(given)
+    return dict(take_aligned(arguments, np.flatnonzero(weights), len(weights)))

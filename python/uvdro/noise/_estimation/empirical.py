@@ -13,7 +13,7 @@ from uvdro._utils.validation import check_count, make_rng
 from uvdro.noise._estimation.group_gaps import GroupGaps, group_gaps
 from uvdro.noise._estimation.noisy_sample import read_noise_covariance
 from uvdro.noise._estimation.predictors import GroupSwitch, as_table, read_loss, signed_losses
-from uvdro.noise._estimation.repeats import as_tables
+from uvdro.noise._estimation.repeats import as_tables, weighted_sample
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
 from uvdro.noise._inputs import Groups, Pair, as_features, as_groups, as_vector, check_aligned
 from uvdro.noise._theory import least_squares as ls
@@ -70,6 +70,7 @@ def empirical_sld(
     groups: Any,
     *,
     loss: RowLoss = "auto",
+    sample_weight: Any = None,
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
     random_state: Seed = None,
@@ -88,7 +89,7 @@ def empirical_sld(
         "squared_error", "absolute_error", "log_loss", "zero_one", the signed "residual", or a
         function of ``(model, X, y)`` that gives a value for each row. "auto" is the log loss for
         a classifier and the squared error otherwise.
-    n_resamples, confidence_level, random_state
+    sample_weight, n_resamples, confidence_level, random_state
         As in `group_gaps`.
 
     Returns
@@ -100,6 +101,7 @@ def empirical_sld(
     return group_gaps(
         signed_losses(model, X, y, read_loss(loss, model, y)),
         groups,
+        sample_weight=sample_weight,
         n_resamples=n_resamples,
         confidence_level=confidence_level,
         random_state=random_state,
@@ -119,6 +121,7 @@ def empirical_cld(
     noise_covariance: Any = None,
     repeats: Any = None,
     n_draws: int = 200,
+    sample_weight: Any = None,
     random_state: Seed = None,
 ) -> CounterfactualDiscrepancy:
     """Measure or bound a fitted model's counterfactual loss discrepancy.
@@ -129,7 +132,7 @@ def empirical_cld(
 
     Parameters
     ----------
-    model, X, y, groups, loss
+    model, X, y, groups, loss, sample_weight
         As in `empirical_sld`.
     group_columns : column name or position, list of them, or None
         Where X holds the group, in any encoding. None says that the model is not given it.
@@ -151,10 +154,10 @@ def empirical_cld(
     -------
     CounterfactualDiscrepancy
     """
-    check_aligned(X=X, y=y, groups=groups)
+    weights, X, y, groups, repeats = weighted_sample(sample_weight, X, y, groups, repeats)
     if sum(source is not None for source in (add_noise, noise_covariance, repeats)) > 1:
         raise ValueError("Pass at most one of add_noise, noise_covariance and repeats.")
-    X, encoded, loss = as_table(X), as_groups(groups), read_loss(loss, model, y)
+    X, encoded, loss = as_table(X), as_groups(groups, weights), read_loss(loss, model, y)
     positions = first, second = encoded.locate(pair)
     labels = (encoded.labels[first], encoded.labels[second])
     switch = GroupSwitch(X, group_columns, encoded)
@@ -178,16 +181,16 @@ def empirical_cld(
             # One seed for both labels, so that shared noise cancels in the difference.
             noisy = [add_noise(X.copy(), label, np.random.default_rng(seed)) for label in labels]
             halves[draw % 2] += change(*noisy) / n_draws
-        value = np.abs(halves.sum(axis=0)).mean()
+        value = np.average(np.abs(halves.sum(axis=0)), weights=weights)
         # Taking each half's sign from the other half turns the upward bias into a downward one.
-        crossed = (halves * np.sign(halves[::-1])).sum(axis=0).mean()
+        crossed = np.average((halves * np.sign(halves[::-1])).sum(axis=0), weights=weights)
         return result("simulated", value, max(crossed, 0), value)
 
     changes = change(X, X)
     if noise_covariance is not None:
         losses = _linear_losses(model, X, y, loss, encoded, switch, noise_covariance)
         if loss == "squared_error":  # a linear model's mean residual does not feel the noise
-            values = ls.squared_cld(losses, encoded.sizes / len(X), np.array([positions]))
+            values = ls.squared_cld(losses, encoded.shares, np.array([positions]))
             return result("gaussian", *(value[0] for value in values))
     if not switch.columns:
         return result("blind", 0, 0, 0)
@@ -199,6 +202,7 @@ def empirical_cld(
         for table in tables:
             check_aligned(X=X, repeats=table)
         changes = np.mean([changes, *(change(table, table) for table in tables)], axis=0)
+    changes = changes * weights
     return result("bounded", None, _cell_bound(changes, y, encoded), np.abs(changes).mean())
 
 
@@ -248,7 +252,7 @@ def _linear_losses(
     moments = sample_moments(np.column_stack([x, as_vector(y, "y")]), groups).deconvolve(noise)
     losses = ls.evaluate(moments, coef, predictions.mean(axis=0) - x.mean(axis=0) @ coef)
     # Under the exact model the clean variance may be near 0, so allow for sampling error.
-    slack = 4 * np.sqrt(2 / groups.sizes) * losses.noise_variance
+    slack = 4 * np.sqrt(2 / groups.effective_sizes) * losses.noise_variance
     excess = (losses.clean_variance < -slack) & (slack > 0)
     if excess.any():
         largest = 1 + (losses.clean_variance[excess] / losses.noise_variance[excess]).min()

@@ -8,7 +8,7 @@ import numpy as np
 
 from uvdro._utils.messages import InputError
 from uvdro._utils.pandas import is_pandas
-from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro.noise._bootstrap import row_sums
 from uvdro.noise._estimation.repeats import Repeats, read_repeats
 from uvdro.noise._estimation.sample_moments import (
@@ -23,9 +23,7 @@ from uvdro.noise._inputs import (
     as_covariances,
     as_features,
     as_floats,
-    as_groups,
     as_vector,
-    check_aligned,
     find_feature,
     listed,
 )
@@ -37,11 +35,20 @@ _MIN_PEOPLE_REPEATED = 10  # in every group, for the noise to be estimated group
 class NoisySample:
     """Validated rows, and the noise on them as given by `source`, the name of audit's argument."""
 
-    def __init__(self, X: Any, y: Any, groups: Any, source: str | None, value: Any) -> None:
-        check_aligned(X=X, y=y, groups=groups)
-        self.groups = as_groups(groups)
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        groups: Groups,
+        source: str | None,
+        value: Any,
+        *,
+        text: Sequence[int] = (),
+    ) -> None:
+        """`text` lists the columns of X that are zeros in the place of something but numbers."""
+        self.groups, self.source = groups, source
         x, self.all_names = as_features(X)
-        outcome = as_vector(y, "y")
+        self.outcomes = as_vector(y, "y")
         self.notes: list[str] = []
 
         shape = (len(self.groups.labels), x.shape[1], x.shape[1])
@@ -63,7 +70,8 @@ class NoisySample:
             np.flatnonzero(varying & ~continuous & (noisy | (source is None))),
             "Two-valued columns are taken as exact, as misclassification is not additive noise",
         )
-        self._note(np.flatnonzero(~varying), "Constant columns play no part")
+        self._note(np.setdiff1d(np.flatnonzero(~varying), text), "Constant columns play no part")
+        self._note(np.array(text), "Columns that do not hold numbers are taken as exact")
         candidates = np.flatnonzero(varying)
         if not len(candidates):
             raise ValueError("Every column of X is constant, so there is no model to audit.")
@@ -75,6 +83,8 @@ class NoisySample:
             np.setdiff1d(candidates, kept),
             "Columns that are combinations of others share their noise and their attribution",
         )
+        self._covariance, self._candidates = covariance, candidates
+        self._dependent = np.setdiff1d(np.flatnonzero(continuous), kept)
         self.names = tuple(self.all_names[j] for j in kept)
         self.continuous = mask = continuous[kept]
         self.noisy = noisy[kept] & mask
@@ -84,10 +94,9 @@ class NoisySample:
         if self._repeats is not None:
             self._adopt(self._repeats)
 
-        self._table = np.column_stack([x[:, kept], outcome])
+        self._table = np.column_stack([x[:, kept], self.outcomes])
         self._table -= self._table.mean(axis=0)
         self.observed = sample_moments(self._table, self.groups)
-        self._check_identified()
 
     def _note(self, columns: IndexArray, text: str) -> None:
         if len(columns):
@@ -106,7 +115,8 @@ class NoisySample:
         )
         self.notes.append(f"X is read as {role}, and the noise is estimated {scope}.")
 
-    def _check_identified(self) -> None:
+    def check_identified(self) -> None:
+        """Refuse data to which least squares with the group has no single fit."""
         n_rows, n_parameters = len(self._table), len(self.names) + len(self.groups.labels)
         if n_rows <= n_parameters:
             raise ValueError(
@@ -115,43 +125,85 @@ class NoisySample:
             )
         solve_identified(self.observed, use_group=True, names=self.names)
 
-    def estimate(self) -> tuple[JointMoments, FloatArray]:
-        """Return the moments of the observed (x, y), and the noise covariance of each group."""
+    def spread(self, features: IndexArray) -> tuple[IndexArray, FloatArray]:
+        """Return the columns of X that share the noise of some kept `features`, and by how much."""
+        kept, dependent = (
+            np.searchsorted(self._candidates, c) for c in (self.columns, self._dependent)
+        )
+        units = np.sqrt(np.diagonal(self._covariance))
+        correlations = (self._covariance / np.outer(units, units))[kept]
+        slopes = np.linalg.solve(correlations[:, kept], correlations[:, dependent])[features]
+        shared = np.abs(slopes).max(axis=0, initial=0) > 1e-6
+        slopes *= units[dependent] / units[kept[features], None]
+        columns = np.append(self.columns[features], self._dependent[shared])
+        return columns, np.hstack([np.eye(len(features)), slopes[:, shared]])
+
+    def estimate(self, kept: BoolArray | None = None) -> tuple[JointMoments, FloatArray]:
+        """Return the moments of the observed (x, y) and of the noise, from the `kept` rows."""
+        groups = self.groups if kept is None else self.groups.among(kept)
+        observed = self.observed if kept is None else sample_moments(self._table, groups)
         sums = np.empty(0)
+        if (repeats := self._repeats) is not None:
+
+            def statistics(rows: IndexArray) -> FloatArray:
+                return repeats.statistics(rows) * groups.weights[rows, None]
+
+            sums = np.vstack([row_sums(statistics, rows) for rows in groups.rows])
+        return observed, self._noise(observed, sums, groups.totals)
+
+    def noise_terms(self, noise: FloatArray, vector: FloatArray) -> FloatArray:
+        """Return each row's term in the estimate of ``noise @ vector``, if there is one group."""
         if self._repeats is not None:
-            sums = np.vstack([row_sums(self._repeats.statistics, r) for r in self.groups.rows])
-        return self.observed, self._noise(self.observed, sums)
+            return self._repeats.terms(noise @ vector, vector, self.groups.weights)
+        squares = (self._table - self.observed.means)[:, :-1] ** 2
+        terms: FloatArray = self._known[0] @ vector + squares * self._unreliability * vector
+        return terms
 
     def resample(
         self, n_resamples: int, rng: np.random.Generator
     ) -> tuple[JointMoments, FloatArray]:
         """Do as `estimate` on resamples within groups, which keep a person's repeats together."""
-        centres = self.observed.means
+        centres, weights = self.observed.means, self.groups.weights
+        weighted = bool(np.ptp(weights))
 
         def statistics(rows: IndexArray) -> FloatArray:
             centred = self._table[rows] - centres[self.groups.codes[rows[0]]]
             extra = [] if self._repeats is None else [self._repeats.statistics(rows)]
-            return np.hstack([centred, packed_products(centred), *extra])
+            terms = np.hstack([centred, packed_products(centred), *extra])
+            return np.insert(terms, 0, 1, axis=1) * weights[rows, None] if weighted else terms
 
         sums = np.stack([row_sums(statistics, r, rng, n_resamples) for r in self.groups.rows], 1)
-        width, sizes = self._table.shape[1], self.groups.sizes[:, None]
+        totals, sums = (
+            (sums[..., 0], sums[..., 1:]) if weighted else (1.0 * self.groups.sizes, sums)
+        )
+        width = self._table.shape[1]
         first, second, repeat_sums = np.split(sums, [width, width * (width + 3) // 2], axis=-1)
-        drift = first / sizes
-        products = unpack_symmetric(second / sizes, width)
+        drift = first / totals[..., None]
+        products = unpack_symmetric(second / totals[..., None], width)
         observed = replace(
             self.observed,
             means=centres + drift,
             covariances=products - drift[..., :, None] * drift[..., None, :],
         )
-        return observed, self._noise(observed, repeat_sums)
+        return observed, self._noise(observed, repeat_sums, totals)
 
-    def _noise(self, observed: JointMoments, repeat_sums: FloatArray) -> FloatArray:
+    def _noise(
+        self, observed: JointMoments, repeat_sums: FloatArray, totals: FloatArray
+    ) -> FloatArray:
         if self._repeats is not None:
-            sizes = self.groups.sizes
-            return self._repeats.covariances(repeat_sums, sizes, pooled=self._pool_repeats)
+            return self._repeats.covariances(repeat_sums, totals, pooled=self._pool_repeats)
         total = observed.covariance(within=False)[..., None, :-1, :-1]
         noise: FloatArray = self._known + total * np.diag(self._unreliability)
         return noise
+
+
+def choose_source(noise_covariance: Any, reliability: Any, repeats: Any) -> tuple[str | None, Any]:
+    """Return the name and the value of the one argument that states the noise, if any does."""
+    offered = {"noise_covariance": noise_covariance, "reliability": reliability, "repeats": repeats}
+    given = {name: value for name, value in offered.items() if value is not None}
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} each describe the noise. Pass only one of them.")
+    return next(iter(given.items()), (None, None))
 
 
 def read_noise_covariance(value: Any, names: Sequence[str], groups: Groups) -> FloatArray:

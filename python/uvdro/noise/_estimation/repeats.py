@@ -10,7 +10,7 @@ from uvdro._utils.messages import InputError
 from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.noise._estimation.sample_moments import packed_products, unpack_symmetric
-from uvdro.noise._inputs import as_floats, check_aligned, find_feature
+from uvdro.noise._inputs import as_floats, check_aligned, find_feature, weighted_rows
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -28,9 +28,18 @@ class Repeats:
         noise_share = 1 / counts if self.x_is_mean else np.ones(len(rows))
         return np.column_stack([counts - 1, noise_share, squares])
 
-    def covariances(self, sums: FloatArray, sizes: IndexArray, *, pooled: bool) -> FloatArray:
+    def terms(self, product: FloatArray, vector: FloatArray, weights: FloatArray) -> FloatArray:
+        """Linearise `product`, the noise times `vector`, into a term for each person."""
+        freedom = (self.counts - 1)[:, None]
+        share = (1 / self.counts if self.x_is_mean else np.ones(len(weights)))[:, None]
+        mean_freedom, mean_share = (np.average(v[:, 0], weights=weights) for v in (freedom, share))
+        own = np.einsum("irj,ir->ij", self.deviations, self.deviations @ vector) * mean_share
+        terms: FloatArray = product * share / mean_share + (own - freedom * product) / mean_freedom
+        return terms
+
+    def covariances(self, sums: FloatArray, totals: FloatArray, *, pooled: bool) -> FloatArray:
         """Return the noise of X in each group; NaN where a resample drew no repeat."""
-        noise_share = sums[..., 1:2] / sizes[:, None]
+        noise_share = sums[..., 1:2] / totals[..., None]
         if pooled:
             sums = sums.sum(axis=-2, keepdims=True)
         freedom = np.where(sums[..., :1] > 0, sums[..., :1], np.nan)
@@ -93,6 +102,16 @@ def as_tables(repeats: Any) -> list[Any]:
     if isinstance(repeats, list | tuple) and repeats and np.ndim(repeats[0]) > 1:
         return list(repeats)
     return list(np.moveaxis(np.asanyarray(repeats), 1, 0)) if np.ndim(repeats) == 3 else [repeats]
+
+
+def weighted_sample(
+    sample_weight: Any, X: Any, y: Any, groups: Any, repeats: Any
+) -> tuple[Any, ...]:
+    """Do as `weighted_rows`, for `repeats` too, which may be None or hold several tables."""
+    weights, *tables = weighted_rows(sample_weight, X=X, y=y, groups=groups)
+    if repeats is not None and len(weights) < np.size(sample_weight):
+        repeats = [weighted_rows(sample_weight, X=X, repeats=t)[2] for t in as_tables(repeats)]
+    return weights, *tables, repeats
 
 
 def _stack(repeats: Any, X: Any, names: Sequence[str]) -> FloatArray:

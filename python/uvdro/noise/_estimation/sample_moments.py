@@ -1,5 +1,7 @@
 """Moments by group of a data set and of its resamples."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
@@ -19,18 +21,20 @@ def sample_moments(table: FloatArray, groups: Groups) -> JointMoments:
     n_groups, width = len(groups.labels), table.shape[1]
     means, covariances = np.empty((n_groups, width)), np.empty((n_groups, width, width))
     for group, rows in enumerate(groups.rows):
-        block = table[rows]
-        means[group] = block.mean(axis=0)
+        block, shares = table[rows], groups.weights[rows] / groups.weights[rows].sum()
+        means[group] = shares @ block
         block -= means[group]
-        covariances[group] = block.T @ block / len(rows)
-    features = table[:, :-1]
-    return JointMoments(
-        weights=groups.sizes / len(table),
+        block *= np.sqrt(shares)[:, None]
+        covariances[group] = block.T @ block
+    moments = JointMoments(
+        weights=groups.shares,
         means=means,
         covariances=covariances,
         noise=np.zeros((n_groups, width - 1, width - 1)),
-        scale=np.where(varying_columns(features), features.std(axis=0), np.inf),
+        scale=np.ones(width - 1),
     )
+    deviations = np.sqrt(np.diagonal(moments.covariance(within=False))[:-1])
+    return replace(moments, scale=np.where(varying_columns(table[:, :-1]), deviations, np.inf))
 
 
 def independent_columns(covariance: FloatArray, order: IndexArray) -> IndexArray:

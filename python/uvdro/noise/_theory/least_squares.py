@@ -7,7 +7,7 @@ leading batch axes (resamples, noise levels), which are written `...` below.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import erf
@@ -87,8 +87,7 @@ class LinearPredictor:
     kept: BoolArray = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Losses:
+class Losses(NamedTuple):
     """What a linear predictor loses in each group; every array is (..., groups)."""
 
     intercepts: FloatArray
@@ -106,6 +105,16 @@ def inverse_root(matrix: FloatArray, scale: FloatArray) -> FloatArray:
     values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
     roots = np.where(values > RANK_TOLERANCE, values, np.inf) ** -0.5
     root: FloatArray = vectors * roots[..., None, :] / scale[:, None]
+    return root
+
+
+def covariance_root(covariance: FloatArray) -> FloatArray:
+    """Return R with R.T @ R equal to a covariance, which may be singular or badly scaled."""
+    deviations = np.sqrt(np.diagonal(covariance))
+    units = np.where(deviations > 0, deviations, 1.0)
+    values, vectors = np.linalg.eigh(covariance / np.outer(units, units))
+    values[values < RANK_TOLERANCE] = 0
+    root: FloatArray = (vectors * np.sqrt(values)) @ vectors.T * deviations
     return root
 
 
@@ -177,6 +186,18 @@ def all_pairs(n_groups: int) -> IndexArray:
     return np.column_stack(np.triu_indices(n_groups, k=1))
 
 
+def order_pairs(
+    means: FloatArray, chosen: tuple[int, int] | None
+) -> tuple[IndexArray, tuple[int, int]]:
+    """Return all pairs and the `chosen` one, in its own order. None chooses the largest gap."""
+    pairs = all_pairs(len(means))
+    if chosen is None:
+        first, second = pairs[np.abs(pair_gaps(means, pairs)).argmax()].tolist()
+        return pairs, (first, second)
+    pairs[(pairs == sorted(chosen)).all(axis=1)] = chosen
+    return pairs, chosen
+
+
 def pair_gaps(values: FloatArray, pairs: IndexArray) -> FloatArray:
     """Return second minus first for each pair, from one value a group."""
     return values[..., pairs[:, 1]] - values[..., pairs[:, 0]]
@@ -203,13 +224,13 @@ def squared_cld(
     for group, weight in enumerate(weights):
         mean = noise_gap - 2 * c * (centres[..., group, None] - midpoint)
         deviation = 2 * np.abs(c) * deviations[..., group, None]
-        gaussian = gaussian + weight * _folded_normal_mean(mean, deviation)
+        gaussian = gaussian + weight * folded_normal_mean(mean, deviation)
         lower = lower + weight * np.abs(mean)
         upper = upper + weight * np.sqrt(mean**2 + deviation**2)
     return gaussian, lower, upper
 
 
-def _folded_normal_mean(mean: FloatArray, deviation: FloatArray) -> FloatArray:
+def folded_normal_mean(mean: FloatArray, deviation: FloatArray) -> FloatArray:
     can_change_sign = np.abs(mean) < 40 * deviation
     ratio = np.where(can_change_sign, mean, 0) / np.where(can_change_sign, deviation, 1)
     folded = deviation * np.sqrt(2 / np.pi) * np.exp(-(ratio**2) / 2) + mean * erf(ratio / 2**0.5)

@@ -255,8 +255,8 @@ class Population:
         Z, noise = rng.standard_normal((2, n_samples, len(self.beta)))
         for group, mean in enumerate(self.means):
             rows = groups == group
-            Z[rows] = mean + Z[rows] @ _root(self.covariances[group])
-            noise[rows] = noise[rows] @ _root(self.noise_covariances[group])
+            Z[rows] = mean + Z[rows] @ ls.covariance_root(self.covariances[group])
+            noise[rows] = noise[rows] @ ls.covariance_root(self.noise_covariances[group])
         error = rng.normal(self.group_offsets[groups], np.sqrt(self.outcome_variances)[groups])
         return Sample(Z + noise, Z @ self.beta + self.intercept + error, groups, Z)
 
@@ -293,16 +293,6 @@ def _rescaled(moments: ls.JointMoments) -> ls.JointMoments:
     gram = moments.covariance(within=False)[:-1, :-1] + moments.pool(moments.noise)
     deviations = np.sqrt(np.diagonal(gram))
     return replace(moments, scale=np.where(deviations > 0, deviations, 1.0))
-
-
-def _root(covariance: FloatArray) -> FloatArray:
-    """Return R with R.T @ R equal to a covariance, which may be singular or badly scaled."""
-    deviations = np.sqrt(np.diagonal(covariance))
-    units = np.where(deviations > 0, deviations, 1.0)
-    values, vectors = np.linalg.eigh(covariance / np.outer(units, units))
-    values[values < ls.RANK_TOLERANCE] = 0
-    root: FloatArray = (vectors * np.sqrt(values)) @ vectors.T * deviations
-    return root
 
 
 def _frozen(array: FloatArray) -> FloatArray:

@@ -1,0 +1,212 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import LinearSVC
+from sklearn.tree import ExtraTreeRegressor
+
+from uvdro import UVDRORegressor
+from uvdro.noise import audit
+
+NOISE = [0.5, 0.4, 0.0]
+ONE = {"noise_covariance": [0.5, 0, 0]}
+
+
+def quick(*data, estimator=None, **options):
+    estimator = LinearRegression() if estimator is None else estimator
+    return audit(*data, estimator=estimator, **{"n_half_samples": 4, "random_state": 0, **options})
+
+
+@pytest.fixture(scope="module")
+def data(population):
+    return population.sample(600, random_state=0)[:3]
+
+
+@pytest.fixture(scope="module")
+def linear(population):
+    X, y, groups, _ = population.sample(4000, random_state=1)
+    options = {"noise_covariance": NOISE, "sample_weight": 1 + 3 * (X[:, 2] > 0), "pair": (1, 0)}
+    exact = audit(X, y, groups, random_state=0, **options)
+    return quick(X, y, groups, n_half_samples=20, **options), exact
+
+
+def test_least_squares_agrees_with_the_closed_form(linear):
+    found, exact = linear
+    both = [
+        (getattr(found.gap(measure), part), getattr(exact.gap(measure), part))
+        for measure in ("residual_gap", "squared_gap")
+        for part in ("observed", "at_zero_noise", "due_to_noise")
+    ]
+    both += [(found.features[j].change_if_exact, exact.features[j].change_if_exact) for j in (0, 1)]
+    for ours, theirs in both:
+        width = theirs.high - theirs.low
+        assert ours.value == pytest.approx(theirs.value, abs=width / 4)
+        assert ours.high - ours.low > 0.6 * width
+    for ours, theirs in both[:3] + both[6:]:  # the added noise widens those of the squared gap
+        assert ours.high - ours.low < 1.8 * (theirs.high - theirs.low)
+    terms = [effect.by_noise_source.value for effect in found.features]
+    assert sum(terms) == pytest.approx(found.gap().due_to_noise.value)
+    assert terms[2] == 0
+
+
+def test_outputs(linear, ax):
+    found = linear[0]
+    curve = found.to_frame("curve").query("measure == 'residual_gap'").set_index("added_noise")
+    assert curve.fitted[-1.0] == pytest.approx(found.gap().at_zero_noise.value)
+    assert curve.measured[0.0] == found.gap().observed.value
+    assert json.loads(found.to_json())["estimator"] == "LinearRegression"
+    assert "By feature: mean residual (SLD), LinearRegression" in str(found)
+    for table in ("curve", "gaps", "features"):
+        ax.clear()
+        assert found.plot(table, ax=ax).get_legend()
+    with pytest.raises(ValueError, match="add that as a column"):
+        found.gap(use_group=True)
+
+
+@pytest.mark.parametrize("variances", [(0.3, 0), (1.25, 0), (0.8, 0.3)])
+def test_logistic_regression_is_within_a_tenth_of_the_truth(variances):
+    rng = np.random.default_rng(5)
+    groups = rng.random(40_000) < 0.5
+    Z = rng.normal(size=(len(groups), 2)) + np.outer(groups, [1, 0.6])
+    X = Z + rng.normal(size=Z.shape) * np.sqrt(variances)
+    y = rng.random(len(Z)) < expit(Z @ [1.2, 0.6] - 0.5)
+
+    def gap(features):
+        errors = y - LogisticRegression().fit(features, y).predict_proba(features)[:, 1]
+        return errors[groups].mean() - errors[~groups].mean()
+
+    words = np.where(y, "granted", "refused")
+    options = {"noise_covariance": variances, "pos_label": "granted"}
+    found = quick(X, words, groups, estimator=LogisticRegression(), **options)
+    assert found.gap().due_to_noise.value == pytest.approx(gap(X) - gap(Z), rel=0.1)
+    assert found.decisions.pos_label == "granted"
+    assert found.decisions.by_group["calibration"][True].low > 1
+
+
+@pytest.mark.filterwarnings("ignore:The extrapolation")
+def test_a_model_that_memorises_is_measured_on_held_out_rows_and_seeded(data):
+    first, second = (quick(*data, estimator=ExtraTreeRegressor(), **ONE) for _ in range(2))
+    assert abs(first.gap().observed.value) > 0.2  # on its training rows it has no error at all
+    assert first == second
+
+
+def test_processes_change_nothing(data):
+    from joblib import parallel_config
+
+    with parallel_config("threading"):
+        assert quick(*data, n_jobs=2, **ONE) == quick(*data, **ONE)
+
+
+def test_a_pipeline_takes_text_gaps_and_the_group(data):
+    X, y, groups = data
+    frame = pd.DataFrame({"score": (10 * X[:, 0]).round(), "unused": X[:, 1], "group": groups})
+    frame = frame.astype({"score": "Int64"}).assign(city=np.resize(["Hull", "York"], len(y)))
+    frame.loc[::50, "score"] = pd.NA
+    before = frame.copy()
+    columns = make_column_transformer((SimpleImputer(), ["score"]), (OneHotEncoder(), ["city"]))
+    model = make_pipeline(columns, LinearRegression())
+    found = quick(frame, y, groups, estimator=model, reliability=0.8, sample_weight=1 + groups)
+    effects = {effect.feature: effect.change_if_exact.value for effect in found.features}
+    assert effects["score"] == pytest.approx(-found.gap().due_to_noise.value, rel=0.1)
+    assert effects["unused"] == effects["city"] == effects["group"] == 0
+    assert "do not hold numbers are taken as exact: 'city'" in " ".join(found.notes)
+    assert frame.equals(before)
+
+
+def test_a_copy_of_a_column_gets_the_same_noise(data):
+    X, y, groups = data
+    copied = quick(np.column_stack([X, 3 * X[:, 0]]), y, groups, noise_covariance={0: 0.5})
+    assert copied.gap().due_to_noise == pytest.approx(quick(*data, **ONE).gap().due_to_noise)
+
+
+def test_few_repeats_widen_the_interval(population):
+    X, y, groups, Z = population.sample(3000, random_state=0)
+    again = pd.DataFrame({"x0": Z[:, 0] + np.random.default_rng(1).normal(0, 0.5**0.5, len(y))})
+    again[150:] = np.nan
+    estimated, known = (
+        np.ptp(quick(X, y, groups, n_half_samples=8, **stated).gap().due_to_noise[1:])
+        for stated in ({"repeats": again}, ONE)
+    )
+    assert estimated > 2 * known
+
+
+def test_unknown_noise_gives_a_sensitivity_curve(data):
+    found = quick(*data)
+    assert found.gap().due_to_noise is None
+    point = [p for p in found.sensitivity if p.measure == "residual_gap"][5]
+    exact = audit(*data, reliability=point.reliability, n_resamples=40).gap().due_to_noise
+    assert point.due_to_noise == pytest.approx(exact.value, rel=0.1)
+    assert "If every feature had this reliability" in str(found)
+
+
+def test_exact_features_leave_nothing_due_to_noise(data):
+    assert quick(*data, reliability=1).gap().due_to_noise == (0, 0, 0)
+
+
+def test_our_estimator_gets_its_annotations_and_rows_of_weight_zero_are_left_out(data):
+    X, y, groups = (part[:160] for part in data)
+    notes, weights = pd.Categorical(groups), 1.0 * (np.arange(160) >= 10)
+
+    def run(rows, **options):
+        options |= {"estimator": UVDRORegressor(feature_weight=0), "reliability": 1}
+        return quick(
+            X[rows], y[rows], groups[rows], fit_params={"annotations": notes[rows]}, **options
+        )
+
+    padded, plain = run(slice(None), sample_weight=weights), run(slice(10, None))
+    assert padded.gap().observed == pytest.approx(plain.gap().observed)
+
+
+def test_a_model_without_weights_gets_a_note(data):
+    found = quick(*data, estimator=KNeighborsRegressor(), reliability=1, sample_weight=1 + data[2])
+    assert "takes no weights" in " ".join(found.notes)
+
+
+class Switching(RegressorMixin, BaseEstimator):
+    """Gives up on its feature once that is noisy enough, which no smooth curve follows."""
+
+    def fit(self, X, y):
+        self.slope_ = 2.0 * (X[:, 0].var() < 3.1)
+        return self
+
+    def predict(self, X):
+        return self.slope_ * X[:, 0]
+
+
+def test_an_unstable_extrapolation_warns(population):
+    data = population.sample(4000, random_state=0)[:3]
+    with pytest.warns(UserWarning, match="extrapolation to zero noise is unstable"):
+        quick(*data, estimator=Switching(), **ONE)
+
+
+def test_two_valued_target_points_to_the_estimator(data):
+    X, y, groups = data
+    assert "estimator=" in audit(X, y > 0, groups, n_resamples=40).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": LogisticRegression}, "must be a scikit-learn"),
+        ({"estimator": LinearSVC()}, "no predict_proba"),
+        ({"estimator": LogisticRegression()}, "needs two labels"),
+        ({"estimator": LogisticRegression(), "y": np.arange(600) == 0}, "only 1 row"),
+        ({"estimator": LogisticRegression(), "y": np.arange(600) % 2, "pos_label": 2}, "are 0, 1"),
+        ({"pos_label": 1}, "pos_label would be ignored"),
+        ({"fit_params": {}}, "fit_params would be ignored"),
+        ({"estimator": LinearRegression(), "n_half_samples": 1}, ">= 4"),
+        ({"estimator": LinearRegression(), "noise_covariance": 9}, "larger than the data allow"),
+    ],
+)
+def test_bad_input(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        audit(**dict(zip(["X", "y", "groups"], data, strict=True)) | options)
