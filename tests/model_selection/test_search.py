@@ -203,3 +203,11 @@ def test_searches_run_unchanged_on_a_dask_cluster():
     for search in searches:
         serial = clone(search).set_params(n_jobs=1).fit(X, y, annotations=notes)
         assert_allclose(scores(search), scores(serial))
+
+
+def test_a_subclass_may_fix_a_setting():
+    class Cautious(UVDRORegressorCV):
+        def __init__(self):
+            super().__init__(**SMALL, alpha=0.5)
+
+    assert Cautious().fit(X, y, c).best_estimator_.alpha == 0.5

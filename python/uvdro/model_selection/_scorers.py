@@ -133,7 +133,7 @@ class WorstGroupScorer(WorstCaseScorer):
     loss : str or callable, default="auto"
         "log_loss", "zero_one", "absolute_error", any `loss` of `UVDRORegressor`, or a function of
         ``(estimator, X, y)`` that gives each row a loss >= 0. "auto" is the log loss for a
-        classifier and the squared error otherwise.
+        classifier and the squared error otherwise. "huber" takes its threshold from the scored y.
     metric : {"accuracy", "balanced_accuracy", "roc_auc"}, optional
         Score a classifier by the lowest value that this takes in any group, in place of a loss.
         The last two average over the classes that a group has, and the AUC takes each against the

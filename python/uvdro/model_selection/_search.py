@@ -124,8 +124,8 @@ class BaseSearch(BaseUVDRO):
         self
         """
         model = self._model_class()
-        shared = model.get_params().keys() & self.get_params(deep=False).keys() - _NOT_FORWARDED
-        model.set_params(**{name: getattr(self, name) for name in shared})
+        names = model.get_params().keys() - _NOT_FORWARDED
+        model.set_params(**{name: getattr(self, name) for name in names if hasattr(self, name)})
         settings = read_settings(model)
         verbose = check_number(self.verbose, "verbose")
         path = snake(
