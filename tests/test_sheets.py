@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uvdro.sheets import export_sheet, read_answers
+from uvdro.sheets import choose_rows, export_sheet, read_answers
 
 
 @pytest.fixture
@@ -120,6 +120,11 @@ def test_a_filled_sheet_is_not_overwritten(data, tmp_path):
         ({"features": ["age"], "display": ["age"]}, "both a feature and display-only"),
         ({"replicates": 0}, "replicates"),
         ({"layout": "tall"}, "layout"),
+        ({"choices": "day night"}, "two or more"),
+        ({"choices": ["Day", "day"]}, "more than case"),
+        ({"rows": 4}, "only 3 rows"),
+        ({"rows": 0}, "rows"),
+        ({"rows": 2, "features": []}, "none of the features"),
     ],
 )
 def test_bad_export(data, tmp_path, options, message):
@@ -130,3 +135,42 @@ def test_bad_export(data, tmp_path, options, message):
 def test_answers_to_other_data_are_refused():
     with pytest.raises(ValueError, match="No note belongs to a known id"):
         read_answers(pd.DataFrame({"id": ["x"], "note": ["a"]}), [1, 2])
+
+
+def test_a_sheet_of_chosen_rows_asks_only_about_those(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "sheet.csv"
+    data = pd.DataFrame(rng.normal(size=(100, 3)), columns=["a", "b", "y"])
+    export_sheet(data, path, label="y", rows=10, random_state=0)
+    sheet = pd.read_csv(path)
+    assert sheet.id.tolist() == sorted(choose_rows(data[["a", "b"]], data.y, 10, random_state=0))
+    answers = read_answers(sheet.assign(note_1=[None] + ["late"] * 9), data.index)
+    assert answers.missing_ids == [str(sheet.id[0])]
+    assert "9 notes on 9 of the 10 rows asked about" in str(answers)
+
+
+def test_closed_answers_come_back_as_labels(data, tmp_path):
+    path = tmp_path / "sheet.csv"
+    export_sheet(data, path, label="ill", choices=["-far", "yes"])
+    filled = load(path).assign(note_1=["TRUE", "'-far", "near"], note_2=["Yes.", "yes", "-far"])
+    answers = read_answers(filled, data.index)
+    assert answers.labels.dropna().to_dict() == {"007": "yes", "p3": "-far"}
+    assert answers.outside_choices == [("p3", "near")]
+    assert "1 row on which the answers tie" in str(answers)
+    assert answers.agreement().replicates == 0.5
+    with pytest.raises(ValueError, match="No answer is one of the choices"):
+        read_answers(filled.assign(note_1=1, note_2=2), data.index)
+    with pytest.raises(ValueError, match="closed question"):
+        read_answers([filled, filled[["id", "note_1"]]], data.index)
+
+
+def test_the_key_outlives_the_id_but_a_single_clash_is_refused(data, tmp_path):
+    export_sheet(data, tmp_path / "sheet.csv", label="ill")
+    sheet = load(tmp_path / "sheet.csv").assign(note_1=list("abc"))
+    for changed in (
+        sheet.assign(id=[1, 2, 3]),
+        sheet.drop(columns="id"),
+        sheet.assign(uvdro_id=""),
+    ):
+        assert read_answers(changed, data.index).notes.tolist() == [["a"], ["b"], ["c"]]
+    with pytest.raises(ValueError, match=r"row 1.*another row's id"):
+        read_answers(sheet.replace({"id": {"007": "p3"}}), data.index)

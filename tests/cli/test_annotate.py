@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -48,3 +51,52 @@ def test_answers_are_not_joined_on_other_ids_than_the_sheet_has(uvdro, patients)
     pd.read_csv("sheet.csv").assign(note_1="lied").to_csv("answers.csv", index=False)
     assert "Give the --id" in uvdro.error("annotate import data.csv answers.csv")
     assert uvdro.json("annotate import data.csv answers.csv --id case")["n_notes"] == 200
+
+
+def test_a_closed_question_on_chosen_rows_beside_the_notes_of_the_file(uvdro, patients):
+    export = "annotate export data.csv --target severity --choices honest lying --output sheet.csv"
+    assert uvdro.json(f"{export} --rows 40 --replicates 1")["n_notes"] == 40
+    truth = pd.Series(patients.attrs["honest"], patients.id).map({True: "honest", False: "lying"})
+    sheet = pd.read_csv("sheet.csv")
+    sheet["note_1"] = ["dunno", *truth[sheet.id[1:]].str.upper()]
+    sheet.to_csv("answers.csv", index=False)
+    found = uvdro.json("annotate import data.csv answers.csv --output notes.csv")
+    assert (found["missing_ids"], found["n_asked"]) == ([sheet.id[0]], 40)
+    assert found["outside_choices"] == [[sheet.id[0], "dunno"]]
+
+    kind = truth.where(truth.index.isin(sheet.id[1:])).to_numpy()
+    patients.assign(kind=kind).to_csv("labelled.csv", index=False)
+    direct = uvdro.json(FIT.replace("data", "labelled"), "--text", "note", "--category", "kind")
+    for notes in ("notes.csv", "answers.csv"):
+        joined = uvdro.json(f"{FIT} --notes {notes} --text note")
+        assert joined["annotations"] == {"note": "text", "answers": "categorical"}
+        assert joined["objective"] == pytest.approx(direct["objective"])
+        assert "39 answers on 39 of the 40 rows asked about." in joined["remarks"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "separator"), [("cp1251", "^"), ("utf-8", ","), ("utf-16", "\t")]
+)
+def test_the_options_for_the_file_apply_to_answers_that_they_fit(uvdro, encoding, separator):
+    pd.DataFrame({"id": [1, 2], "город": 3}).to_csv(
+        "d.csv", index=False, sep="^", encoding="cp1251"
+    )
+    answers = pd.DataFrame({"id": [2, 1], "note": ["темно, увы", "размыто"]})
+    answers.to_csv("a.csv", index=False, sep=separator, encoding=encoding)
+    uvdro.text("annotate import d.csv a.csv --encoding cp1251 --separator ^ --output notes.csv")
+    assert pd.read_csv("notes.csv").note_1.tolist() == ["размыто", "темно, увы"]
+
+
+def test_label_studio_gets_tasks_and_a_configuration(uvdro, patients):
+    export = "annotate export data.csv --target severity --output tasks.json"
+    assert uvdro.json(export)["configuration"] == "tasks.xml"
+    assert len(json.loads(Path("tasks.json").read_bytes())) == 200
+    Path("tasks.json").unlink()
+    assert "tasks.xml exists" in uvdro.error(export)
+
+
+def test_a_text_column_that_is_nowhere(uvdro, patients):
+    patients[["id", "note"]].to_csv("answers.csv", index=False)
+    assert "Neither data.csv nor answers.csv" in uvdro.error(
+        f"{FIT} --notes answers.csv --text why"
+    )

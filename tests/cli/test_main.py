@@ -69,3 +69,27 @@ def test_cells_cannot_steer_the_terminal(uvdro, patients):
     patients.to_csv("data.csv", index=False)
     out = uvdro.text("fit data.csv --target severity --text note --holdout 0 --output model.json")
     assert "\\x1b[2Jill" in out
+
+
+INTERRUPT = """
+import signal, sys
+
+class Interrupt:
+    def find_spec(self, name, *_):
+        if name == "numpy":
+            signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Interrupt())
+from uvdro._cli import main
+"""
+
+
+@pytest.mark.parametrize("program", ["uvdro", "analysis.py"])
+def test_ctrl_c_during_start_up_is_quiet_in_the_command_only(tmp_path, program):
+    (tmp_path / program).write_text(INTERRUPT)
+    result = subprocess.run([sys.executable, tmp_path / program, "demo"], capture_output=True)
+    if program == "uvdro":
+        assert (result.returncode, result.stderr) == (130, b"uvdro: error: interrupted\n")
+    else:
+        assert b"KeyboardInterrupt" in result.stderr

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from uvdro._io.tables import table_from_frame
-from uvdro._io.tables.features import ALL, encode_features
+from uvdro._io.tables.convention import suspect_codes
+from uvdro._io.tables.features import ALL, CategoryFeature, encode_features
 from uvdro._io.tables.roles import choose_kinds
 
 
@@ -106,6 +107,8 @@ def test_too_many_categories_are_refused():
     ("cells", "message"),
     [
         (["Y", "N", "1", ""] * 5 + ["Yy"], "row 21.*neither yes nor no"),
+        (["Y"] * 20 + ["Yy"], "row 21.*neither yes nor no"),
+        (["T", "F"] * 10 + ["G"], "row 21.*neither yes nor no"),
         (["unknown"] * 30 + list(range(20)), "row 1.*'unknown' is not a number"),
     ],
 )
@@ -130,3 +133,28 @@ def test_yes_is_no_value_for_a_number():
     features, _ = learn({"age": [30, 40]})
     with pytest.raises(ValueError, match="'Y' is not a number"):
         encode(features, {"age": ["Y"]})
+
+
+@pytest.mark.parametrize(("usual", "rare"), ["FM", "NS", "TC"])
+def test_an_initial_with_one_other_is_a_category(usual, rare):
+    (feature,), _ = learn({"k": [usual] * 30 + [rare]})
+    assert feature.categories == sorted([usual.lower(), rare.lower()])
+
+
+def test_a_model_that_learnt_an_error_as_a_category_keeps_it():
+    feature = CategoryFeature("k", ["#n/a", "a"], [0.5, 0.5])
+    assert encode([feature], {"k": ["#N/A", "#REF!"]}).X.tolist() == [[1, 0], [0.5, 0.5]]
+
+
+def test_values_that_look_like_codes():
+    rng = np.random.default_rng(0)
+    normal, wide = rng.normal(size=200), rng.integers(2, 1500, size=200)
+    for values, codes in [(normal, [-999, -998]), (wide, [-200]), ([1, 2, 3, 4, 5] * 9, [99])]:
+        assert suspect_codes(np.r_[values, codes, codes, np.nan]) == codes
+    for values in (
+        np.r_[normal, 500],
+        np.r_[[0] * 99, wide],
+        np.arange(-1, 5).repeat(9),
+        [0, 0, 9, 9],
+    ):
+        assert suspect_codes(np.asarray(values, dtype=float)) == []

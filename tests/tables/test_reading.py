@@ -19,6 +19,8 @@ ROWS = [
     ["a3", "", "2.5", "yes", "NA", "NA"],
     ["a4", "1234567.75", "", "", "Zürich", "café"],
 ]
+QUESTIONS = ["id", "Your income, net?", "Your ratio", "Do you smoke?", "Where?", "Why?"]
+IMPORT_IDS = [f'{{"ImportId":"QID{k}"}}' for k in range(6)]
 EXPECTED = {
     "income": [1234.5, -20000, np.nan, 1234567.75],
     "ratio": [0.25, 1.125, 2.5, np.nan],
@@ -92,7 +94,19 @@ VARIANTS = {
     "title wider than the table": lambda: "# By A, B, C, D, E, F, G and H\n" + text(),
     "units": lambda: text().replace("a1,", ",[EUR],-,,,\na1,"),
     "totals": lambda: text() + "Total,1215802.25,3.875,,,\n",
-    "trailing separator": lambda: text(lineterminator=",\n"),
+    "trailing separator": lambda: text(lineterminator="\r\n").replace("\r\n", ",\n"),
+    "empty cells left off": lambda: text(header=[*HEADER, "", ""]),
+    "NUL padding": lambda: text().replace("café", "café\0\0"),
+    "header twice": lambda: text(rows=ROWS[:2]) + text(rows=ROWS[2:]),
+    "semicolons, all quoted": lambda: text(
+        delimiter=";", number=grouped(".", ","), quoting=csv.QUOTE_ALL
+    ),
+    "qualtrics": lambda: text(rows=[QUESTIONS, IMPORT_IDS, *ROWS]),
+    "qualtrics tsv": lambda: text(rows=[QUESTIONS, IMPORT_IDS, *ROWS], delimiter="\t").encode(
+        "utf-16"
+    ),
+    "qualtrics legacy": lambda: text(rows=[QUESTIONS, ["{'ImportId': 'QID1'}"] * 6, *ROWS]),
+    "utf-32": lambda: text().encode("utf-32"),
     "header case": lambda: text(header=[f" {name.upper()} " for name in HEADER]),
     "header underscores": lambda: text(header=[name.replace(" ", "_") for name in HEADER]),
     "gzip": lambda: gzip.compress(text().encode()),
@@ -146,6 +160,8 @@ def test_header_is_found_even_when_the_expected_name_is_mistyped(read, variant):
         ("title", "1 row above the header"),
         ("totals", "row 6, which holds totals"),
         ("windows-1252", "Windows-1252"),
+        ("NUL padding", "NUL bytes"),
+        ("qualtrics", "2 more header rows"),
         ("xlsx, later sheet", "sheet 'data'"),
     ],
 )
@@ -298,6 +314,8 @@ def test_a_round_thousand_is_not_a_padded_whole_number(read):
     [
         ("3 12\N{SUPERSCRIPT ONE} 5", "row 3.*not a number"),
         ("12% 15 0", "row 3.*no percent sign"),
+        ("$12 15 3£", r"sign \$.*sign £"),
+        ("0.5% ¥1", "sign %.*sign ¥"),
     ],
 )
 def test_a_cell_that_would_parse_to_the_wrong_size_is_refused(read, cells, message):
@@ -313,3 +331,86 @@ def test_rows_joined_by_two_stray_quotes_are_pointed_out(read):
 
 def test_a_first_row_of_missing_values_is_a_row(read):
     assert len(read("a,b\n-,-\n1,2\n3,4\n")) == 3
+
+
+@pytest.mark.parametrize("word", ["½", "µm", "Ærø", "™", "Ã", "±2", "\x1b[2J°", "👩‍🔧", "래니"])
+def test_short_utf8_is_never_taken_for_windows_1252(read, word):
+    assert read(f"id,note\n0,{word}\n")["note"].text()[0] == word
+
+
+@pytest.mark.parametrize("ending", ["\n", ""])
+def test_rows_may_stop_before_their_empty_cells(read, ending):
+    table = read("a,b,why\n1,2\n3,4,late\n5,6" + ending)
+    assert table["why"].text().tolist() == ["", "late", ""]
+    assert "2 rows as empty, starting at row 2" in table.remarks[0]
+    assert ("cut off" in table.remarks[0]) == (not ending)
+
+
+def test_a_cut_off_row_is_caught_among_short_ones(read):
+    with pytest.raises(ValueError, match=r"row 4, has 1 cell.*cut off"):
+        read("a,b,why\n1,2\n3,4,late\n5")
+
+
+def test_the_expected_names_settle_the_separator(read):
+    uneven = 'a;b;c\n1,5\n2,5;"x"\n3,5;"y";z\n'
+    assert read(uneven, expect=["a"])["a"].numbers().tolist() == [1.5, 2.5, 3.5]
+    assert read("a\n1,5\n2,25\n", expect=["a"])["a"].numbers().tolist() == [1.5, 2.25]
+
+
+def test_a_very_long_cell(read):
+    limit = csv.field_size_limit()
+    assert len(read(f'a,b\n1,"{"long, " * 50_000}"\n')["b"].text()[0]) == 299_999
+    assert csv.field_size_limit() == limit
+
+
+def test_repeated_names(read):
+    table = read("a,b,a,b\n1,2,1.0,3\n")
+    assert table.names == ["a", "b", "b.1"]
+    assert table["b.1"].numbers()[0] == 3
+    assert table["a.1"] is table["a"]  # for a model whose training file had them differ
+    assert ["equal" in remark for remark in table.remarks] == [True, False]
+
+
+def test_data_in_the_form_of_the_adult_table(read):
+    rows = "30, Private, 0, 0, Clerk, Cuba, <=50K.\n41, Private, 0, 9, ?, Cuba, >50K.\n"
+    with pytest.raises(ValueError, match="--no-header"):
+        read(rows, expect=["income"])
+    table = read("|1x3 Cross validator\n" + rows, header_row=0)
+    assert table["column7"].category_keys().tolist() == ["<=50k", ">50k"]
+
+
+@pytest.mark.parametrize("question", ["Response ID", "Antwort-ID"])
+def test_a_qualtrics_workbook_has_one_extra_row(read, question):
+    rows = [["ResponseId", "Q1"], [question, "How old?"], ["R_a", 30], ["R_b", 41]]
+    assert read(workbook(data=rows))["Q1"].numbers().tolist() == [30, 41]
+
+
+def test_a_formula_with_no_saved_value_is_no_blank(read):
+    rows = [["a", "b"], [1, 2], [2, "=A3*2"], [3, None], ["Total", "=SUM(B2:B4)"]]
+    table = read(workbook(data=rows))
+    assert table["a"].numbers().tolist() == [1, 2, 3]
+    for reading in (table["b"].numbers, table["b"].labels, table["b"].notes):
+        with pytest.raises(ValueError, match="row 3, column 'b', is a formula"):
+            reading()
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#REF!", "#SPILL!", "#NV"])
+def test_a_spreadsheet_error_is_missing_in_any_column(read, error):
+    column = read(f"k,v\n1,low\n2,{error}\n")["v"]
+    assert column.labels().tolist() == ["low", None]
+    assert column.notes().tolist() == [["low"], []]
+
+
+def test_codes_for_missing_values(read):
+    content = "a,b,f,k\n-999.00,99,1,Refused\n99,-9.99e2,-999,x\n1.5,2,1,y\n"
+    table = read(content, na_values=["-999", "B=99", "refused", "-1"])
+    np.testing.assert_array_equal(table["a"].numbers(), [np.nan, 99, 1.5])
+    np.testing.assert_array_equal(table["b"].numbers(), [np.nan, np.nan, 2])
+    np.testing.assert_array_equal(table["f"].flags(blank_is_no=True), [1, np.nan, 1])
+    assert table["k"].labels().tolist() == [None, "x", "y"]
+    assert table.remarks == ["No cell holds '-1', which --na-values names."]
+
+
+def test_lists_and_nulls_in_parquet(read):
+    frame = pd.DataFrame({"why": [["dark", None, "late"], None, []], "n": [1, 2, 3]})
+    assert read(frame.to_parquet())["why"].notes().tolist() == [["dark", "late"], [], []]

@@ -1,0 +1,118 @@
+"""What a model remembers of its training file, and the rows from which it learns nothing."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from uvdro import load
+
+FIT = "fit train.csv --target y --features x --task regression --holdout 0 --output model.json"
+PREDICT = "predict model.json new.csv --output out.csv"
+STYLES = {
+    "points": lambda k: f"{k}.500;{k},5",
+    "commas": lambda k: f"{k},500;{k}.5",
+    "percent": lambda k: f"{k}.5%;{k}.5",
+    "dollars": lambda k: f"${k}.5;{k}.5",
+    "bare": lambda k: f"{k}.5;{k}.5",
+}
+
+
+def train(uvdro, style, options=""):
+    lines = ["x;y", *map(STYLES[style], range(20, 50))]
+    Path("train.csv").write_text("\n".join(lines), encoding="utf-8")
+    uvdro.text(f"{FIT} {options}")
+
+
+def new(*lines):
+    Path("new.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("style", "cell", "remark"),
+    [
+        ("points", "45.500", None),
+        ("points", "45500,0", None),
+        ("points", "45500.0", "decimal point"),
+        ("commas", "45,500", None),
+        ("percent", "45.5%", None),
+        ("percent", "0.455", "no percent sign"),
+        ("dollars", "45.5", None),
+        ("bare", "45,5", "decimal comma"),
+    ],
+)
+def test_a_number_is_read_as_in_training_or_with_a_remark(uvdro, style, cell, remark):
+    train(uvdro, style)
+    new("x", cell)
+    remarks = uvdro.json(PREDICT)["remarks"][1:]
+    assert pd.read_csv("out.csv").prediction[0] == pytest.approx(45.5, abs=0.01)
+    assert [remark in found for found in remarks] == [True] * bool(remark)
+
+
+@pytest.mark.parametrize(
+    ("style", "lines", "message"),
+    [
+        ("percent", ["x", "45.5"], "no percent sign, but the training file had the sign %"),
+        ("bare", ["x", "45.5%"], "the sign %, but the training file had no percent sign"),
+        ("dollars", ["x", "45.5 €"], "the sign €, but the training file had the sign $"),
+        ("points", ["x,z", "45.500,0.5"], "contradict the training file"),
+    ],
+)
+def test_a_file_that_contradicts_training_is_refused(uvdro, style, lines, message):
+    train(uvdro, style)
+    new(*lines)
+    assert message in uvdro.error(PREDICT)
+
+
+def test_a_data_frame_of_text_or_numbers(uvdro):
+    train(uvdro, "points")
+    for cell in ("45.500", 45500.25):
+        frame = pd.DataFrame({"x": [cell], "z": [0.5]})
+        assert load("model.json").predict(frame) == pytest.approx([45.5], abs=0.01)
+
+
+def test_a_damaged_convention(uvdro):
+    train(uvdro, "bare")
+    document = json.loads(Path("model.json").read_bytes())
+    document["table"]["features"][0]["convention"]["decimal"] = ";"
+    Path("model.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="damaged model: the convention of 'x'"):
+        load("model.json")
+
+
+def test_codes_are_pointed_out_and_once_named_are_remembered(uvdro, patients):
+    fit = "fit data.csv --target severity --text note --holdout 0 --output model.json"
+    gaps = patients.index % 9 == 0
+    patients.assign(test=patients.test.mask(gaps)).to_csv("data.csv", index=False)
+    blank = uvdro.json(fit)
+    patients.assign(test=patients.test.mask(gaps, -200)).to_csv("data.csv", index=False)
+    assert "--na-values=-200" in uvdro.text(fit)
+    assert uvdro.json(f"{fit} --na-values -200")["objective"] == blank["objective"]
+    assert uvdro.json("predict model.json data.csv --output out.csv")["filled"] == {"test": 23}
+
+
+def test_rows_of_weight_zero_change_nothing(uvdro, patients):
+    fit = "fit data.csv --target severity --text note --weight w --holdout 0 --output model.json"
+    plain = patients.assign(w=1, severity=np.sign(patients.severity), test=patients.test.shift())
+    extra = plain.head(150).assign(w=0, test=1e4, city="Bath", severity=0.5, note="other words")
+    models = []
+    for data in (plain, pd.concat([extra, plain])):
+        data.to_csv("data.csv", index=False)
+        assert uvdro.json(fit)["n_rows_without_target"] == 0
+        models.append(Path("model.json").read_text())
+    assert models[0] == models[1]
+
+
+def test_lists_in_a_text_column_are_replicates(uvdro, patients):
+    fit = "--target severity --holdout 0 --output model.json --text note"
+    again = patients.note.sample(frac=1, random_state=0).to_numpy()
+    patients.assign(again=again).to_csv("wide.csv", index=False)
+    expected = uvdro.json(f"fit wide.csv {fit} again")["objective"]
+    nested = patients.assign(note=[list(pair) for pair in zip(patients.note, again, strict=True)])
+    nested.attrs.clear()
+    nested.to_parquet("lists.parquet")
+    nested.to_csv("lists.csv", index=False)
+    for name in ("lists.parquet", "lists.csv"):
+        assert uvdro.json(f"fit {name} {fit}")["objective"] == pytest.approx(expected)
