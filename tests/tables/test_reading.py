@@ -254,6 +254,7 @@ BAD_FILES = {
     "no rows below": lambda: "a,b\n",
     "row 3, has 3 cells": lambda: "a,b\n1,2\n3,4,5\n6,7\n",
     "row 3, has 2 cells": lambda: "a,b,c\n1,2,3\n4,5",
+    "row 3, has 1 cell": lambda: "a,b,c,d\n1,2,3,4\nSource: a survey\n",
     "row 2: a quotation mark": lambda: 'a,b\n1,"open\n2,x\n3,"y"\n',
     "row 3: a quotation mark": lambda: 'a,b\n1,x\n2,"cut of',
     "is JSON": lambda: '[{"a": 1}]',
@@ -414,3 +415,7 @@ def test_codes_for_missing_values(read):
 def test_lists_and_nulls_in_parquet(read):
     frame = pd.DataFrame({"why": [["dark", None, "late"], None, []], "n": [1, 2, 3]})
     assert read(frame.to_parquet())["why"].notes().tolist() == [["dark", "late"], [], []]
+
+
+def test_a_title_above_a_single_column(read):
+    assert read("Report\n\na\n1\n2\n", expect=["a"])["a"].numbers().tolist() == [1, 2]

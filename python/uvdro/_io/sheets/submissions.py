@@ -42,7 +42,9 @@ def read_submissions(
     columns = [column.notes() for column in _note_columns(table, note_columns)]
     status, changed = _cells(table, "AssignmentStatus"), _cells(table, "updated_at")
     rejected = [fold(word) == "rejected" for word in status]
+    blank = None
     if "ResponseId" in table:
+        blank = "-99"  # how Qualtrics can write a question that was seen but not answered
         rejected = [bool(_NO_RESPONSE.fullmatch(fold(word))) for word in _cells(table, "Status")]
     names = next((names for names in _IDENTITIES if names[0] in table), _IDENTITIES[0])
     identities = zip(*(_cells(table, name) for name in names), strict=True)
@@ -50,7 +52,7 @@ def read_submissions(
         Submission(
             (*identity, positions.get(ids[i], ids[i])) if identity[0] else object(),
             ids[i],
-            [unescape_formula(note) for column in columns for note in column[i]],
+            [unescape_formula(note) for column in columns for note in column[i] if note != blank],
             rejected[i],
             (fold(status[i]) in ("approved", "rejected"), changed[i]),
         )

@@ -90,15 +90,15 @@ def _check_widths(
     room = grid.widths[model] if header_row else max(widths[0], np.bincount(widths).argmax())
     short, long = widths < needed, filled[body, room:].any(axis=1)
     open_ended = not grid.ends_line and body[-1] == len(filled) - 1 and short[-1]
-    cut_off = open_ended and widths[-1] not in widths[:-1]
+    is_footer = widths[-1] == 1 and needed > 3
+    cut_off = (open_ended or is_footer) and widths[-1] not in widths[:-1]
     if long.any() or cut_off:
         row = body[np.argmax(long) if long.any() else -1]
         advice = (
             "Put quotes round any cell that holds the separator. If the file was misread, set "
             "--separator or --header-row."
             if long.any()
-            else "The file seems cut off: copy it again, or end the row with a line break if it "
-            "is complete."
+            else "If the file was cut off, copy it again. Otherwise complete or remove that row."
         )
         raise ValueError(
             f"{source}, row {row + 1}, has {count(grid.widths[row], 'cell')}, but row {model + 1} "

@@ -41,7 +41,8 @@ _TO_PYTHON = {
 }
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_RAISED_DIGIT = re.compile("[\u00b2\u00b3\u00b9\u2070-\u2079]")
+# A word; or a power or a footnote, which folding would make a digit.
+_NO_NUMBER = re.compile("[a-z]{2}|[\u00b2\u00b3\u00b9\u2070-\u2079]")
 _FULL_STOP = re.compile(r"[^.]*[^\W\d]\.")
 _PADDED_FRACTION = re.compile(r"-?\d+[.,]0+")
 
@@ -70,7 +71,7 @@ def label_key(text: str) -> str:
 
 def parse_number(cell: str, decimal: str) -> float:
     """The value of a cell under one decimal mark, or NaN if it is no number."""
-    if _RAISED_DIGIT.search(cell):  # a power or a footnote, which folding would make a digit
+    if _NO_NUMBER.search(cell):
         return math.nan
     key = fold(cell).replace("\N{MINUS SIGN}", "-")
     if key.startswith("(") and key.endswith(")"):  # an accountant's negative

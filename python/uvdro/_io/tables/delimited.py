@@ -82,13 +82,11 @@ def _decode(content: bytes, source: str, encoding: str | None) -> tuple[str, lis
 
 def _refuse_if_plainly_too_large(text: str, source: str) -> None:
     """Count characters, which is far quicker than parsing."""
-    n_lines = max(text.count("\n"), text.count("\r"))
-    lines_a_row = 4 if '"' in text else 1  # a quoted note can take several
-    check_limit(source, n_lines // lines_a_row - 1, "rows")
     first_line = re.split(r'[\r\n"]', text[: 2**20], maxsplit=1)[0]
     check_limit(source, max(map(first_line.count, _SEPARATORS)), "columns")
-    if '"' not in text:
-        check_limit(source, max(map(text.count, _SEPARATORS)), "cells")
+    for unit, marks in (("rows", "\n\r"), ("cells", _SEPARATORS)):
+        if max(map(text.count, marks)) > LIMITS[unit]:  # those within quotes do not count
+            check_limit(source, max(map(re.sub(r'"[^"]*"', "", text).count, marks)) - 1, unit)
 
 
 def _reader(lines: list[str], separator: str, *, strict: bool = False) -> Any:
@@ -113,7 +111,7 @@ def _choose_separator(head: list[str], keys: set[str]) -> str:
 
 def _records(
     lines: list[str], separator: str, source: str, remarks: list[str]
-) -> Iterator[list[str]]:
+) -> Iterator[tuple[str, ...]]:
     """Each row's stripped cells. A stray quote must not swallow the rows below it unnoticed."""
     reader, start = _reader([*lines, "\n"], separator), 0
     for number, record in enumerate(reader, 1):
@@ -130,7 +128,7 @@ def _records(
                 f"Row {number} has a quoted cell of {len(span):,} lines that look like rows. If "
                 "they are, remove the stray quotation marks that join them."
             )
-        yield list(map(sys.intern, map(str.strip, record)))  # equal cells share their memory
+        yield tuple(map(sys.intern, map(str.strip, record)))  # equal cells share their memory
 
 
 def _is_well_quoted(lines: list[str], separator: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._io.tables.cells import Nested
+from uvdro._io.tables.cells import Nested, spell
 
 # Where a mapping keeps its answers; its other keys are then offsets, ids and the like.
 _ANSWER_KEY = re.compile(r"(?i)text|choices|value|result|(note|answer|response|explanation)s?_?\d*")
@@ -37,13 +37,12 @@ def unpack(cell: str) -> list[str]:
 
 
 def _answers(value: Any) -> list[str]:
-    if isinstance(value, str):
-        return [value.strip()] if value.strip() else []
     if isinstance(value, dict):
         if all(isinstance(entry, bool) for entry in value.values()):  # a group of tick boxes
             return [str(key) for key, ticked in value.items() if ticked]
         named = [entry for key, entry in value.items() if _ANSWER_KEY.fullmatch(str(key))]
-        return _answers(named or list(value.values()))
+        worded = [entry for entry in value.values() if not isinstance(entry, int | float)]
+        return _answers(named or worded or list(value.values()))
     if isinstance(value, list | tuple | np.ndarray):
         return [answer for entry in value for answer in _answers(entry)]
-    return []
+    return [text] if (text := spell(value)) else []

@@ -127,7 +127,8 @@ def _find_header(head: NDArray[np.object_], keys: set[str], source: str) -> int:
         raise ValueError(f"{source} has no header in its first {HEAD_ROWS} rows. Set --header-row.")
     last = int(np.argmax(filled))  # only a title with many commas is as wide as the widest row
     matches = [_matches(row, keys) for row in head]
-    if named := [i for i, n in enumerate(matches) if n and (i <= last or _holds_names(head[i]))]:
+    reach = last if head.shape[1] > 1 else len(head)  # above one column, a title is as wide
+    if named := [i for i, n in enumerate(matches) if n and (i <= reach or _holds_names(head[i]))]:
         # Not simply the fullest: below a header with a gap, a cell "Y" would pass for the name y.
         return max(
             named, key=lambda i: (matches[i], np.inf if _spans(head, i, last) else filled[i], -i)

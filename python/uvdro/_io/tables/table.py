@@ -111,9 +111,8 @@ class Table:
 
     @cached_property
     def _marks(self) -> list[str]:
-        return list(
-            {mark for c in self if c.is_computed and c.is_numeric and (mark := c.own_decimal)}
-        )
+        marks = {c.own_decimal for c in self if c.is_computed and c.own_decimal and c.is_numeric}
+        return list(filter(None, marks))
 
 
 def _split_code(setting: str, names: Sequence[str]) -> tuple[str | None, str]:
