@@ -260,7 +260,11 @@ def test_a_million_labels_need_no_matrix():
 
 def test_pandas_is_not_needed():
     script = (
-        "import sys; sys.modules['pandas'] = None\n"
+        "import sys\n"
+        "class Absent:\n"
+        "    def find_spec(name, *_):\n"
+        "        if name == 'pandas': raise ModuleNotFoundError(name)\n"
+        "sys.meta_path.insert(0, Absent)\n"
         "from uvdro._annotations import encode_annotations\n"
         "columns = {'note': ['a', None], 'flag': [True, False], 'age': [1.5, None]}\n"
         "print(*[variable.kind for variable in encode_annotations(columns)])"
