@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import expit
 
 from uvdro import Comparison, compare
-from uvdro._shift import choose_rows
 from uvdro._utils.formatting import format_table
 from uvdro.datasets import make_medical, simulate_notes
+from uvdro.sheets import choose_rows
 
 Data = tuple[np.ndarray, np.ndarray, Any]  # X, y and annotations
 

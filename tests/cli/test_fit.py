@@ -228,3 +228,14 @@ def test_the_verdict_claims_one_split_and_shows_what_auc_did(uvdro, patients):
     assert f"its AUC {held['uvdro']['roc_auc']:.3f} against {held['erm']['roc_auc']:.3f}" in out
     assert "On this one split" in out
     assert "run uvdro compare" in out
+
+
+def test_huber_trains_and_measures_with_one_threshold(uvdro, patients):
+    squared, huber = (
+        uvdro.json(f"{FIT} --text note --loss {loss}") for loss in ("squared_error", "huber:0.1")
+    )
+    assert (huber["holdout"]["loss"], huber["converged"]) == ("Huber loss", True)
+    assert huber["holdout"]["erm"]["average_loss"] < squared["holdout"]["erm"]["average_loss"] / 3
+    assert load("model.json").estimator.loss == "huber:0.1"
+    assert "--loss must be" in uvdro.error(f"{FIT} --loss hinge")
+    assert "--loss is for numbers" in uvdro.error(f"{FIT} --target smoker --loss huber")

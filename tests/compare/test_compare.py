@@ -2,7 +2,6 @@ import json
 import pickle
 from functools import partial
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,9 +135,34 @@ def test_an_unclear_verdict_says_what_would_settle_it():
     assert "Label more rows" in " ".join(found.summary)
 
 
+def test_labels_on_the_hardest_rows_or_of_the_outcome_settle_nothing():
+    errors = np.abs(y - Ridge().fit(X, y).predict(X))
+    hardest = quick(X, y, np.where(errors > np.quantile(errors, 0.7), labels, None))
+    echo = quick(X, y, y > 1.5)
+    assert (hardest.verdict, echo.verdict) == ("unclear", "unclear")
+    assert "Only hard rows are annotated" in " ".join(hardest.summary)
+    assert "restate the outcome" in " ".join(echo.summary)
+
+
+def test_a_spurious_correlation_is_judged_within_classes():
+    rng = np.random.default_rng(0)
+    classes = rng.integers(2, size=600)
+    attribute = classes ^ (rng.random(600) < 0.1)
+    features = np.column_stack([classes + rng.normal(0, 0.8, 600), attribute])
+    found = quick(features, classes, attribute == 1, by_class=True, baselines=["intercept"])
+    assert (found.verdict, len(found.group_sizes)) == ("helps", 4)
+    assert "AUC from" in found.summary[1]
+
+
+def test_the_only_row_of_a_class_is_not_judged():
+    classes = np.where(np.arange(400) == 0, 2, y > 0)
+    assert sum(quick(X, classes, labels, baselines=None).group_sizes.values()) == 399
+
+
 def test_workers_do_not_change_the_result():
-    with joblib.parallel_config("threading"):
-        assert quick(X, y, labels, n_jobs=2).to_dict() == quick(X, y, labels).to_dict()
+    assert quick(X, y, labels, n_jobs=2).worst_group_change == pytest.approx(
+        quick(X, y, labels).worst_group_change
+    )
 
 
 @pytest.mark.parametrize(

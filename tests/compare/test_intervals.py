@@ -63,7 +63,7 @@ def test_rows_chosen_by_loss_are_weighted_back_to_all_rows():
         usual, rare = GroupMeans(grounds.partition.codes, grounds.weights).intervals(losses)
         estimates.append([usual.value, rare.value, grounds.shares[1]])
         assert losses[is_labelled & ~is_rare].mean() > 1.5
-        assert grounds.doubts == []
+        assert not grounds.doubt
     assert np.mean(estimates, axis=0) == pytest.approx([1, 3, 0.1], rel=0.04)
 
 

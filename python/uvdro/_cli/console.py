@@ -21,7 +21,7 @@ class Console:
     """The output of one command."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        self.as_json, self._options = args.json, args
+        self.as_json, self._options = args.json, set(vars(args))
         self.warnings: list[str] = []
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")

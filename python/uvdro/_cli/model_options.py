@@ -10,12 +10,17 @@ from uvdro import UVDROClassifier, UVDROClassifierCV, UVDRORegressor, UVDRORegre
 from uvdro._cli.parser import given_options, option_name, whole_number
 from uvdro._cli.problem import TableProblem
 from uvdro._estimators.settings import read_settings
+from uvdro._losses import regression_losses
 
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "alpha": {"type": float, "help": "smaller guards smaller subpopulations (default: 0.2)"},
     "lipschitz": {"type": float, "help": "how robust to be; 0 is ERM (default: 3)"},
     "feature_weight": {"type": float, "help": "of features in the distance (default: 0.03)"},
     "l2": {"type": float, "help": "the penalty (default: 0.01 for classes, 0 for numbers)"},
+    "loss": {
+        "metavar": "NAME",
+        "help": f"for numbers: {' or '.join(regression_losses())} (default: squared_error)",
+    },
     "normalize_distances": {
         "action": argparse.BooleanOptionalAction,
         "help": "divide each distance by its mean (default: yes)",
@@ -57,6 +62,8 @@ def make_estimator(problem: TableProblem, args: argparse.Namespace, *, verbose: 
     if tuning and not args.tune:
         raise ValueError(f"{option_name(next(iter(tuning)))} is for tuning. Add --tune.")
     classes = problem.task == "classification"
+    if classes and "loss" in parameters:
+        raise ValueError("--loss is for numbers, but the target holds classes. Drop it.")
     single = (UVDROClassifier if classes else UVDRORegressor)(**parameters, verbose=verbose)
     read_settings(single)  # refuses bad values before any fit
     if not args.tune:

@@ -31,11 +31,12 @@ _MIN_ROWS = 30
 _MAX_UVDRO_ROWS = 20_000
 
 
-class Refitted(NamedTuple):
-    """An X whose encoding was learnt, and the way to learn it again from some rows alone."""
+class TableInputs(NamedTuple):
+    """What the command line passes as X, whose encoding must be learnt again in each fold."""
 
     X: FloatArray
-    encode: Callable[[IndexArray], FloatArray]
+    encode: Callable[[IndexArray], FloatArray]  # all rows, as these would have them encoded
+    text_options: dict[str, Any]  # for the paper's UV-DRO
 
 
 class JudgedRows(NamedTuple):
@@ -145,7 +146,7 @@ def read_splits(cv: Any, rows: TrainingSet, rng: np.random.Generator) -> list[Sp
 
 
 def choose_baselines(
-    names: Sequence[str] | None, rows: TrainingSet, annotations: Any, options: dict[str, Any]
+    names: Sequence[str] | None, rows: TrainingSet, annotations: Any, encoding: dict[str, Any]
 ) -> tuple[TrainingSet, list[str], list[str]]:
     """The rows, readied for the baselines that can run; their names; and remarks on the others."""
     asked = list(BASELINES) if names is None else [names] if isinstance(names, str) else list(names)
@@ -162,7 +163,6 @@ def choose_baselines(
         except (InputError, TypeError):
             skipped["uvdro"] = "it needs numeric features with no gaps"
         else:
-            encoding = {name: options[name] for name in ("annotation_metric", "embedder")}
             with trial_warnings("UV-DRO", []):  # they were given when the annotations were read
                 rows = replace(rows, encoded=EncodedAnnotations(annotations, **encoding))
     remarks = [f"Left out the baseline {k!r}: {skipped[k]}." for k in asked if k in skipped]

@@ -7,7 +7,7 @@ import numpy as np
 
 from uvdro._compare import traps
 from uvdro._evaluation import Predictions
-from uvdro._utils.labels import read_groups
+from uvdro._utils.labels import positions, read_groups
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 
@@ -30,10 +30,12 @@ class Partition(NamedTuple):
     codes: IndexArray
 
     @classmethod
-    def of(cls, groups: Any, n_rows: int, source: Source = "groups") -> "Partition":
+    def of(cls, groups: Any, n_rows: int) -> "Partition":
+        """Labels that print alike, such as 1 and "1", are one group."""
         labels, codes = read_groups(groups, n_rows)
-        parts = [label if isinstance(label, tuple) else [label] for label in labels]
-        return cls(source, [" & ".join(map(str, label)) for label in parts], codes)
+        spelt = [" & ".join(map(str, k)) if isinstance(k, tuple) else str(k) for k in labels]
+        names = list(dict.fromkeys(spelt))
+        return cls("groups", names, np.append(positions(spelt, names), -1)[codes])
 
     @property
     def sizes(self) -> IndexArray:
@@ -49,16 +51,12 @@ class Partition(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Grounds:
-    """Groups of held-out rows, weighted to stand for all rows.
-
-    A doubt is a reason why a fall in the worst group's loss would not show that robustness helps.
-    """
+    """Groups of held-out rows, weighted to stand for all rows."""
 
     partition: Partition
     weights: FloatArray
     remarks: list[str]
-    doubts: list[str]
-    is_conclusive: bool = True  # False if no verdict at all can rest on these groups
+    doubt: str = ""  # why a change in their worst loss would not show what robustness does
 
     @property
     def shares(self) -> FloatArray:
@@ -70,10 +68,11 @@ def weigh_grounds(
     partition: Partition, plain: Predictions, robust: Predictions, *, by_class: bool, is_test: bool
 ) -> Grounds:
     weights = np.ones(len(plain.y)) if plain.weights is None else plain.weights
-    whole = Grounds(Partition.whole(len(weights)), weights, [], [])
+    whole = Partition.whole(len(weights))
     if partition.source == "all rows":
-        remark = "The test rows have no groups, so they are judged as one."
-        return replace(whole, remarks=[remark] * is_test, is_conclusive=is_test)
+        if is_test:
+            return Grounds(whole, weights, ["The test rows have no groups, so they count as one."])
+        return Grounds(whole, weights, [], "There are no groups to judge on.")
 
     is_known = partition.codes >= 0
     judged, small = _pool_small(_crossed(partition, plain) if by_class else partition)
@@ -82,23 +81,23 @@ def weigh_grounds(
             f"Fewer than two groups have {MIN_GROUP_ROWS} rows, so no worst group can be "
             "measured. Label more rows, or merge the groups."
         )
-        return replace(whole, doubts=[doubt], is_conclusive=False)
-
-    remarks, doubts = [_describe(partition, by_class=by_class), *small], []
+        return Grounds(whole, weights, [], doubt)
     if traps.skips_easy_rows(plain.losses, is_known):
-        doubts.append(
+        doubt = (
             "Only hard rows are annotated, so nothing shows how each group's easy rows fare, and "
-            "any model that favours hard rows looks better. Annotate some rows drawn at random."
+            "the table flatters any model that favours hard rows. Annotate some drawn at random."
         )
-    elif not is_known.all():
+        return Grounds(judged, weights, small, doubt)
+
+    if not is_known.all():
         weights = traps.fair_weights(plain, robust, is_known)
-    known = replace(plain, weights=weights).take(is_known)
+    known, doubt = replace(plain, weights=weights).take(is_known), ""
     if partition.source != "groups" and traps.echoes_outcome(known, partition.codes[is_known]):
-        doubts.append(
+        doubt = (
             "The annotations mostly restate the outcome, so their worst group is only the rarest "
             "outcome. Ask about something else, or name the groups that you want judged."
         )
-    return Grounds(judged, weights, remarks, doubts)
+    return Grounds(judged, weights, [_describe(partition, by_class=by_class), *small], doubt)
 
 
 def _describe(partition: Partition, *, by_class: bool) -> str:

@@ -12,6 +12,7 @@ from scipy import stats
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _TAIL = 0.025
+_NO_BOUND = 10.0  # as a logarithm; a wider margin says no more, and could overflow
 _NO_LOSS = 1e-20  # an exact fit leaves only rounding error, whose ratios mean nothing
 
 
@@ -50,14 +51,14 @@ class GroupMeans:
         variances = self._variances(new_relative)[:, None] + self._variances(old_relative)
         np.fill_diagonal(variances, self._variances(new_relative - old_relative))
         freedom = np.minimum.outer(self._freedom, self._freedom)
-        margins = stats.t.isf(_TAIL / len(old), freedom) * np.sqrt(variances)
+        margins = np.minimum(stats.t.isf(_TAIL / len(old), freedom) * np.sqrt(variances), _NO_BOUND)
         low, high = (ratios - margins).max(axis=0).min(), (ratios + margins).min(axis=1).max()
         return Interval(*np.expm1([ratios.max(axis=0).min(), low, high]).tolist())
 
     def _means(self, losses: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Each group's mean, and each row's relative distance from its group's."""
         losses = losses[self._rows] + _NO_LOSS
-        means = np.bincount(self._codes, self._shares * losses)
+        means = np.bincount(self._codes, self._shares * losses).astype(np.float64)
         return means, losses / means[self._codes] - 1
 
     def _variances(self, deviations: FloatArray) -> FloatArray:

@@ -11,8 +11,8 @@ from sklearn.utils import _safe_indexing  # public, in spite of its name
 from uvdro._annotations import EncodedAnnotations
 from uvdro._estimators import UVDRORegressor
 from uvdro._estimators.data import Targets, read_features
-from uvdro._evaluation import Predictions
 from uvdro._evaluation.trials import trial_warnings
+from uvdro._losses import predict
 from uvdro._shift.arguments import make_learner
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.learner import Learner, spread_chances
@@ -56,11 +56,10 @@ class TrainingSet:
 
     def predict(self, model: Any, X: Any) -> FloatArray:
         """Numbers, or a chance for every class, even one that the model never saw."""
-        found, classes = Predictions.of(model, X, np.empty(0)), self.targets.classes
-        if found.classes is None or classes is None:
-            return found.values
-        seen = positions(found.classes.tolist(), classes.tolist())
-        return spread_chances(found.values, seen, len(classes))
+        if (classes := self.targets.classes) is None:
+            return np.asarray(predict(model, X), dtype=np.float64)
+        seen = positions(model.classes_.tolist(), classes.tolist())
+        return spread_chances(model.predict_proba(X), seen, len(classes))
 
 
 class ModelPair(NamedTuple):

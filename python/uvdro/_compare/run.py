@@ -1,17 +1,17 @@
 """`compare`: from its arguments to held-out predictions, and from those to a result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing
 
 from uvdro._compare import arguments
-from uvdro._compare.arguments import Refitted
+from uvdro._compare.arguments import JudgedRows, TableInputs
 from uvdro._compare.baselines import predict_methods
 from uvdro._compare.grounds import Grounds, Partition, weigh_grounds
 from uvdro._compare.methods import ModelPair, TrainingSet, fit_pair
@@ -20,6 +20,7 @@ from uvdro._compare.scores import score_methods
 from uvdro._compare.verdict import decide, explain, shifting_mix
 from uvdro._evaluation import Predictions
 from uvdro._losses import default_loss, find_loss
+from uvdro._shift.folds import Split
 from uvdro._shift.routes import find_grouping
 from uvdro._utils.messages import warn
 from uvdro._utils.parallel import progress_bar, run_jobs
@@ -96,9 +97,10 @@ def compare(
     'helps'
     """
     rng, encode = make_rng(random_state), None
-    if isinstance(X, Refitted):
-        X, encode = X
-    options = {"shift": shift, "embedder": embedder, "annotation_metric": annotation_metric}
+    encoding = {"embedder": embedder, "annotation_metric": annotation_metric}
+    options = encoding | {"shift": shift}
+    if isinstance(X, TableInputs):
+        X, encode, encoding = X.X, X.encode, encoding | X.text_options
     candidates = arguments.make_candidates(
         estimator,
         y,
@@ -111,65 +113,71 @@ def compare(
     rows, partition = arguments.read_rows(
         candidates[0], X, y, annotations, groups, sample_weight, **options
     )
-    held_out = None if test is None else arguments.read_test(test, rows, groups)
-    splits = arguments.read_splits(cv, rows, rng) if held_out is None else []
-    rows, baselines, remarks = arguments.choose_baselines(baselines, rows, annotations, options)
+    test_rows = None if test is None else arguments.read_test(test, rows, groups)
+    splits = arguments.read_splits(cv, rows, rng) if test_rows is None else []
+    rows, baselines, remarks = arguments.choose_baselines(baselines, rows, annotations, encoding)
     present = np.flatnonzero(rows.targets.weights)
     rows, partition = rows.take(present), partition and partition.take(present)
+
+    def fold_job(train: IndexArray, held: IndexArray) -> Callable[[], _Fold]:
+        fold = rows if encode is None else replace(rows, X=encode(present[train])[present])
+        X_held = _safe_indexing(fold.X, held)
+        return partial(_run_fold, candidates, fold.take(train), X_held, baselines)
 
     found: list[Warning] = []
     with closing(progress_bar("Comparing", len(splits) + 1, verbose=verbose)) as bar:
         models = fit_pair(candidates, rows, found, is_fold=False)  # first, to refuse bad input
         bar.update()
-        if held_out is None:
-            jobs = []
-            for train, held in splits:
-                fold = rows if encode is None else replace(rows, X=encode(present[train])[present])
-                X_held = _safe_indexing(fold.X, held)
-                jobs.append(partial(_run_fold, candidates, fold.take(train), X_held, baselines))
-            folds, warnings = zip(*run_jobs(jobs, n_jobs=n_jobs, bar=bar), strict=True)
-            found += [warning for fold_warnings in warnings for warning in fold_warnings]
-            order = np.concatenate([held for _, held in splits])
-            predictions, order = _pooled(rows, folds, order)
-            partition = (partition or _annotated_groups(rows, models)).take(order)
+        if test_rows is None:
+            folds = run_jobs([fold_job(*split) for split in splits], n_jobs=n_jobs, bar=bar)
+            found += [warning for fold in folds for warning in fold.warnings]
+            partition = partition or _annotated_groups(rows, models)
+            values, judged = _pooled(rows, partition, splits, folds)
         else:
-            values = predict_methods(rows, models, held_out.X, baselines, found)
-            classes, partition = rows.targets.classes, held_out.partition
-            predictions = {
-                name: Predictions(held_out.y, found_values, classes, held_out.weights)
-                for name, found_values in values.items()
-            }
+            values, judged = predict_methods(rows, models, test_rows.X, baselines, found), test_rows
     for warning in {str(warning): warning for warning in found}.values():
         warn(warning)
 
-    plain, robust = predictions["plain"], predictions["robust"]
-    grounds = weigh_grounds(partition, plain, robust, by_class=by_class, is_test=test is not None)
+    predictions = {
+        name: Predictions(judged.y, predicted, rows.targets.classes, judged.weights)
+        for name, predicted in values.items()
+    }
+    plain, robust, is_test = predictions["plain"], predictions["robust"], test is not None
+    grounds = weigh_grounds(judged.partition, plain, robust, by_class=by_class, is_test=is_test)
     return _conclude(predictions, grounds, models, remarks)
+
+
+class _Fold(NamedTuple):
+    values: dict[str, FloatArray]  # each method's predictions
+    warnings: list[Warning]  # a worker cannot show them
 
 
 def _run_fold(
     candidates: Sequence[Any], rows: TrainingSet, X_held: Any, baselines: Sequence[str]
-) -> tuple[dict[str, FloatArray], list[Warning]]:
+) -> _Fold:
     found: list[Warning] = []
     models = fit_pair(candidates, rows, found, is_fold=True)
-    return predict_methods(rows, models, X_held, baselines, found), found
+    return _Fold(predict_methods(rows, models, X_held, baselines, found), found)
 
 
 def _pooled(
-    rows: TrainingSet, folds: Sequence[dict[str, FloatArray]], order: IndexArray
-) -> tuple[dict[str, Predictions], IndexArray]:
-    """Join the folds' predictions of the rows in `order`, and say which rows they are."""
+    rows: TrainingSet, partition: Partition, splits: Sequence[Split], folds: Sequence[_Fold]
+) -> tuple[dict[str, FloatArray], JudgedRows]:
+    """Join the folds' predictions.
+
+    A row whose class its fold never saw is dropped: every method gives it a chance of 0, which
+    would swamp its group.
+    """
     targets, weights, classes = rows.targets
-    # The only row of its class gets a chance of 0 from every method, which would swamp its group.
-    is_fair = (
-        np.full(len(order), True) if classes is None else np.bincount(targets)[targets[order]] > 1
+    order = np.concatenate([held for _, held in splits])
+    is_seen = np.concatenate(
+        [np.isin(targets[held], targets[train]) | (classes is None) for train, held in splits]
     )
-    return {
-        name: Predictions(
-            rows.y[order], np.concatenate([fold[name] for fold in folds]), classes, weights[order]
-        ).take(is_fair)
-        for name in folds[0]
-    }, order[is_fair]
+    order = order[is_seen]
+    values = {
+        k: np.concatenate([fold.values[k] for fold in folds])[is_seen] for k in folds[0].values
+    }
+    return values, JudgedRows(None, rows.y[order], weights[order], partition.take(order))
 
 
 def _annotated_groups(rows: TrainingSet, models: ModelPair) -> Partition:

@@ -45,11 +45,11 @@ def shifting_mix(scores: dict[str, MethodScores], grounds: Grounds) -> Mix | Non
 
 
 def decide(change: Interval, grounds: Grounds, *, fell_back: bool) -> Verdict:
-    if not grounds.is_conclusive or abs(change.value) < _LEAST_CHANGE:
+    if grounds.doubt or abs(change.value) < _LEAST_CHANGE:
         return "unclear"
     if change.low > 0:
         return "harms"
-    return "helps" if change.high < 0 and not (grounds.doubts or fell_back) else "unclear"
+    return "helps" if change.high < 0 and not fell_back else "unclear"
 
 
 def format_change(change: Interval) -> str:
@@ -69,22 +69,21 @@ def explain(
 ) -> list[str]:
     """`fallback` is what the robust model found on all rows, if it then trained plainly."""
     plain, robust = scores["plain"], scores["robust"]
-    obstacles = ([] if fallback is None else _fallback(fallback)) + grounds.doubts
+    obstacles = [] if fallback is None else _fallback(fallback)
+    if grounds.doubt:
+        return [*obstacles, grounds.doubt, *grounds.remarks]
     sentences = []
     if robust.group_losses != plain.group_losses:
-        if grounds.is_conclusive:
-            whose = "worst group's" if mix else "test rows'"
-            sentences.append(
-                f"Robust training takes the {whose} {loss} from {plain.worst_group_loss:.4g} to "
-                f"{robust.worst_group_loss:.4g}, a change of "
-                f"{format_change(robust.worst_group_change)}."
-            )
-        sentences.append(_price(plain, robust, mix))
+        whose = "worst group's" if mix else "test rows'"
+        sentences += [
+            f"Robust training takes the {whose} {loss} from {plain.worst_group_loss:.4g} to "
+            f"{robust.worst_group_loss:.4g}, a change of "
+            f"{format_change(robust.worst_group_change)}.",
+            _price(plain, robust, mix),
+        ]
     if verdict == "unclear":
         sentences += obstacles or [_remedy(robust.worst_group_change, grounds)]
-    if grounds.is_conclusive and not grounds.doubts:
-        sentences += _rivals(scores)
-    return sentences + grounds.remarks
+    return sentences + _rivals(scores) + grounds.remarks
 
 
 def _fallback(found: Subpopulations) -> list[str]:
@@ -112,8 +111,6 @@ def _price(plain: MethodScores, robust: MethodScores, mix: Mix | None) -> str:
 
 
 def _remedy(change: Interval, grounds: Grounds) -> str:
-    if not grounds.is_conclusive:
-        return "There are no groups to judge on. Label about 200 rows, or name the groups."
     if max(-change.low, change.high) < 5 * _LEAST_CHANGE:
         return "The two models differ too little for more data to matter."
     size = abs(math.log1p(change.value))
@@ -131,13 +128,17 @@ def _remedy(change: Interval, grounds: Grounds) -> str:
 
 
 def _rivals(scores: dict[str, MethodScores]) -> list[str]:
-    """Name the best baseline, if it is ahead of both models."""
-    best = min(scores, key=lambda name: scores[name].worst_group_loss)
-    change = scores[best].against_robust
-    if best in ("plain", "robust") or change.value > -_LEAST_CHANGE:
+    """Name the best baseline, if it is ahead of the better of the two models."""
+    best, *others = sorted(scores, key=lambda name: scores[name].worst_group_loss)
+    if best in ("plain", "robust"):
+        return []
+    beaten = next(name for name in others if name in ("plain", "robust"))
+    change = scores[best].against_robust if beaten == "robust" else scores[best].worst_group_change
+    if change.value > -_LEAST_CHANGE:
         return []
     standing = "wins" if change.high < 0 else "is ahead, though within chance"
     return [
         f"A baseline {standing}: {TITLES[best]} has a worst group of "
-        f"{scores[best].worst_group_loss:.4g}, or {format_change(change)} against ShiftRobust."
+        f"{scores[best].worst_group_loss:.4g}, or {format_change(change)} against the "
+        f"{beaten} model."
     ]

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from uvdro._annotations import EncodedAnnotations
 from uvdro._evaluation.predictions import Predictions, format_measure, measure_title
 from uvdro._evaluation.trials import trial_warnings
-from uvdro._losses import default_loss, find_loss
+from uvdro._losses import find_loss
 from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import warn
 from uvdro._utils.typing import FloatArray, IndexArray
@@ -110,14 +110,20 @@ def measure_holdout(
     train, held_out = np.setdiff1d(np.arange(len(y)), held), metadata(held)
     variables = () if annotations is None else held_out["annotations"].variables
     group = next((v for v in variables if v.kind == "categorical" and not v.missing.all()), None)
-    # One adversary for both models, whatever lipschitz they were trained with.
-    scorer = RobustRiskScorer(alpha=estimator.alpha, feature_weight=0 if variables else 1)
-    found: list[Warning] = []
-
-    def measure(title: str, model: Any) -> dict[str, float]:
+    erm, robust, found = erm_twin(estimator), clone(estimator), list[Warning]()
+    for title, model in [("ERM", erm), ("UV-DRO", robust)]:
         with trial_warnings(title, found):
             model.fit(X[train], y[train], **metadata(train))
-        predictions = Predictions.of(model, X[held], y[held], weights=held_out["sample_weight"])
+    for warning in found:
+        warn(warning)
+    loss = getattr(robust, "loss_", "log_loss")
+    # One adversary for both models, whatever lipschitz they were trained with.
+    scorer = RobustRiskScorer(alpha=robust.alpha, feature_weight=0 if variables else 1, loss=loss)
+
+    def measure(model: Any) -> dict[str, float]:
+        predictions = Predictions.of(
+            model, X[held], y[held], weights=held_out["sample_weight"], loss=loss
+        )
         measures = {
             "average_loss": predictions.average_loss,
             "worst_case_loss": -scorer(model, X[held], y[held], **held_out),
@@ -127,15 +133,12 @@ def measure_holdout(
             measures["worst_group_loss"] = predictions.worst_group_loss(codes)
         return measures | predictions.metrics()
 
-    holdout = Holdout(
+    return Holdout(
         n_train=len(train),
         n_rows=len(held),
-        loss=find_loss(default_loss(is_classifier(estimator))).title,
+        loss=find_loss(loss).title,
         group=None if group is None else group.name,
         tuned=hasattr(estimator, "lipschitz_grid"),
-        erm=measure("ERM", erm_twin(estimator)),
-        uvdro=measure("UV-DRO", clone(estimator)),
+        erm=measure(erm),
+        uvdro=measure(robust),
     )
-    for warning in found:
-        warn(warning)
-    return holdout

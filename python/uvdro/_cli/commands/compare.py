@@ -22,7 +22,7 @@ from uvdro._cli.parser import (
     whole_number,
 )
 from uvdro._cli.problem import TableProblem, read_held_out, read_problem
-from uvdro._compare.arguments import Refitted
+from uvdro._compare.arguments import TableInputs
 from uvdro._compare.baselines import BASELINES
 from uvdro._compare.grounds import Partition
 from uvdro._io.table_model import with_features
@@ -114,7 +114,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
     start = time.perf_counter()
     result = compare(
-        Refitted(design.X, partial(_encode, problem)),
+        TableInputs(design.X, partial(_encode, problem), problem.text_options),
         problem.y,
         problem.columns or None,
         groups=_partition(groups, problem.rows) if groups and not args.test else None,

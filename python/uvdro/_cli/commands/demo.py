@@ -16,9 +16,9 @@ from uvdro._cli.console import Console
 from uvdro._cli.parser import Commands, add_command, add_seed, check_outputs
 from uvdro._evaluation import Predictions
 from uvdro._io.tables import write_csv
-from uvdro._shift import choose_rows
 from uvdro._utils.wording import count
 from uvdro.datasets import make_confounded_digits, simulate_notes
+from uvdro.sheets import choose_rows
 
 _N_LABELS = 200
 _TITLES = {
