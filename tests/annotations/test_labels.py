@@ -109,6 +109,11 @@ def test_replicate_answers_vote_and_a_tie_is_no_answer(answers):
     assert variable.values.tolist() == ["a", "b", None, None, "b"]
 
 
+def test_lists_of_answers_vote_when_named_categorical():
+    (variable,) = encode_annotations([["a", "b", "a"], [], ["b", " "], "a"], metric="categorical")
+    assert variable.values.tolist() == ["a", None, "b", "a"]
+
+
 @pytest.mark.parametrize(
     "answers",
     [

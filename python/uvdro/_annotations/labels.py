@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from uvdro._annotations.embedders import fold_case
 from uvdro._annotations.notes import read_notes
 from uvdro._annotations.variable import Variable
 from uvdro._distances import RowDistances
-from uvdro._utils.labels import label_codes, object_array
+from uvdro._utils.labels import is_null, label_codes, object_array
 from uvdro._utils.messages import InputWarning, warn
 from uvdro._utils.wording import listing
 
@@ -28,11 +29,16 @@ _REPLICATE_NAME = re.compile(r"(note[_ ]?)?\d+")  # an array's columns, or a she
 
 
 def categorical_variable(column: AnnotationColumn) -> Variable:
-    """Read a column as labels; the rows without one form a category of their own."""
+    """Read a column as labels; the rows without one form a category of their own.
+
+    Lists of any length are replicate answers, and give their majority.
+    """
     labels = column.cells
     try:
         if column.is_matrix:
             labels = object_array([tuple(row) for row in labels.tolist()])
+        elif labels.dtype == object and {list, np.ndarray} & set(map(type, labels)):
+            labels = object_array([_majority(_answers(cell)) for cell in labels])
         codes, missing = label_codes(labels)
     except (TypeError, AttributeError) as error:
         raise ValueError(
@@ -137,7 +143,12 @@ def _text_labels(columns: Sequence[AnnotationColumn]) -> AnnotationColumn | None
     return AnnotationColumn(key, object_array([label_of[row] for row in rows]))
 
 
-def _majority(answers: list[str]) -> str | None:
+def _answers(cell: Any) -> list[Any]:
+    answers = cell if isinstance(cell, list | np.ndarray) else [cell]
+    return [answer for answer in answers if not is_null(answer) and str(answer).strip()]
+
+
+def _majority(answers: list[Any]) -> Any:
     """The commonest answer; a tie leaves the row without one."""
     ranked = Counter(answers).most_common(2)
     is_tie = len(ranked) == 2 and ranked[0][1] == ranked[1][1]
