@@ -39,8 +39,10 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/simd/dispatch.cpp
   cpp/solver/forest.cpp
   cpp/solver/levels.cpp
+  cpp/solver/pool.cpp
   cpp/solver/pricing.cpp
-  cpp/solver/projector.cpp)
+  cpp/solver/projector.cpp
+  cpp/solver/screen.cpp)
 
 # One kernel source, compiled once for each instruction set.
 function(add_kernels name)

@@ -292,7 +292,17 @@ void bind_solver(py::module_& m) {
                 require(per_row > 0, "per_row must be positive");
                 return run(n_threads, [&](auto& on) { return self.scan(per_row, on); });
             },
-            "per_row"_a, "n_threads"_a);
+            "per_row"_a, "n_threads"_a)
+        .def(
+            "repair",
+            [](Projector& self, const Doubles& weights, int per_row, int n_threads) {
+                require(per_row > 0, "per_row must be positive");
+                auto result = column<double>(vector_view(weights, self.size()), std::identity{});
+                const auto out = output_view(result);
+                run(n_threads, [&](auto& on) { self.repair(out, per_row, on); });
+                return result;
+            },
+            "weights"_a, "per_row"_a, "n_threads"_a);
 }
 
 }  // namespace

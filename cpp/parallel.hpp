@@ -19,6 +19,11 @@ namespace uvdro {
 struct Execution {
     int n_threads = 1;
     std::function<void()> poll = [] {};
+
+    /// Small jobs get few threads: waking one can take milliseconds while those of BLAS still spin.
+    Execution within(Index most_threads) const {
+        return {static_cast<int>(std::clamp<Index>(most_threads, 1, n_threads)), std::cref(poll)};
+    }
 };
 
 /// OpenMP's current limit, or 0 in a build without it.

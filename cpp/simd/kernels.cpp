@@ -1,14 +1,16 @@
-// Compiled once for each UVDRO_TARGET. Nothing here may call an inline function from a header:
-// the linker could keep this file's AVX copy of it for the whole program.
+// Compiled once for each UVDRO_TARGET. Nothing here may call an inline function that another file
+// has too: the linker could keep this file's AVX copy of it for the whole program.
 #include "simd/kernels.hpp"
 
-#include <math.h>
+#include "simd/lanes.hpp"
 
 #ifdef _MSC_VER
 #define UVDRO_SIMD(...)
+#define UVDRO_UNROLL
 #else
 #define UVDRO_PRAGMA(text) _Pragma(#text)
 #define UVDRO_SIMD(...) UVDRO_PRAGMA(omp simd __VA_ARGS__)
+#define UVDRO_UNROLL UVDRO_PRAGMA(GCC unroll 16)  // so that an array of sums stays in registers
 #endif
 
 namespace uvdro::simd::UVDRO_TARGET {
@@ -27,40 +29,40 @@ constexpr int kRowsAtOnce = 1;
 
 constexpr int kFlowRun = 64;  // entries of a plan that AdaGrad skips or moves together
 
-float root(float x) { return sqrtf(x); }
-double root(double x) { return sqrt(x); }
-
-template <Metric metric>
-double penalty(double difference) {
-    return metric == kManhattan ? fabs(difference) : difference * difference;
+template <Metric metric, class T>
+T penalty(T difference) {
+    return metric == kManhattan ? magnitude(difference) : difference * difference;
 }
 
-template <Metric metric>
-double finish(double sum) {
-    return metric == kEuclidean ? sqrt(sum) : sum;
+template <Metric metric, class T>
+T finish(T sum) {
+    return metric == kEuclidean ? root(sum) : sum;
 }
 
 // Differences, not the expansion in dot products: near-duplicates keep all their digits.
 template <Metric metric>
 void add_tile(const double* const* rows, const double* panel, int64_t width, double weight,
               double* tile) {
+    constexpr int kVectors = kStrip / kDoubles;
     for (int col = 0; col < kTileCols; col += kStrip) {
         const double* strip = panel + col * width;
         for (int row = 0; row < kTileRows; row += kRowsAtOnce) {
-            double sums[kRowsAtOnce][kStrip] = {};
+            Doubles sums[kRowsAtOnce][kVectors] = {};
             for (int64_t k = 0; k < width; ++k) {
                 for (int r = 0; r < kRowsAtOnce; ++r) {
                     const double x = rows[row + r][k];
-                    UVDRO_SIMD()
-                    for (int c = 0; c < kStrip; ++c) {
-                        sums[r][c] += penalty<metric>(x - strip[k * kStrip + c]);
+                    for (int v = 0; v < kVectors; ++v) {
+                        sums[r][v] += penalty<metric>(x - load(strip + k * kStrip + v * kDoubles));
                     }
                 }
             }
+            UVDRO_UNROLL
             for (int r = 0; r < kRowsAtOnce; ++r) {
-                double* out = tile + (row + r) * kTileCols + col;
-                UVDRO_SIMD()
-                for (int c = 0; c < kStrip; ++c) out[c] += weight * finish<metric>(sums[r][c]);
+                UVDRO_UNROLL
+                for (int v = 0; v < kVectors; ++v) {
+                    double* out = tile + (row + r) * kTileCols + col + v * kDoubles;
+                    store(out, load(out) + weight * finish<metric>(sums[r][v]));
+                }
             }
         }
     }
@@ -111,6 +113,76 @@ int select(const double* tile, const double* row_weights, const double* row_floo
                 count += static_cast<int>(reached[k]);
             }
         }
+    }
+    return count;
+}
+
+void differences(const float* row_weights, const float* col_weights, float cost, float* bounds) {
+    for (int r = 0; r < kTileRows; ++r) {
+        const float weight = row_weights[r] - cost;
+        for (int c = 0; c < kTileCols; c += kFloats) {
+            store(bounds + r * kTileCols + c, weight - load(col_weights + c));
+        }
+    }
+}
+
+template <bool take_root>
+void screen_points(const float* rows, const float* panel, int64_t width, float* bounds) {
+    constexpr int kRows = 4, kVectors = kFloats == 16 ? 4 : 2;
+    for (int col = 0; col < kTileCols; col += kVectors * kFloats) {
+        for (int row = 0; row < kTileRows; row += kRows) {
+            const float* points = rows + row * (1 + width);
+            Floats sums[kRows][kVectors];
+            UVDRO_UNROLL
+            for (int r = 0; r < kRows; ++r) {
+                for (int v = 0; v < kVectors; ++v) {
+                    sums[r][v] = points[r * (1 + width)] + load(panel + col + v * kFloats);
+                }
+            }
+            for (int64_t k = 1; k <= width; ++k) {
+                const float* others = panel + k * kTileCols + col;
+                for (int r = 0; r < kRows; ++r) {
+                    const float x = points[r * (1 + width) + k];
+                    for (int v = 0; v < kVectors; ++v) sums[r][v] += x * load(others + v * kFloats);
+                }
+            }
+            UVDRO_UNROLL
+            for (int r = 0; r < kRows; ++r) {
+                UVDRO_UNROLL
+                for (int v = 0; v < kVectors; ++v) {
+                    float* out = bounds + (row + r) * kTileCols + col + v * kFloats;
+                    const Floats sum = sums[r][v];
+                    store(out, load(out) - (take_root ? root(sum > 0 ? sum : Floats{}) : sum));
+                }
+            }
+        }
+    }
+}
+
+void screen_labels(const float* rows, const float* panel, int64_t, float* bounds) {
+    for (int r = 0; r < kTileRows; ++r) {
+        const float radius = rows[2 * r], label = rows[2 * r + 1];
+        for (int c = 0; c < kTileCols; c += kFloats) {
+            float* out = bounds + r * kTileCols + c;
+            const Floats apart = radius + load(panel + c);
+            store(out, load(out) - (load(panel + kTileCols + c) == label ? Floats{} : apart));
+        }
+    }
+}
+
+int mark(const float* bounds, const float* row_floors, const float* col_floors,
+         std::uint64_t* marks) {
+    int count = 0;
+    for (int cell = 0; cell < kTileSize; cell += 64) {
+        const Floats row_floor = repeat(row_floors[cell / kTileCols]);
+        std::uint64_t word = 0;
+        for (int k = 0; k < 64; k += kFloats) {
+            const Floats col_floor = load(col_floors + cell % kTileCols + k);
+            const Floats lower = col_floor < row_floor ? col_floor : row_floor;
+            word |= std::uint64_t{not_below(load(bounds + cell + k), lower)} << k;
+        }
+        marks[cell / 64] = word;
+        count += count_bits(word);
     }
     return count;
 }
@@ -168,6 +240,9 @@ const Kernels kernels = {
     {distance<kEuclidean>, distance<kSquaredEuclidean>, distance<kManhattan>},
     {overlap<kSquaredEuclidean>, overlap<kSquaredEuclidean>, overlap<kManhattan>},
     select,
+    differences,
+    {screen_points<true>, screen_points<false>, screen_labels},
+    mark,
     dot,
     adagrad<float>,
     adagrad<double>,

@@ -13,6 +13,7 @@ inline constexpr int kTileSize = kTileRows * kTileCols;
 inline constexpr int kStrip = 16;
 
 enum Metric { kEuclidean, kSquaredEuclidean, kManhattan, kMetricCount };
+enum ScreenKind { kScreenRoots, kScreenSquares, kScreenLabels, kScreenKindCount };
 
 /// One row of the plan in an AdaGrad step.
 template <class T>
@@ -43,6 +44,17 @@ struct Kernels {
     /// two floors. Gives up, returning more than `limit`, when there are more than that.
     int (*select)(const double* tile, const double* row_weights, const double* row_floors,
                   const double* col_weights, const double* col_floors, int limit, int* cells);
+    /// bounds[r][c] = row_weights[r] - col_weights[c] - cost, for a whole tile.
+    void (*differences)(const float* row_weights, const float* col_weights, float cost,
+                        float* bounds);
+    /// Takes a term's costs off a tile. `rows` is [kTileRows][1 + width], and `panel` is
+    /// [1 + width][kTileCols]. A point is its squared norm and its coordinates, times -2 in `rows`.
+    /// A label is its radius and its number.
+    void (*screen[kScreenKindCount])(const float* rows, const float* panel, std::int64_t width,
+                                     float* bounds);
+    /// Sets a bit for each cell whose bound reaches the lower of its two floors, and counts them.
+    int (*mark)(const float* bounds, const float* row_floors, const float* col_floors,
+                std::uint64_t* marks);
     double (*dot)(const double* a, const double* b, std::int64_t size);
     RowSums (*adagrad_float)(const AdagradRow<float>&);
     RowSums (*adagrad_double)(const AdagradRow<double>&);

@@ -11,13 +11,15 @@ constexpr double kSigns[2] = {1, -1};  // a look-up, since a branch here is a co
 
 }  // namespace
 
-Forest::Forest(Node n_rows) : links_(n_rows + 1) {}
+Forest::Forest(Node n_rows) : links_(n_rows + 1) {
+    for (auto& path : paths_) path.resize(links_.size());
+}
 
 void Forest::begin_offers(const std::vector<Node>& roots) {
     trees_ = roots;
     tree_sizes_.assign(size(), 0);
     for (const Node root : roots) ++tree_sizes_[root];
-    visits_.assign(size(), 0);
+    visits_.assign(size(), {});
     visit_ = 0;
 }
 
@@ -42,19 +44,30 @@ bool Forest::offer(const Edge& edge, double flow, double tolerance) {
 }
 
 /// Climbs from both ends in turn, so that the cost is the cycle's length, not the tree's depth.
-Node Forest::common_ancestor(Node a, Node b) {
+/// Following parents is the slow part, so it is done once, and the two climbs overlap in time.
+std::array<std::span<const Node>, 2> Forest::paths_to_apex(Node a, Node b) {
     ++visit_;
-    for (;; std::swap(a, b)) {
-        if (a == kNone) continue;
-        if (visits_[a] == visit_) return a;
-        visits_[a] = visit_;
-        a = links_[a].parent;
+    Node ends[2] = {a, b};
+    std::size_t lengths[2] = {0, 0};
+    while (true) {
+        for (const int side : {0, 1}) {
+            const Node v = ends[side];
+            if (v == kNone) continue;
+            if (visits_[v].visit == visit_) {
+                lengths[1 - side] = visits_[v].place;
+                return {std::span(paths_[0]).first(lengths[0]),
+                        std::span(paths_[1]).first(lengths[1])};
+            }
+            visits_[v] = {visit_, static_cast<std::uint32_t>(lengths[side])};
+            paths_[side][lengths[side]++] = v;
+            ends[side] = links_[v].parent;
+        }
     }
 }
 
 /// The cycle runs along the edge, up from its target to the apex, and down to its source.
 bool Forest::push_round_cycle(const Edge& edge, double flow, double tolerance) {
-    const Node apex = common_ancestor(edge.source, edge.target);
+    const auto paths = paths_to_apex(edge.source, edge.target);
     struct Bottleneck {
         double room;
         Node node = kNone;
@@ -63,7 +76,7 @@ bool Forest::push_round_cycle(const Edge& edge, double flow, double tolerance) {
     Bottleneck limits[2] = {{flow}, {std::numeric_limits<double>::infinity()}};  // back, forward
     double unit_cost = edge.cost;
     for (const bool climbing : {false, true}) {
-        for (Node v = climbing ? edge.target : edge.source; v != apex; v = links_[v].parent) {
+        for (const Node v : paths[climbing]) {
             const Link& link = links_[v];
             const bool against = link.upward != climbing;
             unit_cost += kSigns[against] * link.cost;
@@ -76,7 +89,7 @@ bool Forest::push_round_cycle(const Edge& edge, double flow, double tolerance) {
     const Bottleneck& limit = limits[forward];
     const double amount = forward ? limit.room : -limit.room;
     for (const bool climbing : {false, true}) {
-        for (Node v = climbing ? edge.target : edge.source; v != apex; v = links_[v].parent) {
+        for (const Node v : paths[climbing]) {
             links_[v].flow += kSigns[links_[v].upward != climbing] * amount;
         }
     }

@@ -1,7 +1,9 @@
 // The support of the transport plan, kept as a forest of parent pointers.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace uvdro {
@@ -43,14 +45,19 @@ class Forest {
     bool offer(const Edge& edge, double flow, double tolerance);
 
   private:
+    struct Visit {
+        std::uint32_t visit = 0, place = 0;  // which climb came by last, and at which step
+    };
+
     Node find_tree(Node node);
-    Node common_ancestor(Node a, Node b);
+    std::array<std::span<const Node>, 2> paths_to_apex(Node a, Node b);
     bool push_round_cycle(const Edge& edge, double flow, double tolerance);
     void rehang(Node node, Link link, Node last);
 
     std::vector<Link> links_;
     std::vector<Node> trees_, tree_sizes_;  // union-find
-    std::vector<std::uint32_t> visits_;
+    std::vector<Visit> visits_;
+    std::array<std::vector<Node>, 2> paths_;
     std::uint32_t visit_ = 0;
 };
 

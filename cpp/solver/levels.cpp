@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace uvdro {
 namespace {
@@ -13,31 +14,42 @@ constexpr double kFlowRounding = 4e-15;
 
 }  // namespace
 
+Levels::Levels(Node size)
+    : slots_(size),
+      trees_(size),
+      node_of_slot_(size),
+      slot_of_node_(size),
+      parents_(size, kNone),
+      path_(size) {
+    std::iota(node_of_slot_.begin(), node_of_slot_.end(), -1);
+    node_of_slot_[0] = size - 1;
+}
+
 void Levels::load(const Forest& forest, Values shares, Values gains) {
-    slot_of_node_.assign(forest.size(), kNone);
+    // The last order is nearly right still, which spares most of the climbing.
+    last_order_ = node_of_slot_;
+    std::ranges::fill(slot_of_node_, kNone);
     slot_of_node_[forest.ground()] = 0;
-    node_of_slot_.assign(1, forest.ground());
-    parents_.assign(1, kNone);
-    slots_.assign(1, Slot{});
-    trees_.resize(forest.size());
-    for (Node start = 0; start < forest.ground(); ++start) {
-        for (Node v = start; v != kNone && slot_of_node_[v] == kNone; v = forest[v].parent) {
-            path_.push_back(v);
+    Node n_placed = 1;
+    const auto place = [&](Node v, Node parent) {
+        const Forest::Link& link = forest[v];
+        Slot& slot = slots_[n_placed];
+        slot.share = shares[v];
+        slot.gain = gains[v];
+        slot.direction = static_cast<std::int8_t>(2 * link.upward - 1);
+        slot.offset = parent == kNone ? 0 : slots_[parent].offset + slot.direction * link.cost;
+        node_of_slot_[n_placed] = v;
+        parents_[n_placed] = parent;
+        return slot_of_node_[v] = n_placed++;
+    };
+    for (Node v : last_order_) {
+        if (slot_of_node_[v] != kNone) continue;
+        Node depth = 0, above = forest[v].parent;
+        for (; above != kNone && slot_of_node_[above] == kNone; above = forest[v].parent) {
+            path_[depth++] = std::exchange(v, above);
         }
-        for (; !path_.empty(); path_.pop_back()) {
-            const Node v = path_.back();
-            const Forest::Link& link = forest[v];
-            const Node parent = link.parent == kNone ? kNone : slot_of_node_[link.parent];
-            Slot slot{};
-            slot.share = shares[v];
-            slot.gain = gains[v];
-            slot.direction = link.upward ? 1 : -1;
-            slot.offset = parent == kNone ? 0 : slots_[parent].offset + slot.direction * link.cost;
-            slot_of_node_[v] = static_cast<Node>(slots_.size());
-            node_of_slot_.push_back(v);
-            parents_.push_back(parent);
-            slots_.push_back(slot);
-        }
+        Node slot = place(v, above == kNone ? kNone : slot_of_node_[above]);
+        while (depth > 0) slot = place(path_[--depth], slot);
     }
 }
 

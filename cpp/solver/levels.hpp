@@ -36,6 +36,9 @@ struct Moments {
 
 class Levels {
   public:
+    /// For a forest of `size` nodes, with the ground.
+    explicit Levels(Node size);
+
     /// Takes a snapshot of the forest, which `solve` may then be run on repeatedly.
     void load(const Forest& forest, Values shares, Values gains);
     Moments solve(Multipliers at);
@@ -63,7 +66,7 @@ class Levels {
 
     std::vector<Slot> slots_;
     std::vector<Tree> trees_;  // indexed by the root's slot
-    std::vector<Node> node_of_slot_, slot_of_node_, parents_, unsettled_, path_;
+    std::vector<Node> node_of_slot_, slot_of_node_, parents_, path_, last_order_, unsettled_;
 };
 
 }  // namespace uvdro

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "solver/pricing.hpp"
+#include "tiles.hpp"
 
 namespace uvdro {
 namespace {
@@ -16,6 +17,19 @@ constexpr double kWeightRounding = 1e-13;
 constexpr double kGainRounding = 1e-15;
 constexpr double kOverRelaxation = 1.5;  // anything below 2 still descends
 constexpr int kMaxSearchSteps = 200;
+/// The last few violations take as many rounds as all the rest. They are left once their mean over
+/// the rows is this share of the slack.
+constexpr double kMeanViolation = 0.03;
+/// Between reviews of the whole pool, rounds look only at the edges that were within a share of the
+/// typical violation of being violated.
+constexpr int kRoundsAReview = 8;
+constexpr double kReach = 0.5;
+/// The multipliers need be no better than the forest. Alone, eta mostly shifts all weights alike.
+constexpr double kRoughMultipliers = 1e-3, kRoughEta = 0.05;
+
+double rounding(Values weights) {
+    return kWeightRounding * std::max(1.0, std::ranges::max(weights));
+}
 
 /// Finds the least x in a closed interval where a decreasing function is not positive.
 class Bracket {
@@ -73,26 +87,43 @@ Projector::Projector(const Distances& costs, Values shares, double alpha)
       shares_(shares.begin(), shares.end()),
       max_square_(1 / (alpha * alpha)),
       forest_(static_cast<Node>(shares.size())),
-      pool_starts_(forest_.size()),
+      levels_(forest_.size()),
+      pool_(forest_.ground()),
       weights_(forest_.size()),
       roots_(forest_.size()),
       gains_(shares.size()) {}
-
-double Projector::rounding() const {
-    return kWeightRounding * std::max(1.0, std::ranges::max(weights_));
-}
 
 Projection Projector::project(Values losses, Values center, double mu, double slack,
                               const Execution& execution) {
     load_gains(losses, center, mu);
     const int max_rounds = 1000 + 2 * forest_.size();
-    double accuracy = 1e-3;  // the multipliers need be no better than the forest
-    for (int round = 0; round < max_rounds; ++round) {
+    const double allowance = kMeanViolation * slack * static_cast<double>(size());
+    double accuracy = kRoughMultipliers;
+    for (int round = 0, next_review = 0; round < max_rounds; ++round) {
         execution.poll();
-        const bool exact = settle(accuracy);
-        const double worst = offer_violated_edges(std::max(slack, rounding()), execution);
-        if (worst == 0 && (exact || accuracy == 0)) return result(true);
-        accuracy = std::min(1e-3, worst);
+        const bool exact = settle(accuracy) || accuracy == 0;
+        const double tolerance = std::max(slack, rounding(weights_));
+        const bool is_review = round >= next_review ||
+                               choose_edges(Pool::kActive, tolerance, execution).total <= allowance;
+        if (is_review) {
+            const auto [total, count] = choose_edges(Pool::kAll, tolerance, execution);
+            if (total <= allowance) {
+                if (exact) return result(true);
+                accuracy = 0;
+                next_review = 0;
+                continue;
+            }
+            pool_.activate(weights_, kReach * total / static_cast<double>(count));
+            next_review = round + kRoundsAReview;
+        }
+        const double worst = offer_chosen_edges(tolerance, execution);
+        if (worst == 0 && is_review && exact) return result(true);
+        if (worst == 0) next_review = 0;
+        const bool norm_is_slack = multipliers_.scale == lowest_.scale;
+        accuracy = std::min(norm_is_slack ? kRoughEta : kRoughMultipliers, worst);
+        if (!exact && moments_.free_mass > 0) {
+            multipliers_.eta = propose_eta(moments_, multipliers_.scale);
+        }
     }
     settle(0);
     return result(false);
@@ -146,71 +177,74 @@ bool Projector::settle(double accuracy) {
            (scale == lowest_.scale ? square_excess : std::abs(square_excess)) <= 4 * noise;
 }
 
-double Projector::excess(const Edge& edge) const {
-    return weights_[edge.source] - weights_[edge.target] - edge.cost;
-}
-
 /// Between two trees the edge brings about the flow that would make it tight if only its ends
 /// moved. Without that, a round could carry flow from one tree to another along a single path only.
 bool Projector::offer(const Edge& edge, double tolerance) {
     if (roots_[edge.source] == roots_[edge.target]) return forest_.offer(edge, 0, tolerance / 2);
     const double source_give = edge.source == forest_.ground() ? 0 : 1 / shares_[edge.source];
     const double target_give = 1 / shares_[edge.target];
-    const double mass = kOverRelaxation * excess(edge) / (source_give + target_give);
+    const double mass = kOverRelaxation * excess(edge, weights_) / (source_give + target_give);
     weights_[edge.source] -= mass * source_give;
     weights_[edge.target] += mass * target_give;
     forest_.offer(edge, mass * multipliers_.scale, tolerance / 2);
     return true;
 }
 
-/// Offers each row's most violated outgoing edge, and its edge from the ground if its weight is
-/// negative. Returns the worst violation that changed anything, or 0.
-double Projector::offer_violated_edges(double tolerance, const Execution& execution) {
+Projector::Violations Projector::choose_edges(Pool::Scope scope, double tolerance,
+                                              const Execution& execution) {
+    pool_.choose(scope, weights_, tolerance, execution);
+    Violations found;
+    for (Node v = 0; v < forest_.ground(); ++v) {
+        const double worst = std::max(pool_.outgoing(v).violation, -weights_[v]);
+        found.total += worst > tolerance ? worst : 0;
+        found.count += worst > tolerance;
+    }
+    return found;
+}
+
+/// Offers each row's chosen edges, and its edge from the ground if its weight is negative.
+/// Returns the worst violation that changed anything, or 0.
+double Projector::offer_chosen_edges(double tolerance, const Execution& execution) {
     forest_.begin_offers(roots_);
     double worst = 0;
+    const auto consider = [&](const Edge& edge) {
+        const double violation = excess(edge, weights_);
+        if (violation > tolerance && offer(edge, tolerance)) worst = std::max(worst, violation);
+    };
     for (Node v = 0; v < forest_.ground(); ++v) {
         if (v % 1024 == 1023) execution.poll();
-        const Edge pin{forest_.ground(), v, 0};
-        const Edge* best = &pin;
-        double most = excess(pin);
-        for (std::size_t k = pool_starts_[v]; k < pool_starts_[v + 1]; ++k) {
-            const double violation = excess(pool_[k]);
-            if (violation > tolerance && violation > most) {
-                most = violation;
-                best = &pool_[k];
-            }
-        }
-        if (most > tolerance && offer(*best, tolerance)) worst = std::max(worst, most);
+        const Edge *out = pool_.outgoing(v).edge, *in = pool_.incoming(v).edge;
+        if (out) consider(*out);
+        if (in && pool_.outgoing(in->source).edge != in) consider(*in);
+        consider({forest_.ground(), v, 0});
     }
     return worst;
 }
 
-void Projector::extend_pool(std::vector<Edge> edges) {
-    edges.insert(edges.end(), pool_.begin(), pool_.end());
-    std::vector<std::size_t> next(forest_.size());
-    for (const Edge& edge : edges) ++next[edge.source];
-    std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
-    pool_.resize(edges.size());
-    for (const Edge& edge : edges) pool_[next[edge.source]++] = edge;
-
-    std::vector<Node> last_source_into(forest_.size(), kNone);
-    std::erase_if(pool_, [&](const Edge& edge) {
-        return std::exchange(last_source_into[edge.target], edge.source) == edge.source;
-    });
-    std::ranges::fill(pool_starts_, 0);
-    for (const Edge& edge : pool_) ++pool_starts_[edge.source + 1];
-    std::partial_sum(pool_starts_.begin(), pool_starts_.end(), pool_starts_.begin());
-}
-
-void Projector::seed(const Execution& execution) { extend_pool(nearby_edges(costs_, execution)); }
+void Projector::seed(const Execution& execution) { pool_.extend(nearby_edges(costs_, execution)); }
 
 double Projector::scan(int per_row, const Execution& execution) {
     std::vector<Edge> found =
-        violated_edges(costs_, Values(weights_).first(size()), 2 * rounding(), per_row, execution);
+        violated_edges(costs_, index_range(0, size()), Values(weights_).first(size()),
+                       2 * rounding(weights_), per_row, execution);
     double worst = 0;
-    for (const Edge& edge : found) worst = std::max(worst, excess(edge));
-    if (!found.empty()) extend_pool(std::move(found));
+    for (const Edge& edge : found) worst = std::max(worst, excess(edge, weights_));
+    if (!found.empty()) pool_.extend(std::move(found));
     return worst;
+}
+
+/// Lowering a weight can break only the constraints that end at it, so after the first scan only
+/// the edges into rows that were lowered need another.
+void Projector::repair(std::span<double> weights, int per_row, const Execution& execution) {
+    const double tolerance = rounding(weights);
+    pool_.lower(weights, tolerance);
+    for (std::vector<Index> targets = index_range(0, size()); !targets.empty();) {
+        std::vector<Edge> found =
+            violated_edges(costs_, targets, weights, 2 * tolerance, per_row, execution);
+        if (found.empty()) return;
+        pool_.extend(std::move(found));
+        targets = pool_.lower(weights, tolerance);
+    }
 }
 
 Projection Projector::result(bool converged) const {

@@ -4,10 +4,10 @@
 //     subject to w >= 0,  mean(w) <= 1,  mean(w^2) <= 1 / alpha^2,  w[i] - w[j] <= costs(i, j)
 //
 // It descends on the dual, whose variables are flows on the pair constraints and two scalars.
-// A round offers each row's most violated edge to the forest, which reroutes flow at the cost of a
+// A round offers each row's most violated edges to the forest, which reroutes flow at the cost of a
 // cycle's length, then solves the problem on that forest exactly. Both steps lower the dual
 // objective, and there are finitely many forests. Pair constraints are drawn from a pool, which
-// only `seed` and `scan` extend.
+// only `seed`, `scan` and `repair` extend.
 #pragma once
 
 #include <vector>
@@ -16,6 +16,7 @@
 #include "parallel.hpp"
 #include "solver/forest.hpp"
 #include "solver/levels.hpp"
+#include "solver/pool.hpp"
 
 namespace uvdro {
 
@@ -44,8 +45,8 @@ class Projector {
 
     Index size() const { return costs_.size; }
 
-    /// Solves the problem under the pool's constraints, each to within `slack` or rounding.
-    /// Requires mu > 0.
+    /// Solves the problem under the pool's constraints, to within rounding. With `slack`, they may
+    /// be violated by that much, and a few of them by more. Requires mu > 0.
     Projection project(Values losses, Values center, double mu, double slack,
                        const Execution& execution);
     /// Adds edges between near rows to the pool. Optional, but it saves scans and rounds.
@@ -53,15 +54,22 @@ class Projector {
     /// Adds the edges that the last weights violate most to the pool, and returns the largest
     /// violation over all pairs, or 0 if none is beyond rounding.
     double scan(int per_row, const Execution& execution);
+    /// Lowers non-negative weights until no pair's constraint is violated beyond rounding. They
+    /// stay non-negative. It extends the pool as `scan` does.
+    void repair(std::span<double> weights, int per_row, const Execution& execution);
 
   private:
-    double rounding() const;
+    /// Over the rows, of each one's worst.
+    struct Violations {
+        double total = 0;
+        Index count = 0;
+    };
+
     void load_gains(Values losses, Values center, double mu);
     bool settle(double accuracy);
-    double excess(const Edge& edge) const;
     bool offer(const Edge& edge, double tolerance);
-    double offer_violated_edges(double tolerance, const Execution& execution);
-    void extend_pool(std::vector<Edge> edges);
+    Violations choose_edges(Pool::Scope scope, double tolerance, const Execution& execution);
+    double offer_chosen_edges(double tolerance, const Execution& execution);
     Projection result(bool converged) const;
 
     const Distances& costs_;
@@ -69,8 +77,7 @@ class Projector {
     const double max_square_;
     Forest forest_;
     Levels levels_;
-    std::vector<Edge> pool_;  // grouped by source
-    std::vector<std::size_t> pool_starts_;
+    Pool pool_;
     std::vector<double> weights_;
     std::vector<Node> roots_;
 

@@ -16,10 +16,11 @@ from uvdro._risk.objective import net_outflow, weighted_sum
 from uvdro._utils.typing import FloatArray
 
 _EDGES_PER_ROW = 4
+_MANY_NODES = 500
 _FIRST_MU = 1.0  # in units of the spread of the losses
 _MU_DECAY = 0.1
 _USUAL_ROUNDS, _MAX_ROUNDS = 8, 14
-_MAX_SCANS = 1000
+_MAX_SCANS, _MAX_REPAIRS = 1000, 3
 
 # Below this gap, a smaller mu may add more rounding error than it removes bias.
 ROUNDING_GAP = 1e-11
@@ -81,6 +82,12 @@ class Adversary:
         if self._has_pairs:
             self._projector.seed(backend.n_threads)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether the work on pairs dwarfs a pass over the rows."""
+        n_nodes = len(self.shares)
+        return self._has_pairs and n_nodes >= max(_MANY_NODES, len(self.row_shares) / 10)
+
     def merge(self, row_values: FloatArray) -> FloatArray:
         """Average over each node's rows."""
         return np.asarray(np.bincount(self.node_of_row, self.row_parts * row_values), np.float64)
@@ -90,19 +97,20 @@ class Adversary:
     ) -> Projection:
         """Maximise the weighted loss less ``mu / 2 * mean((w - center)**2)``, on the pool.
 
-        Pair constraints may be left violated by up to `slack`.
+        Pair constraints may be left violated by `slack`, and a few of them by more.
         """
+        slack = 0.0 if self._scans_are_cheap else slack
         for _ in range(_MAX_SCANS):
             result = self._projector.project(losses, center, mu, slack, self.backend.n_threads)
-            if not self._scans_are_cheap or self.scan() <= slack:
+            if not self._scans_are_cheap or self.scan() == 0:
                 break
         return Projection(*result)
 
-    def scan(self) -> float:
+    def scan(self, per_row: int = _EDGES_PER_ROW) -> float:
         """Check the last weights against all pairs, extend the pool, and return the violation."""
         if not self._has_pairs:
             return 0.0
-        return float(self._projector.scan(_EDGES_PER_ROW, self.backend.n_threads))
+        return float(self._projector.scan(per_row, self.backend.n_threads))
 
     def certify(self, losses: FloatArray, center: FloatArray, mu: float) -> Bounds:
         """Project exactly, under the constraints of all pairs, so that both bounds hold."""
@@ -112,11 +120,27 @@ class Adversary:
                 return self.bounds(losses, projection)
         return self.bounds(losses, projection._replace(converged=False))
 
-    def feasible_weights(self, projection: Projection) -> FloatArray:
+    def certify_by_repair(
+        self, losses: FloatArray, center: FloatArray, mu: float, *, slack: float, allowance: float
+    ) -> Bounds:
+        """Project roughly, then lower the weights until all pairs allow them.
+
+        Both bounds hold, as with `certify`, for about one scan. That is the last resort, if
+        lowering keeps costing the lower bound more than `allowance`.
+        """
+        for attempt in range(_MAX_REPAIRS):
+            rough = self.bounds(losses, self.project(losses, center, mu, slack / 3**attempt))
+            weights = self._projector.repair(rough.weights, _EDGES_PER_ROW, self.backend.n_threads)
+            lost = weighted_sum(self.shares, rough.weights - weights)
+            weights = self._within_moments(weights + lost)  # a common rise breaks no pair's bound
+            lower = weighted_sum(self.shares, weights * losses)
+            if rough.lower - lower <= allowance:
+                return rough._replace(lower=lower, weights=weights)
+        return self.certify(losses, center, mu)
+
+    def _within_moments(self, weights: FloatArray) -> FloatArray:
         """Undo any rounding past the moment bounds. Clipping and shrinking break no pair's."""
-        if not projection.converged:
-            return np.ones_like(self.shares)
-        weights = np.maximum(projection.weights, 0)
+        weights = np.maximum(weights, 0)
         norm = math.sqrt(weighted_sum(self.shares, weights**2))
         return weights / max(1.0, weighted_sum(self.shares, weights), self.alpha * norm)
 
@@ -136,7 +160,8 @@ class Adversary:
         if not upper <= losses.max():  # the plan is worse than none
             projection = projection._replace(flows=np.zeros_like(projection.flows))
             upper, eta = self._equation_8(losses, projection)
-        weights = self.feasible_weights(projection)
+        weights = projection.weights if projection.converged else np.ones_like(self.shares)
+        weights = self._within_moments(weights)
         return Bounds(upper, weighted_sum(self.shares, weights * losses), eta, weights, projection)
 
     def spread(self, losses: FloatArray) -> float:

@@ -3,6 +3,9 @@
 The risk has kinks, but holding the weights near a centre with strength mu makes it smooth. Each
 round minimises that smooth form roughly, moves the centre to the new weights and lowers mu, until
 the plan's upper bound meets the weights' lower bound.
+
+With many nodes and few parameters, nearly all the time goes on rerouting flow in the forest, and
+that grows with each swing of the weights. Such a fit is gentle: it takes more, shorter rounds.
 """
 
 import math
@@ -21,8 +24,10 @@ from uvdro._training.progress import Progress
 from uvdro._training.schedule import Descent, Schedule
 from uvdro._utils.typing import FloatArray
 
-_NEARLY_DONE = 100  # times tol
-_SHARPENING = 0.03
+_NEARLY_DONE, _NEARLY_DONE_IF_GENTLE = 100, 20  # times tol
+_SHARPENING, _MAX_SHARP_SLACK = 0.03, 0.03
+_FEW_PARAMETERS = 100
+_GENTLE_EDGES_PER_ROW = 2  # more, shorter rounds add as many in the end, and better ones
 _LEAST_FORECAST = 1e-12  # a look-ahead compares values, so it cannot see gains near rounding
 _STEP_ACCURACY = 0.2
 _SUFFICIENT_GAIN = 0.1
@@ -67,6 +72,7 @@ class ExactTrainer:
         self._mu = math.inf  # the weights stay at the centre
         self._slack = 0.0
         self._steps_left = 0
+        self._is_gentle = adversary.is_large and loss.n_outputs * design.width <= _FEW_PARAMETERS
 
     def fit(
         self,
@@ -88,9 +94,8 @@ class ExactTrainer:
         best = None
         while True:
             self._mu = schedule.strength * point.scale
-            self._slack = schedule.slack
-            point = self._evaluate(point.parameters, point.expansion)
-            point, descent = self._descend(point, schedule.accuracy)
+            self._slack = schedule.slack(is_gentle=self._is_gentle)
+            point, descent = self._descend(self._begin_round(point), schedule.accuracy)
             estimate = self._estimate(point, tol)
             n_iter, certified_gap = max_iter - self._steps_left, None
 
@@ -103,9 +108,28 @@ class ExactTrainer:
                     progress.record(n_iter, best.objective, best.gap)
                     return replace(best, n_iter=n_iter)
             progress.record(n_iter, estimate.objective, certified_gap or estimate.gap)
+            schedule.advance(descent, estimate.gap, certified_gap, is_gentle=self._is_gentle)
             if descent.is_settled:
-                self._center = estimate.risk.weights
-            schedule.advance(descent, estimate.gap, certified_gap)
+                weights = estimate.risk.weights
+                self._center = weights + schedule.overshoot * (weights - self._center)
+
+    def _begin_round(self, last: _Point) -> _Point:
+        """Evaluate under the new centre and mu, if gentle after a Newton step on the last forest.
+
+        A model left as it was would let the weights swing far past their next resting place.
+        """
+        adversary, projection = self._adversary, last.projection
+        if projection is None or not self._is_gentle:
+            return self._evaluate(last.parameters, last.expansion)
+        response = WeightResponse(adversary, projection, self._mu)
+        pull = self._mu * (self._center - projection.weights)[adversary.node_of_row]
+        masses = last.masses + response.apply(last.expansion.values + pull)
+        system = NewtonSystem(self._design, last.expansion, last.masses, response)
+        step = system.solve(self._gradient(last.parameters, last.expansion, masses), _STEP_ACCURACY)
+        expansion = self._loss.expand(self._design.scores(last.parameters + step))
+        if not last.masses @ expansion.values <= 2 * last.scale:  # far beyond what the forest knows
+            return self._evaluate(last.parameters, last.expansion)
+        return self._evaluate(last.parameters + step, expansion)
 
     def _solution(self, parameters: FloatArray, risk: Bounds, lower: float) -> Solution:
         objective = risk.upper + self._design.penalty(parameters)
@@ -122,17 +146,28 @@ class ExactTrainer:
         estimate = self._solution(point.parameters, risk, lower)
         if estimate.gap <= tol:
             return estimate
-        adversary.scan()
-        if estimate.gap > _NEARLY_DONE * tol:
+        if self._is_gentle:
+            adversary.scan(_GENTLE_EDGES_PER_ROW)
+        else:
+            adversary.scan()
+        if estimate.gap > tol * (_NEARLY_DONE_IF_GENTLE if self._is_gentle else _NEARLY_DONE):
             return estimate
         # Much of the gap is the plan's bias from mu, which goes without moving the model.
-        sharper = adversary.project(losses, risk.weights, _SHARPENING * self._mu, self._slack / 3)
+        mu = _SHARPENING * self._mu
+        slack = min(0.2 * tol * point.scale / mu, _MAX_SHARP_SLACK)  # it costs the plan mu a unit
+        sharper = adversary.project(losses, risk.weights, mu, slack)
         risk = risk.with_best_plan(adversary.bounds(losses, sharper))
         return self._solution(point.parameters, risk, lower)
 
     def _certify(self, point: _Point, estimate: Bounds, tol: float, *, is_last: bool) -> Solution:
         losses = self._adversary.merge(point.expansion.values)
-        risk = self._adversary.certify(losses, self._center, self._mu).with_best_plan(estimate)
+        if self._adversary.is_large:
+            risk = self._adversary.certify_by_repair(
+                losses, self._center, self._mu, slack=tol, allowance=tol * point.scale / 4
+            )
+        else:
+            risk = self._adversary.certify(losses, self._center, self._mu)
+        risk = risk.with_best_plan(estimate)
         lower = self._lower_bound(point, risk.weights, tol)
         solution = self._solution(point.parameters, risk, lower)
         if is_last and solution.gap > tol:  # no better model will come: get this one's risk right
@@ -207,7 +242,7 @@ class ExactTrainer:
         for _ in range(min(_MAX_STEPS_A_ROUND, self._steps_left)):
             step, promise = self._propose_step(point)
             self._steps_left -= 1
-            if not promise > 0:
+            if not promise > (accuracy * point.scale / 2 if self._is_gentle else 0):
                 return point, Descent(True, worst_yield)
             before, point = point.value, self._line_search(point, step, promise)
             enough = accuracy * point.scale

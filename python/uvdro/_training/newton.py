@@ -42,6 +42,10 @@ class WeightResponse:
     def release(self, per_tree: FloatArray) -> FloatArray:
         return np.asarray(per_tree - self._held @ (self._held.T @ per_tree))
 
+    def apply(self, change: FloatArray) -> FloatArray:
+        """The change in the rows' masses that a change in their losses brings."""
+        return np.asarray(self.release(self.averages @ change) @ self.averages)
+
 
 class NewtonSystem:
     """The Hessian of ``masses @ losses + penalty``, plus the weights' response if given."""
@@ -94,8 +98,7 @@ class NewtonSystem:
         change, slopes = self.design.scores(direction), self.expansion.slopes
         per_score = self.masses * self.expansion.bend(change)
         if (response := self._response) is not None:
-            per_tree = response.release(response.averages @ np.einsum("ki,ki->i", slopes, change))
-            per_score += slopes * (per_tree @ response.averages)
+            per_score += slopes * response.apply(np.einsum("ki,ki->i", slopes, change))
         return self.design.pull_back(per_score) + self.design.penalties * direction
 
     def _conjugate_gradients(self, gradient: FloatArray, accuracy: float) -> FloatArray:

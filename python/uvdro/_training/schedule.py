@@ -6,6 +6,7 @@ from typing import NamedTuple
 from uvdro._risk.adversary import ROUNDING_GAP
 
 _FIRST_STRENGTH, _LAST_STRENGTH, _DECAY = 1.0, 1e-8, 0.3
+_GENTLE_DECAY, _OVERSHOOT, _GENTLE_UNTIL = 0.6, 0.5, 2e-3  # the last is a gap
 _GOOD_YIELD = 0.75  # when steps gain less of their forecast, the kinks are sharp enough already
 _NEWTON_SHARE, _SLACK_SHARE = 0.1, 0.08  # of the gap that a round starts from
 _MAX_ROUNDS, _MAX_CERTIFICATES = 100, 12
@@ -22,6 +23,7 @@ class Descent(NamedTuple):
 class Schedule:
     tol: float
     strength: float = _FIRST_STRENGTH  # mu, in units of the objective
+    overshoot: float = 0.0  # the centre passes the new weights by this share of its move
     _gap: float = 1.0
     _care: float = 1.0
     _n_rounds: int = 0
@@ -41,10 +43,9 @@ class Schedule:
         """Newton's method stops once a step promises less than this share of the objective."""
         return _NEWTON_SHARE * self._allowance
 
-    @property
-    def slack(self) -> float:
-        """Projections may violate pair constraints by this much."""
-        return _SLACK_SHARE * self._allowance
+    def slack(self, *, is_gentle: bool) -> float:
+        """Projections may violate pair constraints by this much. A gentle fit repairs them."""
+        return max(_SLACK_SHARE * self._allowance, is_gentle * 2 * self._care * self.tol)
 
     @property
     def is_exhausted(self) -> bool:
@@ -53,16 +54,34 @@ class Schedule:
     def calls_for_certificate(self, estimated_gap: float) -> bool:
         return estimated_gap <= max(self.tol, ROUNDING_GAP) or self.strength == _LAST_STRENGTH
 
-    def advance(self, descent: Descent, estimated_gap: float, certified_gap: float | None) -> None:
+    def advance(
+        self,
+        descent: Descent,
+        estimated_gap: float,
+        certified_gap: float | None,
+        *,
+        is_gentle: bool,
+    ) -> None:
+        is_early = (
+            is_gentle
+            and self._n_certificates == 0
+            and min(estimated_gap, self._gap) > _GENTLE_UNTIL
+        )
+        self.overshoot = _OVERSHOOT if is_early else 0.0
         self._n_rounds += 1
         self._n_certificates += certified_gap is not None
         if certified_gap is not None and certified_gap > 3 * max(estimated_gap, ROUNDING_GAP):
+            if is_gentle and self._n_certificates == 1:  # most likely the pool was lacking
+                self._gap = min(self._gap, certified_gap)
+                return
             # The model does not yet suit its weights, which a small mu makes very sensitive to it.
             self._care *= 0.01
             self.strength = min(10 * self.strength, _FIRST_STRENGTH)
         elif descent.is_settled:
             if descent.worst_yield >= _GOOD_YIELD:
-                self.strength = max(_DECAY * self.strength, _LAST_STRENGTH)
+                self.strength = max(
+                    (_GENTLE_DECAY if is_early else _DECAY) * self.strength, _LAST_STRENGTH
+                )
             elif estimated_gap >= self._gap:
                 self._care *= 0.1
             self._gap = min(self._gap, estimated_gap)

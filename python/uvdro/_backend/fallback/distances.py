@@ -33,7 +33,7 @@ class _Items(Protocol):
     def pairs(self, a: IndexArray, b: IndexArray) -> FloatArray: ...
 
 
-class _Table:
+class _Lookup:
     work = 1
 
     def __init__(self, table: FloatArray) -> None:
@@ -115,7 +115,7 @@ def _bind(term: Term) -> _BoundTerm:
     if term.metric == "labels":
         items = _Labels(term.items)
     elif term.metric == "table":
-        items = _Table(term.items)
+        items = _Lookup(term.items)
     elif isinstance(term.items, np.ndarray):
         items = DensePoints(term.items, term.metric)
     else:

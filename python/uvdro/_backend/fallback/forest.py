@@ -26,6 +26,24 @@ class Pool(NamedTuple):
     costs: FloatArray
 
 
+def lower_to_pool(pool: Pool, weights: FloatArray, tolerance: float) -> None:
+    """Lower weights, in place, as little as the pool's constraints require."""
+    # A bound comes from a lighter row, so in this order few sweeps are needed.
+    while _lower_rows(pool, np.argsort(weights, kind="stable"), weights, tolerance):
+        pass
+
+
+@kernel()
+def _lower_rows(pool: Pool, rows: IndexArray, weights: FloatArray, tolerance: float) -> bool:
+    moved = False
+    for row in rows:
+        for k in range(pool.starts[row], pool.starts[row + 1]):
+            bound = weights[pool.targets[k]] + pool.costs[k]
+            if weights[row] - bound > tolerance:
+                weights[row], moved = bound, True
+    return moved
+
+
 def empty_forest(n_rows: int) -> Records:
     links = np.zeros(n_rows + 1, _LINK)
     links["parent"] = NONE

@@ -5,7 +5,13 @@ import math
 import numpy as np
 
 from uvdro._backend.fallback.distances import Distances
-from uvdro._backend.fallback.forest import NONE, Pool, empty_forest, offer_violated_edges
+from uvdro._backend.fallback.forest import (
+    NONE,
+    Pool,
+    empty_forest,
+    lower_to_pool,
+    offer_violated_edges,
+)
 from uvdro._backend.fallback.levels import Levels
 from uvdro._backend.fallback.multipliers import Bracket, propose_eta, propose_scale
 from uvdro._backend.fallback.pairwise import paired_distances
@@ -21,6 +27,10 @@ _ROUGH = 1e-3  # the multipliers need be no better than the forest
 
 def _clamp(x: float, low: float, high: float) -> float:
     return min(max(x, low), high)
+
+
+def _rounding(weights: FloatArray) -> float:
+    return _WEIGHT_ROUNDING * max(1.0, float(weights.max()))
 
 
 class Projector:
@@ -44,7 +54,7 @@ class Projector:
         max_rounds, accuracy = 1000 + 2 * len(self._links), _ROUGH
         for _ in range(max_rounds):
             is_exact = self._settle(accuracy)
-            tolerance = max(float(slack), self._rounding())
+            tolerance = max(float(slack), _rounding(self._weights))
             worst = offer_violated_edges(
                 self._links,
                 self._roots,
@@ -66,9 +76,20 @@ class Projector:
 
     def scan(self, per_row: int, n_threads: int) -> float:
         """Pool the edges that the last weights violate most; return the worst violation, or 0."""
-        weights, floor = self._weights[:-1], 2 * self._rounding()
+        weights, floor = self._weights[:-1], 2 * _rounding(self._weights)
         sources, targets = violated_edges(self._costs, weights, floor, per_row, n_threads)
         return self._extend_pool(sources, targets) if len(sources) else 0.0
+
+    def repair(self, weights: FloatArray, per_row: int, n_threads: int) -> FloatArray:
+        """Lower non-negative weights until no pair's constraint is violated beyond rounding."""
+        weights = np.array(weights, np.float64).reshape(self._costs.size)
+        tolerance = _rounding(weights)
+        while True:
+            lower_to_pool(self._pool, weights, tolerance)
+            edges = violated_edges(self._costs, weights, 2 * tolerance, per_row, n_threads)
+            if len(edges[0]) == 0:
+                return weights
+            self._extend_pool(*edges)
 
     def _extend_pool(self, sources: IndexArray, targets: IndexArray) -> float:
         """Keep each row's targets sorted and distinct. Return the worst violation in the pool."""
@@ -82,9 +103,6 @@ class Projector:
         sources, targets = np.divmod(np.insert(known, places, keys), n)
         self._pool = Pool(np.searchsorted(sources, np.arange(n + 1)), targets, costs)
         return float(np.max(self._weights[sources] - self._weights[targets] - costs, initial=0))
-
-    def _rounding(self) -> float:
-        return _WEIGHT_ROUNDING * max(1.0, float(self._weights.max()))
 
     def _load_gains(self, losses: FloatArray, center: FloatArray, mu: float) -> None:
         """Centre and scale the losses, so that tolerances need no units."""
