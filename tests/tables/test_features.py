@@ -6,6 +6,7 @@ from uvdro._io.tables import table_from_frame
 from uvdro._io.tables.convention import suspect_codes
 from uvdro._io.tables.features import ALL, CategoryFeature, encode_features
 from uvdro._io.tables.roles import choose_kinds
+from uvdro._io.tables.target import read_target_again
 
 
 def learn(columns, rows=ALL, *, named=False, as_category=()):
@@ -158,3 +159,18 @@ def test_values_that_look_like_codes():
         [0, 0, 9, 9],
     ):
         assert suspect_codes(np.asarray(values, dtype=float)) == []
+
+
+@pytest.mark.parametrize(
+    ("classes", "later"),
+    [(["no", "yes"], ["TRUE", "?", "0"]), (["Low", "High"], ["high.", "#N/A", "LOW"])],
+)
+def test_a_second_table_has_the_classes_of_the_first(classes, later):
+    trained, again, other = (
+        table_from_frame(pd.DataFrame({"y": cells}))["y"] for cells in (classes, later, ["mid"])
+    )
+    known = (trained, np.arange(2), np.array(classes, dtype=object), "classification")
+    y, lacking, _ = read_target_again(again, *known)
+    assert (y[~lacking].tolist(), lacking.sum()) == (classes[::-1], 1)
+    with pytest.raises(ValueError, match="'mid' is none of the classes"):
+        read_target_again(other, *known)

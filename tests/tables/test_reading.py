@@ -395,6 +395,14 @@ def test_a_formula_with_no_saved_value_is_no_blank(read):
             reading()
 
 
+def test_a_formula_that_gave_empty_text_is_a_blank(read):
+    with zipfile.ZipFile(io.BytesIO(workbook(data=[["a", "b"], [1, '=""'], [2, 5]]))) as book:
+        parts = {
+            n: book.read(n).replace(b'<c r="B2"', b'<c r="B2" t="str"') for n in book.namelist()
+        }
+    np.testing.assert_array_equal(read(zipped(parts))["b"].numbers(), [np.nan, 5])
+
+
 @pytest.mark.parametrize("error", ["#N/A", "#REF!", "#SPILL!", "#NV"])
 def test_a_spreadsheet_error_is_missing_in_any_column(read, error):
     column = read(f"k,v\n1,low\n2,{error}\n")["v"]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,8 @@ class Answers(GrownRecord):
         Submissions that came again, as in overlapping downloads, and count once.
     n_asked : int or None
         How many rows were asked about, if not all.
+    remarks : list of str
+        What reading the files took, such as rows skipped or an encoding assumed.
     """
 
     notes: Any = field(repr=False)
@@ -96,6 +98,7 @@ class Answers(GrownRecord):
     outside_choices: Sequence[tuple[str, str]] = field(default=(), repr=False)
     n_repeated: int = 0
     n_asked: int | None = None
+    remarks: Sequence[str] = field(default=(), repr=False)
 
     def agreement(self, embedder: Any = None) -> Agreement:
         """Compare replicates with random pairs of notes. Both means are exact, not sampled.
@@ -161,7 +164,7 @@ class Answers(GrownRecord):
             lines.append(f"Left out {rejected} (a survey's previews and spam count as such).")
         if self.n_repeated:
             lines.append(f"Counted {count(self.n_repeated, 'repeated submission')} once.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.remarks])
 
 
 def read_answers(
@@ -227,7 +230,8 @@ def read_answers(
     joined.notes.index = ids.index if isinstance(ids, pandas.Series) else ids
     if joined.labels is not None:
         joined.labels.index = joined.notes.index
-    return joined
+    remarks = [f"{table.source}: {text}" for table in tables.values() for text in table.remarks]
+    return replace(joined, remarks=remarks)
 
 
 def read_answer_file(

@@ -310,7 +310,7 @@ class Column:
             raise ValueError(
                 f"{self.source}, row {self._unsaved_row}, column {self.name!r}, is a formula with "
                 "no saved value. Open the workbook in a spreadsheet program and save it, or leave "
-                "the column out with --exclude."
+                "the column out."
             )
         void = [key in ERRORS for key in self._written_keys]
         for code in self._given.na_values:

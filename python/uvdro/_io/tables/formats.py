@@ -116,16 +116,16 @@ def _read_sheet(
     rows, width, blanks = {}, 0, set()
     for number, stored in enumerate(sheet.iter_rows()):
         row = [spell(cell.value, decimal) for cell in stored]
-        blanks |= {
-            (number, j)
-            for j, cell in enumerate(stored)
-            if cell.value is None and cell.data_type == "n" and hasattr(cell, "row")
-        }
         while row and not row[-1]:  # formatted cells without content
             row.pop()
         if row:
             rows[number], width = row, max(width, len(row))
             check_shape(source, number, width)
+            blanks |= {
+                (number, j)
+                for j, cell in enumerate(stored)
+                if cell.value is None and cell.data_type == "n" and hasattr(cell, "row")
+            }
     cells = np.full((max(rows, default=-1) + 1, width), "", dtype=object)
     for number, row in rows.items():
         cells[number, : len(row)] = row
