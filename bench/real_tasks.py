@@ -49,10 +49,6 @@ class Task:
         chances = model.predict_proba(self.X_test)[np.arange(len(self.y_test)), self.y_test]
         return -np.log(np.maximum(chances, 1e-15))
 
-    def worst_loss(self, model: Any) -> float:
-        losses = self.test_losses(model)
-        return max(losses[self.minority_test].mean(), losses[~self.minority_test].mean())
-
 
 @cache
 def read(name: str) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from uvdro._shift.arguments import count_rows, make_learner, read_weighted_targe
 from uvdro._shift.evidence import read_evidence, read_shifts
 from uvdro._shift.linear import LinearLearner
 from uvdro._shift.routes import check_labels
-from uvdro._shift.study import Study, study
+from uvdro._shift.study import Findings, study
 from uvdro._shift.wrapped import check_estimator
 from uvdro._utils.messages import (
     InputError,
@@ -184,7 +184,7 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             )
         return check_number(self.l2, "l2", hint='Pass "auto" to cross-validate it.')
 
-    def _fit_linear(self, learner: LinearLearner, found: Study) -> FloatArray:
+    def _fit_linear(self, learner: LinearLearner, found: Findings) -> FloatArray:
         """Solve the UV-DRO problem in which cells may differ as much as the held-out weights do."""
         lipschitz = float(np.ptp(found.weights))
         memberships = found.memberships if lipschitz else np.ones((len(learner.y), 1))
@@ -221,11 +221,11 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return getattr(linear, method)(X)
 
 
-def _row_factors(found: Study, weights: FloatArray) -> FloatArray | float:
+def _row_factors(found: Findings, weights: FloatArray) -> FloatArray | float:
     return 1.0 if (weights == 1).all() else np.maximum(found.memberships @ weights, 0)
 
 
-def _warn_plain(found: Study) -> None:
+def _warn_plain(found: Findings) -> None:
     table = found.table
     advice = Message("Pass {arg.annotations}: labels on about 200 rows are usually enough.")
     if table.readings:

@@ -19,7 +19,7 @@ _MIN_GAIN_FROM_NOTES = 0.1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Study:
+class Findings:
     """On the "plain" route there is one cell, of weight 1."""
 
     grouping: Grouping
@@ -37,7 +37,7 @@ def study(
     shares: FloatArray,
     by_class: bool,
     alpha: float,
-) -> Study:
+) -> Findings:
     grouping = find_grouping(evidence, learner, shares, rng)
     if grouping.route == "plain":
         return _declined(grouping, evidence, learner)
@@ -54,7 +54,7 @@ def study(
     if (weighting.weights == 1).all():
         outcome = "No reweighting lowered the held-out worst case, so every weight stays at 1."
     grouping = replace(grouping, reason=f"{grouping.reason} {outcome}")
-    return Study(
+    return Findings(
         grouping=grouping,
         memberships=cells.memberships,
         weights=weighting.weights,
@@ -63,13 +63,13 @@ def study(
     )
 
 
-def _declined(grouping: Grouping, evidence: Evidence, learner: Learner) -> Study:
+def _declined(grouping: Grouping, evidence: Evidence, learner: Learner) -> Findings:
     """Train plainly, and list what a person might name as the shift."""
     names, members = grouping.names, one_hot(grouping.codes, len(grouping.names))
     if evidence.vocabulary:
         by_word = hard_words(evidence, learner.plain_losses)
         names, members = by_word if by_word[0] else (names, members)
-    return Study(
+    return Findings(
         grouping=grouping,
         memberships=np.ones((len(learner.y), 1)),
         weights=np.ones(1),
