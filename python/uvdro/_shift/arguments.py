@@ -36,9 +36,9 @@ def make_learner(
 
 
 def count_rows(X: Any) -> int:
-    shape = X.shape if hasattr(X, "shape") else (len(X),) if isinstance(X, list) else np.shape(X)
-    if not shape:
-        raise InputError("{arg.X} must have a row for each target; got {value!r}.", value=X)
+    shape = (len(X),) if isinstance(X, list) else getattr(X, "shape", None) or np.asarray(X).shape
+    if not shape or not shape[0]:
+        raise InputError("{arg.X} has shape {shape}, but needs a row for each target.", shape=shape)
     return int(shape[0])
 
 

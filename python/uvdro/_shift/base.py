@@ -15,25 +15,20 @@ from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._estimators.data import read_features, unchanged_on_failure
 from uvdro._shift.arguments import count_rows, make_learner, read_weighted_targets
 from uvdro._shift.evidence import read_evidence, read_shifts
-from uvdro._shift.linear import LinearLearner
+from uvdro._shift.linear import LinearFit, LinearLearner
+from uvdro._shift.review import review
 from uvdro._shift.routes import check_labels
-from uvdro._shift.study import Findings, study
+from uvdro._shift.study import study
 from uvdro._shift.wrapped import check_estimator
 from uvdro._utils.messages import (
     InputError,
-    Message,
-    RobustnessWarning,
     UnconvergedWarning,
     warn,
 )
 from uvdro._utils.pandas import first_index, warn_if_reordered
 from uvdro._utils.parallel import progress_bar
-from uvdro._utils.typing import FloatArray, Seed
+from uvdro._utils.typing import Seed
 from uvdro._utils.validation import check_alpha, check_flag, check_number, check_share, make_rng
-
-
-class PlainTrainingWarning(RobustnessWarning):
-    """The annotations gave no subpopulations that could be trusted, so none was used."""
 
 
 class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -137,21 +132,17 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             learner = make_learner(self.estimator, X, targets, rng, l2=l2, **splitting)
             found = study(learner, evidence, rng, **options)
             if isinstance(learner, LinearLearner):
-                weights = self._fit_linear(learner, found)
+                self._store_linear(learner.fit(found.factors))
             else:
-                weights = found.weights
-                self.estimator_ = learner.fit(_row_factors(found, weights))
+                self.estimator_ = learner.fit(found.factors)
 
-        self.route_, self.held_out_risks_ = found.table.route, found.risks
-        self.subpopulations_ = found.table
-        self.memberships_ = np.zeros((len(is_present), len(weights)))
+        self.route_, self.subpopulations_ = found.table.route, found.table
+        self.held_out_risks_ = found.risks
+        self.memberships_ = np.zeros((len(is_present), found.memberships.shape[1]))
         self.memberships_[is_present] = found.memberships
         self.sample_weight_ = targets.weights.copy()
-        self.sample_weight_[is_present] *= _row_factors(found, weights)
-        if self.route_ == "plain":
-            _warn_plain(found)
-        else:
-            self.subpopulations_ = replace(found.table, weights=weights)
+        self.sample_weight_[is_present] *= found.factors
+        review(found.table, evidence, learner)
 
     def _study_options(self) -> dict[str, Any]:
         shares = np.ravel(np.asarray(self.shift_share, dtype=object))
@@ -184,19 +175,12 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             )
         return check_number(self.l2, "l2", hint='Pass "auto" to cross-validate it.')
 
-    def _fit_linear(self, learner: LinearLearner, found: Findings) -> FloatArray:
-        """Solve the UV-DRO problem in which cells may differ as much as the held-out weights do."""
-        lipschitz = float(np.ptp(found.weights))
-        memberships = found.memberships if lipschitz else np.ones((len(learner.y), 1))
-        model, solution, weights, settings = learner.fit(
-            memberships, alpha=float(self.alpha), lipschitz=lipschitz
-        )
-        self.lipschitz_, self.l2_ = lipschitz, settings.l2
-        self.objective_, self.duality_gap_ = solution.objective, solution.gap
+    def _store_linear(self, fit: LinearFit) -> None:
+        (coef, intercept), solution, settings = fit
+        self.coef_ = coef if is_classifier(self) else coef[0]
+        self.intercept_ = intercept if is_classifier(self) else float(intercept[0])
+        self.l2_, self.objective_, self.duality_gap_ = settings.l2, solution.objective, solution.gap
         self.converged_ = solution.gap <= settings.tol
-        is_quantity = learner.classes is None
-        self.coef_ = model.coef[0] if is_quantity else model.coef
-        self.intercept_ = float(model.intercept[0]) if is_quantity else model.intercept
         if not self.converged_:
             warn(
                 UnconvergedWarning(
@@ -207,7 +191,6 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
                     l2=settings.l2,
                 )
             )
-        return weights if lipschitz else found.weights
 
     def _call(self, method: str, X: Any) -> Any:
         """Predict with the fitted estimator, or with our coefficients."""
@@ -219,26 +202,3 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         shared = ("coef_", "intercept_", "classes_", "n_features_in_")
         linear.__dict__ = vars(linear) | {k: v for k, v in vars(self).items() if k in shared}
         return getattr(linear, method)(X)
-
-
-def _row_factors(found: Findings, weights: FloatArray) -> FloatArray | float:
-    return 1.0 if (weights == 1).all() else np.maximum(found.memberships @ weights, 0)
-
-
-def _warn_plain(found: Findings) -> None:
-    table = found.table
-    advice = Message("Pass {arg.annotations}: labels on about 200 rows are usually enough.")
-    if table.readings:
-        advice = Message("Name the shift in words ({arg.shift}), or label about 200 rows.")
-    candidates = [
-        f"{name} ({share:.0%} of rows, held-out loss {loss:.3g})"
-        for name, share, loss in zip(table.names, table.shares, table.plain_losses, strict=True)
-    ]
-    warn(
-        PlainTrainingWarning(
-            "Trained plainly, with no robustness. {reason} {advice} {candidates}",
-            reason=table.reason,
-            advice=advice,
-            candidates=f"Candidates: {'; '.join(candidates)}." if candidates else "",
-        )
-    )

@@ -1,6 +1,7 @@
 """Soft subpopulations: every row's chance of belonging to each of a few cells."""
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.learner import Learner
@@ -10,7 +11,7 @@ from uvdro._shift.routes import Grouping, note_components
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _FEATURE_COMPONENTS, _NOTE_COMPONENTS = 64, 40
-_NEGLIGIBLE = 1e-3  # a row is not copied into a cell for a smaller chance
+_LEAST_FACTOR = 1e-3
 
 
 class Cells:
@@ -41,10 +42,15 @@ class Cells:
             names = [f"{name}, class {label}" for name in names for label in learner.classes]
 
         chances = self._chances(slice(None), None)
-        chances = np.where(chances < _NEGLIGIBLE, 0, chances)
-        self._kept = np.flatnonzero(chances.any(axis=0))
+        self._kept = np.flatnonzero(chances.sum(axis=0) >= 0.5)  # a cell needs about one row
         self.names = [names[k] for k in self._kept]
-        self.memberships: FloatArray = chances[:, self._kept] / chances.sum(axis=1, keepdims=True)
+        self.memberships: FloatArray = normalize(chances[:, self._kept], norm="l1")
+
+    def row_factors(self, weights: FloatArray) -> FloatArray | float:
+        """From the cells' weights to a factor on each row's. No row, and so no class, drops out."""
+        return (
+            1.0 if (weights == 1).all() else np.maximum(self.memberships @ weights, _LEAST_FACTOR)
+        )
 
     def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
         """Memberships of `rows` that fit the annotations about as well as `memberships` do."""

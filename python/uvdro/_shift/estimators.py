@@ -69,10 +69,10 @@ class ShiftRobustRegressor(RegressorMixin, BaseShiftRobust):  # type: ignore[mis
     estimator_ : estimator
         The fitted clone, if there is an `estimator`.
     coef_, intercept_, objective_, duality_gap_, converged_
-        For the linear model, as in `UVDRORegressor`. The certificate holds for `memberships_`.
-    l2_, lipschitz_ : float
-        For the linear model: its penalty, and the most by which two subpopulations' weights may
-        differ.
+        For the linear model, as in `UVDRORegressor`. The gap certifies the fit under
+        `sample_weight_`, not the choice of those weights, which held-out rows made.
+    l2_ : float
+        The linear model's penalty.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 

@@ -79,12 +79,12 @@ def read_evidence(
         return annotations
     shifts = read_shifts(shift)
     check_embedder(embedder)
-    read = partial(
-        encode_annotations, annotations, n_rows=n_rows, metric=annotation_metric, embed_notes=False
-    )
-    variables = read(infer_labels=True)
-    if shifts and all(v.kind != "text" for v in variables) and any(map(_has_phrases, variables)):
-        variables = read(infer_labels=False)  # notes from a short list are still notes
+    read = partial(encode_annotations, n_rows=n_rows, embed_notes=False)
+    variables = read(annotations, metric=annotation_metric, infer_labels=True)
+    if shifts and all(variable.kind != "text" for variable in variables):
+        variables = [  # notes from a short list are still notes
+            read({v.name: v.values}, metric="text")[0] if _has_phrases(v) else v for v in variables
+        ]
     readings = tuple(map(_describe, variables))
     variables = [variable for variable in variables if not variable.missing.all()]
     texts = [variable.values for variable in variables if variable.kind == "text"]

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from uvdro._backend import resolve_backend
-from uvdro._distances import RowDistances
+from uvdro._distances.rows import zero_distances
 from uvdro._estimators import UVDRORegressor
 from uvdro._estimators.data import Targets
 from uvdro._estimators.problem import Problem
 from uvdro._estimators.settings import Settings, read_settings, solving_threads
-from uvdro._losses import Model
+from uvdro._losses import Loss, Model
 from uvdro._losses.catalogue.log_loss import LogisticLoss
 from uvdro._losses.catalogue.squared_error import SquaredError
 from uvdro._shift.folds import MAX_FOLD_ROWS, Folds, Split
@@ -22,11 +22,17 @@ from uvdro._shift.learner import Learner, spread_chances
 from uvdro._shift.numeric import column_scales, divide_columns, sample_rows
 from uvdro._training.exact import Solution
 from uvdro._training.progress import Progress
-from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+from uvdro._utils.typing import FloatArray, Matrix
 
 _FIRST_L2, _L2_STEP, _L2_RANGE = 0.01, 10**0.5, (1e-7, 20.0)
 _WORTH_A_STEP = 2e-4  # the share of the held-out loss that another penalty must save
 _FOLD_TOL = 1e-3
+
+
+class LinearFit(NamedTuple):
+    model: Model
+    solution: Solution
+    settings: Settings
 
 
 class LinearLearner(Learner):
@@ -48,20 +54,12 @@ class LinearLearner(Learner):
         self.scales = column_scales(X, targets.weights)
         scaled = divide_columns(X, self.scales)
         super().__init__(scaled, targets, replace(folds, splits=splits), **execution)
-        self._given_l2 = l2
+        self._given_l2, self._n_classes = l2, 0 if self.classes is None else len(self.classes)
         self._starts: list[Model | None] = [None] * len(splits)
         # A penalty is worth a number of rows, so it is weaker on all of them than on a fold's.
         fold_weight = np.mean([self.weights[train].sum() for train, _ in splits])
         self._fold_share = float(fold_weight / self.weights.sum())
         self._fold_l2 = _FIRST_L2 if l2 is None else l2 / self._fold_share
-
-    @property
-    def l2(self) -> float:
-        """The penalty for a fit on all rows."""
-        if self._given_l2 is not None:
-            return self._given_l2
-        _ = self.plain  # which tunes it
-        return self._fold_l2 * self._fold_share
 
     def _held_out_plainly(self) -> FloatArray:
         """Walk the penalty down, or else up, for as long as the held-out loss falls."""
@@ -87,61 +85,46 @@ class LinearLearner(Learner):
                 break
         return predictions
 
+    def _unevenness(self, weights: FloatArray) -> float:
+        """How many times fewer rows reweighting leaves in effect. A tuned penalty grows as much."""
+        if self._given_l2 is not None:
+            return 1.0
+        return float(np.sum(weights**2 / self.weights) * self.weights.sum() / weights.sum() ** 2)
+
     def _predict_splits(self, splits: Sequence[Split], weights: FloatArray) -> list[FloatArray]:
-        is_usual = splits is self.folds.splits
-        settings = _settings(l2=self._fold_l2, tol=_FOLD_TOL)
-        n_classes = 0 if self.classes is None else len(self.classes)
+        settings = _settings(l2=self._fold_l2 * self._unevenness(weights))
+        fold = partial(_predict_fold, self.X, self.y, weights, self._n_classes, settings)
         results = self._run(
-            [
-                partial(_predict_fold, self.X, self.y, weights, n_classes, split, settings, start)
-                for split, start in zip(splits, self._starts, strict=False)
-            ]
+            [partial(fold, *job) for job in zip(splits, self._starts, strict=False)]
         )
-        if is_usual:
+        if splits is self.folds.splits:
             self._starts = [start for _, start in results]
         return [predictions for predictions, _ in results]
 
-    def fit(
-        self, memberships: FloatArray, *, alpha: float, lipschitz: float
-    ) -> tuple[Model, Solution, FloatArray, Settings]:
-        """Minimise the robust risk over the cells. Also give their worst-case weights.
-
-        Each row stands once in each of its cells, with that part of its weight.
-        """
-        cells, rows = np.nonzero(memberships.T)
-        settings = _settings(l2=self.l2, alpha=alpha, lipschitz=lipschitz)
-        X = self.X if memberships.shape[1] == 1 else self.X[rows]
-        shares = self.weights[rows] * memberships[rows, cells]
-        n_classes = 0 if self.classes is None else len(self.classes)
-        model, solution, weights = _solve(X, self.y[rows], shares, n_classes, cells, settings, None)
-        cell_weights = np.zeros(memberships.shape[1])
-        cell_weights[cells] = weights
-        return model._replace(coef=model.coef / self.scales), solution, cell_weights, settings
+    def fit(self, factors: FloatArray | float) -> LinearFit:
+        """Fit on all rows, to a certified gap, with coefficients for the columns as given."""
+        weights = self.weights * factors
+        _ = self.plain  # which tunes the penalty
+        l2 = self._fold_l2 * self._fold_share * self._unevenness(weights)
+        settings = _settings(l2=l2 if self._given_l2 is None else self._given_l2)
+        with solving_threads(self.X, resolve_backend("auto", None)):
+            problem = _problem(self.X, self.y, weights, self._n_classes, settings)
+            solution = problem.solve(Progress(verbose=False), self._starts[0], None)
+        coef, intercept = problem.model(solution)
+        return LinearFit(Model(coef / self.scales, intercept), solution, settings)
 
 
 def _settings(**changes: Any) -> Settings:
     return replace(read_settings(UVDRORegressor(lipschitz=0)), **changes)
 
 
-def _solve(
-    X: Matrix,
-    y: Any,
-    weights: FloatArray,
-    n_classes: int,
-    cells: IndexArray,
-    settings: Settings,
-    start: Model | None,
-) -> tuple[Model, Solution, FloatArray]:
-    backend = resolve_backend("auto", None)
+def _problem(X: Matrix, y: Any, weights: FloatArray, n_classes: int, settings: Settings) -> Problem:
     if n_classes:
-        loss: Any = LogisticLoss(y, n_classes)
+        loss: Loss = LogisticLoss(y, n_classes)
     else:
         loss = SquaredError().for_training(y, fit_intercept=True)
-    distances = RowDistances(cells, metric="categorical")
-    with solving_threads(X, backend):
-        problem = Problem(X, loss, weights / weights.sum(), distances, settings, backend)
-        solution = problem.solve(Progress(verbose=False), start, None)
-    return problem.model(solution), solution, problem.row_weights(solution)
+    backend = resolve_backend("auto", None)
+    return Problem(X, loss, weights / weights.sum(), zero_distances(len(y)), settings, backend)
 
 
 def _predict_fold(
@@ -149,26 +132,25 @@ def _predict_fold(
     y: Any,
     weights: FloatArray,
     n_classes: int,
-    split: Split,
     settings: Settings,
+    split: Split,
     start: Model | None,
 ) -> tuple[FloatArray, Model | None]:
     """The held-out predictions, and a model to start this fold's next fit from."""
     train, test = split
-    train = train[weights[train] > 0] if weights[train].any() else train
-    weights = weights[train] if weights[train].any() else np.ones(len(train))
+    train = train[weights[train] > 0]
     seen, targets = np.empty(0, dtype=np.int64), y[train]
     if n_classes:
         seen, targets = np.unique(targets, return_inverse=True)
     if len(seen) == 1:
         return spread_chances(np.ones((len(test), 1)), seen, n_classes), None
     is_whole = len(seen) == n_classes
-    cells = np.zeros(len(train), dtype=np.int64)
-    model, _, _ = _solve(
-        X[train], targets, weights, len(seen), cells, settings, start if is_whole else None
-    )
-    scores = X[test] @ model.coef.T if 2 * len(test) < X.shape[0] else (X @ model.coef.T)[test]
-    scores = scores + model.intercept
+    with solving_threads(X, resolve_backend("auto", None)):
+        problem = _problem(X[train], targets, weights[train], len(seen), settings)
+        model = problem.model(
+            problem.solve(Progress(verbose=False), start if is_whole else None, None)
+        )
+    scores = X[test] @ model.coef.T + model.intercept
     if not n_classes:
         return scores[:, 0], model
     logits = np.column_stack([np.zeros(len(test)), scores]) if len(seen) == 2 else scores

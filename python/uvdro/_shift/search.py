@@ -22,6 +22,7 @@ from uvdro._utils.typing import FloatArray
 _FRACTIONS = np.linspace(0.1, 1, 10)  # of the way from plain training to a round
 _MAX_CHANGE = 4.0  # in the steps' strength, from one round to the next
 _WORTH_A_ROUND = 0.003
+_ALIGNED = 0.8  # the cosine between two moves
 _N_DRAWS = 50
 _CAUTION = 0.25  # standard deviations added to a candidate's expected change in risk
 
@@ -95,8 +96,10 @@ def _ascend(
         move = solver.proximal_step(losses, weights, strength=strength) - weights
         if shares @ move**2 < 1e-6:
             break
+        if len(risks) == 1:
+            move = _first_move(move, shares, alpha)
         weights = weights + move
-        predictions = learner.held_out(np.maximum(cells.memberships @ weights, 0))
+        predictions = learner.held_out(cells.row_factors(weights))
         # Predictions move almost linearly with the weights, so the points between need no fits.
         path = [
             Candidate(1 + t * (weights - 1), learner.losses(_blend(plain, predictions, t), scored))
@@ -112,6 +115,16 @@ def _ascend(
         if least > (1 - _WORTH_A_ROUND) * previous:
             break
     return candidates, risks
+
+
+def _first_move(step: FloatArray, shares: FloatArray, alpha: float) -> FloatArray:
+    """Go straight to balanced weights if the step points their way, which saves a round or two."""
+    balanced = 1 / (len(shares) * shares)
+    move = balanced - 1
+    alignment = shares @ (move * step) / math.sqrt((shares @ move**2) * (shares @ step**2) or 1.0)
+    is_further = shares @ move**2 > shares @ step**2
+    is_feasible = shares @ balanced**2 <= alpha**-2
+    return move if alignment > _ALIGNED and is_further and is_feasible else step
 
 
 def _blend(first: FloatArray, second: FloatArray, fraction: float) -> FloatArray:

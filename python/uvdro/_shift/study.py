@@ -20,11 +20,10 @@ _MIN_GAIN_FROM_NOTES = 0.1
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Findings:
-    """On the "plain" route there is one cell, of weight 1."""
+    """On the "plain" route there is one cell."""
 
-    grouping: Grouping
     memberships: FloatArray
-    weights: FloatArray
+    factors: FloatArray | float  # on each row's weight
     risks: FloatArray
     table: Subpopulations
 
@@ -55,9 +54,8 @@ def study(
         outcome = "No reweighting lowered the held-out worst case, so every weight stays at 1."
     grouping = replace(grouping, reason=f"{grouping.reason} {outcome}")
     return Findings(
-        grouping=grouping,
         memberships=cells.memberships,
-        weights=weighting.weights,
+        factors=cells.row_factors(weighting.weights),
         risks=weighting.risks,
         table=_table(grouping, evidence, learner, cells.names, cells.memberships, weighting),
     )
@@ -70,9 +68,8 @@ def _declined(grouping: Grouping, evidence: Evidence, learner: Learner) -> Findi
         by_word = hard_words(evidence, learner.plain_losses)
         names, members = by_word if by_word[0] else (names, members)
     return Findings(
-        grouping=grouping,
         memberships=np.ones((len(learner.y), 1)),
-        weights=np.ones(1),
+        factors=1.0,
         risks=np.empty(0),
         table=_table(grouping, evidence, learner, names, members, None),
     )
