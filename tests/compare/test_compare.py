@@ -154,6 +154,12 @@ def test_a_spurious_correlation_is_judged_within_classes():
     assert "AUC from" in found.summary[1]
 
 
+def test_rounding_errors_of_an_exact_fit_decide_nothing():
+    found = quick(X, 2 * X[:, 0], labels, baselines=["balanced"])
+    assert found.verdict == "unclear"
+    assert "A baseline" not in " ".join(found.summary)
+
+
 def test_the_only_row_of_a_class_is_not_judged():
     classes = np.where(np.arange(400) == 0, 2, y > 0)
     assert sum(quick(X, classes, labels, baselines=None).group_sizes.values()) == 399

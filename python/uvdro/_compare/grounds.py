@@ -71,7 +71,8 @@ def weigh_grounds(
     whole = Partition.whole(len(weights))
     if partition.source == "all rows":
         if is_test:
-            return Grounds(whole, weights, ["The test rows have no groups, so they count as one."])
+            remark = "The test rows have no groups, so this judges their average, not their worst."
+            return Grounds(whole, weights, [remark])
         return Grounds(whole, weights, [], "There are no groups to judge on.")
 
     is_known = partition.codes >= 0

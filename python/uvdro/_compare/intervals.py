@@ -13,7 +13,6 @@ from uvdro._utils.typing import FloatArray, IndexArray
 
 _TAIL = 0.025
 _NO_BOUND = 10.0  # as a logarithm; a wider margin says no more, and could overflow
-_NO_LOSS = 1e-20  # an exact fit leaves only rounding error, whose ratios mean nothing
 
 
 class Interval(NamedTuple):
@@ -27,7 +26,9 @@ class Interval(NamedTuple):
 class GroupMeans:
     """Weighted means within groups, each of which has rows. Rows of the group -1 are left out."""
 
-    def __init__(self, codes: IndexArray, weights: FloatArray) -> None:
+    def __init__(self, codes: IndexArray, weights: FloatArray | None, floor: float = 1e-10) -> None:
+        """`floor` is added to each loss, since ratios of rounding errors would mean nothing."""
+        self._floor, weights = floor, np.ones(len(codes)) if weights is None else weights
         self._rows = codes >= 0
         self._codes, weights = codes[self._rows], weights[self._rows]
         self._shares = weights / np.bincount(self._codes, weights)[self._codes]
@@ -57,7 +58,7 @@ class GroupMeans:
 
     def _means(self, losses: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Each group's mean, and each row's relative distance from its group's."""
-        losses = losses[self._rows] + _NO_LOSS
+        losses = losses[self._rows] + self._floor
         means = np.bincount(self._codes, self._shares * losses).astype(np.float64)
         return means, losses / means[self._codes] - 1
 

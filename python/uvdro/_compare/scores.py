@@ -6,6 +6,8 @@ from uvdro._compare.grounds import Grounds, Partition
 from uvdro._compare.intervals import GroupMeans, Interval
 from uvdro._evaluation import Predictions
 
+_NEGLIGIBLE = 1e-10  # of a constant prediction's loss
+
 TITLES = {
     "plain": "Plain training",
     "robust": "ShiftRobust",
@@ -36,8 +38,9 @@ class MethodScores:
 
 def score_methods(held_out: dict[str, Predictions], grounds: Grounds) -> dict[str, MethodScores]:
     plain, robust, codes = held_out["plain"], held_out["robust"], grounds.partition.codes
-    by_group = GroupMeans(codes, grounds.weights)
-    overall = GroupMeans(Partition.whole(len(codes)).codes, plain.weights)
+    floor = _NEGLIGIBLE * ((plain.classes is None and float(plain.y.var())) or 1.0)
+    by_group = GroupMeans(codes, grounds.weights, floor)
+    overall = GroupMeans(Partition.whole(len(codes)).codes, plain.weights, floor)
     return {
         name: MethodScores(
             average_loss=found.average_loss,
