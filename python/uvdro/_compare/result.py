@@ -136,7 +136,7 @@ def method_table(comparison: Comparison) -> list[list[str]]:
         )
         losses = f"{scores.worst_group_loss:#.4g}", f"{scores.average_loss:#.4g}"
         rows.append([TITLES[name], losses[0], worst, losses[1], average])
-    return rows
+    return rows if len(comparison.group_sizes) > 1 else [[row[0], *row[3:]] for row in rows]
 
 
 def group_table(comparison: Comparison, *, brief: bool = False) -> list[list[str]]:

@@ -9,7 +9,6 @@ from uvdro._compare.grounds import Grounds
 from uvdro._compare.intervals import Interval
 from uvdro._compare.scores import TITLES, MethodScores
 from uvdro._shift import Subpopulations
-from uvdro._utils.wording import listing
 
 Verdict: TypeAlias = Literal["helps", "unclear", "harms"]
 
@@ -89,7 +88,7 @@ def explain(
 def _fallback(found: Subpopulations) -> list[str]:
     sentences = [f"The robust model fell back to plain training. {found.reason}"]
     if found.route == "plain":
-        candidates = f" Candidates: {listing(found.names)}." * bool(found.names)
+        candidates = f" Candidates: {'; '.join(found.names)}." * bool(found.names)
         sentences.append(f"Name the shift in words, or label about 200 rows.{candidates}")
     return sentences
 

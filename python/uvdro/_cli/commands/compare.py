@@ -157,7 +157,8 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 def _trees(problem: TableProblem) -> list[Any]:
     lightgbm = require("lightgbm", extra="lightgbm", purpose="--model trees")
     kind = lightgbm.LGBMClassifier if problem.task == "classification" else lightgbm.LGBMRegressor
-    return [kind(num_leaves=leaves, deterministic=True, verbose=-1) for leaves in _LEAVES]
+    # n_jobs=0 follows OpenMP's limit, which joblib sets so that its workers share the cores.
+    return [kind(num_leaves=n, deterministic=True, n_jobs=0, verbose=-1) for n in _LEAVES]
 
 
 def _encode(problem: TableProblem, train: IndexArray) -> FloatArray:
