@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import helmert
-from scipy.special import xlogy
+from scipy.special import xlog1py
 
 from uvdro._losses.definition import LossDefinition
 from uvdro._losses.protocols import Expansion, Loss, Model
@@ -37,36 +37,44 @@ class _BinaryExpansion:
     def tangent_drop(self, change: FloatArray) -> FloatArray:
         probabilities = np.vstack([self._wrong, 1 - self._wrong])
         shifts = self._signs * change * np.vstack([self._wrong - 1, self._wrong])
-        return _divergence(probabilities, 1 + shifts)
+        return _divergence(probabilities, shifts)
 
 
-def _divergence(probabilities: FloatArray, ratios: FloatArray) -> FloatArray:
-    """A log-loss's tangent drop: the KL divergence of the linearised probabilities."""
-    drops = (probabilities * xlogy(ratios, np.abs(ratios))).sum(axis=0)
-    return np.where((ratios >= 0).all(axis=0), drops, np.inf)
+def _divergence(probabilities: FloatArray, shifts: FloatArray) -> FloatArray:
+    """A log-loss's tangent drop: the KL divergence of ``probabilities * (1 + shifts)``."""
+    # The shifts average 0. Taking them off leaves terms of second order, which cannot cancel.
+    drops = (probabilities * (xlog1py(1 + shifts, np.maximum(shifts, -1)) - shifts)).sum(axis=0)
+    return np.where((shifts >= -1).all(axis=0), drops, np.inf)
 
 
 class _SoftmaxExpansion:
     def __init__(self, scores: FloatArray, loss: "LogisticLoss") -> None:
-        self._basis = loss.basis
+        self._basis, self._true_cells = loss.basis, loss.true_cells
         logits = loss.basis.T @ scores
         logits -= logits.max(axis=0)
         self._probabilities = np.exp(logits)
         totals = self._probabilities.sum(axis=0)
         self._probabilities /= totals
+        # Summed from the wrong classes, since 1 minus the true one loses whatever is below 1e-16.
+        errors = self._probabilities.copy()
+        errors.put(loss.true_cells, 0)
+        wrong = errors.sum(axis=0)
+        errors.put(loss.true_cells, -wrong)
+        self.slopes = loss.basis @ errors
         self.values = np.log(totals) - logits.take(loss.true_cells)
-        self.slopes = loss.basis @ self._probabilities - loss.true_scores
+        np.negative(np.log1p(-np.minimum(wrong, 0.5)), out=self.values, where=wrong < 0.5)
 
     def _relative_change(self, change: FloatArray) -> FloatArray:
         """The first-order change in the log of each probability."""
-        logits = self._basis.T @ change
+        logits = np.broadcast_to(self._basis.T @ change, self._probabilities.shape)
+        logits = logits - logits.take(self._true_cells)
         return np.asarray(logits - (self._probabilities * logits).sum(axis=0))
 
     def bend(self, change: FloatArray) -> FloatArray:
         return self._basis @ (self._probabilities * self._relative_change(change))
 
     def tangent_drop(self, change: FloatArray) -> FloatArray:
-        return _divergence(self._probabilities, 1 + self._relative_change(change))
+        return _divergence(self._probabilities, self._relative_change(change))
 
 
 class LogisticLoss:
@@ -84,8 +92,7 @@ class LogisticLoss:
         self.n_outputs = len(self.basis)
         self.labels = labels
         self.true_cells = labels * len(labels) + np.arange(len(labels))
-        self.true_scores = self.basis[:, labels]
-        self._signs = np.sign(self.true_scores[:1])
+        self._signs = np.sign(self.basis[:1, labels])
 
     def expand(self, scores: FloatArray) -> Expansion:
         if self.n_outputs == 1:
