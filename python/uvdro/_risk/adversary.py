@@ -13,6 +13,7 @@ from uvdro._backend import Backend, Projection
 from uvdro._distances.duplicates import representatives
 from uvdro._distances.rows import RowDistances, bind, coincident_groups, tabulate_costly
 from uvdro._risk.objective import net_outflow, weighted_sum
+from uvdro._risk.plan import RowPlan
 from uvdro._utils.typing import FloatArray
 
 _EDGES_PER_ROW = 4
@@ -144,22 +145,22 @@ class Adversary:
         norm = math.sqrt(weighted_sum(self.shares, weights**2))
         return weights / max(1.0, weighted_sum(self.shares, weights), self.alpha * norm)
 
-    def net_outflow(self, projection: Projection) -> FloatArray:
-        return net_outflow(
-            projection.sources, projection.targets, projection.flows, len(self.shares)
+    def equation_8(
+        self, losses: FloatArray, shares: FloatArray, plan: Projection | RowPlan
+    ) -> tuple[float, float]:
+        """Its value and the best eta, for a plan between nodes or between rows."""
+        outflow = net_outflow(plan.sources, plan.targets, plan.flows, len(shares))
+        tail, eta, _ = self.backend.kernels.tail_risk(
+            losses - outflow / shares, shares, self.alpha, None
         )
-
-    def _equation_8(self, losses: FloatArray, projection: Projection) -> tuple[float, float]:
-        residuals = losses - self.net_outflow(projection) / self.shares
-        tail, eta, _ = self.backend.kernels.tail_risk(residuals, self.shares, self.alpha, None)
-        return tail + weighted_sum(projection.flows, projection.costs), eta
+        return tail + weighted_sum(plan.flows, plan.costs), eta
 
     def bounds(self, losses: FloatArray, projection: Projection) -> Bounds:
         """The upper bound always holds; the lower one only if no pair is violated."""
-        upper, eta = self._equation_8(losses, projection)
+        upper, eta = self.equation_8(losses, self.shares, projection)
         if not upper <= losses.max():  # the plan is worse than none
             projection = projection._replace(flows=np.zeros_like(projection.flows))
-            upper, eta = self._equation_8(losses, projection)
+            upper, eta = self.equation_8(losses, self.shares, projection)
         weights = projection.weights if projection.converged else np.ones_like(self.shares)
         weights = self._within_moments(weights)
         return Bounds(upper, weighted_sum(self.shares, weights * losses), eta, weights, projection)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from uvdro._backend import Projection, resolve_backend
+from uvdro._backend import resolve_backend
 from uvdro._distances import as_row_distances
-from uvdro._distances.duplicates import representatives
 from uvdro._risk.adversary import Adversary
+from uvdro._risk.plan import row_plan
 from uvdro._utils.messages import UnconvergedWarning, warn
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import (
@@ -22,6 +22,8 @@ from uvdro._utils.validation import (
     check_weights,
     row_shares,
 )
+
+_NEARLY_WEIGHTLESS = 1e-9  # beside the heaviest row
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -116,6 +118,12 @@ class RiskSolver:
             adversary = self._current_adversary()
             merged = adversary.merge(kept)
             bounds = adversary.solve(merged, self._tol)
+        node, shares = adversary.node_of_row, adversary.row_shares
+        plan = row_plan(bounds.projection, node, shares, kept - merged[node])
+        if shares.min() < _NEARLY_WEIGHTLESS * shares.max():
+            plan = plan.tapered(len(kept))
+            upper, eta = adversary.equation_8(kept, shares, plan)
+            bounds = bounds._replace(upper=upper, eta=eta)
         if bounds.gap > self._tol:
             warn(
                 UnconvergedWarning(
@@ -125,12 +133,12 @@ class RiskSolver:
                     tol=self._tol,
                 )
             )
-        surplus = adversary.row_shares * (kept - merged[adversary.node_of_row])
+        n_rows, ends = len(self._shares), (self._rows[plan.sources], self._rows[plan.targets])
         return RobustRisk(
             value=unit * bounds.upper,
             weights=self._row_weights(adversary, bounds.weights),
             eta=unit * bounds.eta,
-            plan=unit * self._row_plan(adversary, bounds.projection, surplus),
+            plan=sparse.csr_array((unit * n_rows * plan.flows, ends), shape=(n_rows, n_rows)),
             duality_gap=bounds.gap,
             converged=bounds.gap <= self._tol,
         )
@@ -194,22 +202,6 @@ class RiskSolver:
             )
         self._adversary.backend = backend
         return self._adversary
-
-    def _row_plan(self, adversary: Adversary, projection: Projection, surplus: FloatArray) -> Any:
-        """Route each node's flows through one of its rows, which evens out the others for free."""
-        # The heaviest, since equation 8 divides the hub's rounding error by its share.
-        node, by_weight = adversary.node_of_row, np.argsort(-adversary.row_shares, kind="stable")
-        hub = by_weight[representatives(node[by_weight])]
-        outflow = adversary.net_outflow(projection) / adversary.shares
-        to_hub = surplus + adversary.row_shares * outflow[node]
-        spokes = np.flatnonzero((hub[node] != np.arange(len(node))) & (to_hub != 0))
-        hubs, to_hub = hub[node[spokes]], to_hub[spokes]
-        sources = np.concatenate([hub[projection.sources], np.where(to_hub > 0, spokes, hubs)])
-        targets = np.concatenate([hub[projection.targets], np.where(to_hub > 0, hubs, spokes)])
-        n_rows = len(self._shares)
-        amounts = n_rows * np.concatenate([projection.flows, np.abs(to_hub)])
-        ends = (self._rows[sources], self._rows[targets])
-        return sparse.csr_array((amounts, ends), shape=(n_rows, n_rows))
 
 
 def robust_risk(
