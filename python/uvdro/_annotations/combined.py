@@ -7,7 +7,7 @@ import numpy as np
 
 from uvdro._annotations.variable import Variable
 from uvdro._backend import Backend, resolve_backend
-from uvdro._distances.rows import RowDistances, tabulate_costly, zero_distances
+from uvdro._distances.rows import RowDistances, mean_distance, tabulate_costly, zero_distances
 from uvdro._utils.typing import FloatArray, Matrix
 
 # One row alone in its category makes the mean about 2/n; dividing by that would cut the row loose.
@@ -38,9 +38,7 @@ def training_distances(
     execution = backend or resolve_backend("auto", None)
 
     def scale(distances: RowDistances, least: float = 0.0) -> float:
-        mean = normalize and distances.mean(
-            shares, backend=execution.name, n_threads=execution.n_threads
-        )
+        mean = mean_distance(distances, shares, execution) if normalize else 0.0
         return max(mean, least) if mean > 0 else 1.0
 
     scales = [

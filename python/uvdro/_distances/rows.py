@@ -12,7 +12,7 @@ from scipy import sparse
 
 from uvdro._backend import Backend, Term, resolve_backend
 from uvdro._distances import terms
-from uvdro._distances.duplicates import joint_codes
+from uvdro._distances.duplicates import joint_codes, representatives, row_codes
 from uvdro._distances.pairwise import distance_matrix, suits_blas
 from uvdro._utils.memory import total_memory
 from uvdro._utils.typing import FloatArray, IndexArray
@@ -150,11 +150,13 @@ class RowDistances:
         n_threads: int | None = None,
     ) -> float:
         """Compute the mean over all ordered pairs, each weighted by its two rows' weights."""
-        shares, resolved = (
-            row_shares(sample_weight, self._size),
-            resolve_backend(backend, n_threads),
-        )
-        return float(sum(term.weight * _mean(term, shares, resolved) for term in self._terms))
+        shares = row_shares(sample_weight, self._size)
+        return mean_distance(self, shares, resolve_backend(backend, n_threads))
+
+
+def mean_distance(distances: RowDistances, shares: FloatArray, backend: Backend) -> float:
+    """`RowDistances.mean`, for shares that sum to 1."""
+    return float(sum(term.weight * _mean(term, shares, backend) for term in distances._terms))
 
 
 def _mean(term: Term, shares: FloatArray, backend: Backend) -> float:
@@ -169,8 +171,16 @@ def _mean(term: Term, shares: FloatArray, backend: Backend) -> float:
         shifted = items - items[used[0]]  # so that identical rows give exactly 0
         shifted -= mass @ shifted
         return float(2 * mass @ np.einsum("ij,ij->i", shifted, shifted))
-    distances = backend.kernels.Distances(len(used), [Term(term.metric, items, used)])
-    return float(backend.kernels.mean_distance(distances, mass[used], backend.n_threads))
+    if items.shape[1] == 1 and not sparse.issparse(items):
+        order = used[np.argsort(items[used, 0])]
+        below, above = np.cumsum(mass[order])[:-1], np.cumsum(mass[order][::-1])[-2::-1]
+        return float(2 * np.sum(np.diff(items[order, 0]) * below * above))
+    codes = row_codes(items if len(used) == len(mass) else items[used])
+    distinct = used[representatives(codes)]
+    distances = backend.kernels.Distances(len(distinct), [Term(term.metric, items, distinct)])
+    return float(
+        backend.kernels.mean_distance(distances, np.bincount(codes, mass[used]), backend.n_threads)
+    )
 
 
 def as_row_distances(distances: Any) -> RowDistances:
@@ -195,10 +205,27 @@ def coincident_groups(distances: RowDistances) -> IndexArray:
     return joint_codes(map(terms.item_codes, distances._terms), len(distances))
 
 
+def seconds_a_pair(distances: RowDistances) -> float:
+    """Roughly what one exact distance costs in a pass over all pairs, on one core."""
+    nanoseconds = 0.0
+    for term in distances._terms:
+        if sparse.issparse(term.items):
+            nanoseconds += 4 + 0.3 * term.items.nnz / term.items.shape[0]
+        elif term.metric == "table":
+            nanoseconds += 2
+        elif term.metric != "labels":
+            nanoseconds += (
+                8 if terms.is_mostly_zero(term.items) else 0.5 + 0.05 * term.items.shape[1]
+            )
+    return 1e-9 * nanoseconds
+
+
 def tabulate_costly(distances: RowDistances, backend: Backend) -> RowDistances:
     """Replace wide and sparse points by tables while those are small, since scans repeat."""
     budget, parts = min(_MAX_TABLE_BYTES, total_memory() / 8), []
     for term in distances._terms:
+        if suits_blas(term) and terms.is_mostly_zero(term.items):
+            term = replace(term, items=sparse.csr_array(term.items))
         if suits_blas(term) or sparse.issparse(term.items):
             term = terms.without_unused_items(term)
             n_items = term.items.shape[0]

@@ -13,6 +13,16 @@ from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 from uvdro._utils.validation import as_floats, check_entries
 
 _SAFE_EXPONENT = 200  # squares of numbers within 2**±200 neither overflow nor vanish
+_NARROW, _SPARSE_SHARE = 100, 0.03
+
+
+def is_mostly_zero(matrix: Matrix) -> bool:
+    """Whether a matrix is wide and far cheaper in sparse form, as one-hot columns are."""
+    n_rows, width = matrix.shape
+    if width <= _NARROW:
+        return False
+    n_entries = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    return bool(n_entries <= _SPARSE_SHARE * n_rows * width)
 
 
 def _squared_norms(points: Matrix) -> FloatArray:

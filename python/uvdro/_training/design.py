@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
+from uvdro._distances.terms import is_mostly_zero
 from uvdro._utils.typing import FloatArray, Matrix
 
 _MAX_DENSIFIED = 2**22
@@ -14,13 +15,16 @@ _MAX_FACTORED_WIDTH = 2048
 class Design:
     """A linear map from parameters, of shape (n_outputs, width), to scores.
 
-    Dense features are centred, and the intercept is a last column of ones. Without a penalty they
-    are also orthonormalised, which settles collinear columns once and for all.
+    Features are centred unless that would fill in a sparse column, and the intercept is a last
+    column of ones. Without a penalty, dense ones are also orthonormalised, which settles collinear
+    columns once and for all.
     """
 
     def __init__(self, X: Matrix, shares: FloatArray, *, l2: float, fit_intercept: bool) -> None:
         n_rows, n_features = X.shape
-        if sparse.issparse(X) and n_rows * n_features <= _MAX_DENSIFIED:
+        if l2 == 0 and is_mostly_zero(X):  # else each Newton step would multiply out the zeros
+            X = sparse.csr_array(X)
+        elif sparse.issparse(X) and n_rows * n_features <= _MAX_DENSIFIED:
             X = X.toarray()
         X = X.astype(np.float64, copy=False)
         self.shares, self.l2, self.fit_intercept = shares, l2, fit_intercept
@@ -29,6 +33,7 @@ class Design:
         self._from_coef: FloatArray | None = None
         ones = np.ones((n_rows, int(fit_intercept)))
         if sparse.issparse(X):
+            X = self._centre_full_columns(X) if fit_intercept else X
             self.matrix = sparse.hstack([X, sparse.csr_array(ones)], format="csr")
         else:
             self.matrix = np.hstack([X, ones])
@@ -44,6 +49,15 @@ class Design:
         self.width = self.matrix.shape[1]
         self.n_penalised = self.width - fit_intercept
         self.penalties = np.where(np.arange(self.width) < self.n_penalised, l2, 0.0)
+
+    def _centre_full_columns(self, X: Matrix) -> Matrix:
+        """Only a column with no zeros can have an offset that swamps its spread."""
+        X = sparse.csr_array(X)
+        is_full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+        if is_full.any():
+            self._offset[is_full] = np.median(X[:, is_full].toarray(), axis=0)
+            X = sparse.csr_array((X.data - self._offset[X.indices], X.indices, X.indptr), X.shape)
+        return X
 
     def _orthonormalise(self, features: FloatArray) -> FloatArray:
         # Scaled by their uncentred sizes, all columns carry about the same rounding error.
