@@ -62,6 +62,14 @@ class Problem:
             row_weights=weights,
         )
 
+    def approximate(self, start: Model | None, accuracy: float) -> Model:
+        """The plain weighted fit, to about a relative `accuracy`, with no proof."""
+        trainer = ExactTrainer(self._design, self._loss, self._adversary)
+        parameters = trainer.approximate(
+            None if start is None else self._parameters(start), accuracy, self._settings.max_iter
+        )
+        return self._loss.to_model(*self._design.to_model(parameters))
+
     def model(self, solution: Solution) -> Model:
         return self._loss.to_model(*self._design.to_model(solution.parameters))
 

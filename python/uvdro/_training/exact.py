@@ -113,6 +113,17 @@ class ExactTrainer:
                 weights = estimate.risk.weights
                 self._center = weights + schedule.overshoot * (weights - self._center)
 
+    def approximate(
+        self, parameters: FloatArray | None, accuracy: float, max_iter: int
+    ) -> FloatArray:
+        """Minimise the loss at weights of 1, until a step promises under `accuracy` of it."""
+        self._steps_left = max_iter
+        point = self._evaluate(self._constant_model() if parameters is None else parameters)
+        while True:
+            point, descent = self._descend(point, accuracy)
+            if descent.is_settled or self._steps_left == 0:
+                return point.parameters
+
     def _begin_round(self, last: _Point) -> _Point:
         """Evaluate under the new centre and mu, if gentle after a Newton step on the last forest.
 
