@@ -13,6 +13,7 @@ from typing import Any
 
 from bench.jobs import ROOT, Measurement
 from bench.rows import Peer, Row
+from uvdro._utils.atomic import write_atomically
 
 NOT_RUN = Measurement("skipped", "not run")
 PACKAGES = (
@@ -63,9 +64,7 @@ class Results:
     def save(self, path: Path, rows: list[Row]) -> None:
         """Replace the file in one step, so that an interruption never leaves half of it."""
         content = asdict(self) | {"rows": [self._summary(row) for row in self.started(rows)]}
-        partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(content, indent=1), encoding="utf-8")
-        partial.replace(path)
+        write_atomically(path, json.dumps(content, indent=1))
 
     def started(self, rows: list[Row]) -> list[Row]:
         return [row for row in rows if row.ours.key in self.measurements]
