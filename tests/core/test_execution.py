@@ -193,6 +193,7 @@ LONG_JOBS = {
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+@pytest.mark.filterwarnings("ignore:This fit compares all pairs")
 @pytest.mark.parametrize("name", LONG_JOBS)
 def test_ctrl_c_stops_a_long_job_within_a_second(name):
     data = medical(150_000)

@@ -18,6 +18,7 @@ from uvdro._distances import RowDistances
 from uvdro._distances.rows import tabulate_costly
 from uvdro._estimators import diagnostics
 from uvdro._estimators.data import TrainingData, read_data, unchanged_on_failure
+from uvdro._estimators.forecast import announce_slow_fit
 from uvdro._estimators.problem import Problem
 from uvdro._estimators.settings import Settings, read_settings, solving_threads
 from uvdro._losses import Loss, Model
@@ -166,8 +167,10 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 _require_room_for_plan(len(rows.kept), X.dtype.itemsize)
         with solving_threads(X, backend):
             X, loss = X[rows.kept], self._make_loss(targets[rows.kept])
+            variables = [variable.take(rows.kept) for variable in variables]
+            announce_slow_fit(X, variables, settings, backend)
             distances, self.feature_scale_, self.annotation_scales_ = training_distances(
-                [variable.take(rows.kept) for variable in variables],
+                variables,
                 rows.shares,
                 X=X,
                 feature_weight=settings.feature_weight * settings.uses_distances,
