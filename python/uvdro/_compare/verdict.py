@@ -73,13 +73,12 @@ def explain(
         return [*obstacles, grounds.doubt, *grounds.remarks]
     sentences = []
     if robust.group_losses != plain.group_losses:
-        whose = "worst group's" if mix else "test rows'"
-        sentences += [
-            f"Robust training takes the {whose} {loss} from {plain.worst_group_loss:.4g} to "
+        worst = (
+            f"Robust training takes the worst group's {loss} from {plain.worst_group_loss:.4g} to "
             f"{robust.worst_group_loss:.4g}, a change of "
-            f"{format_change(robust.worst_group_change)}.",
-            _price(plain, robust, mix),
-        ]
+            f"{format_change(robust.worst_group_change)}."
+        )
+        sentences += [worst] * bool(mix) + [_price(plain, robust, mix)]
     if verdict == "unclear":
         sentences += obstacles or [_remedy(robust.worst_group_change, grounds)]
     return sentences + _rivals(scores) + grounds.remarks
