@@ -84,7 +84,7 @@ def read_rows(
         warn_if_reordered(value, name, first_index(X, y))
     partition = None if groups is None else _read_groups(groups, n_rows, least=2)
     evidence = read_evidence(annotations, n_rows, **options)
-    return TrainingSet(*indexable(X), targets, evidence, None), partition
+    return TrainingSet(indexable(X)[0], targets, evidence, None), partition
 
 
 def _read_groups(groups: Any, n_rows: int, *, least: int) -> Partition:

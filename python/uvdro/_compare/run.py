@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing
 from uvdro._compare import arguments
 from uvdro._compare.arguments import JudgedRows, TableInputs
 from uvdro._compare.baselines import predict_methods
-from uvdro._compare.grounds import Grounds, Partition, weigh_grounds
+from uvdro._compare.grounds import Grounds, Partition, Source, weigh_grounds
 from uvdro._compare.methods import ModelPair, TrainingSet, fit_pair
 from uvdro._compare.result import Comparison
 from uvdro._compare.scores import score_methods
@@ -188,7 +188,7 @@ def _annotated_groups(rows: TrainingSet, models: ModelPair) -> Partition:
     shares = np.resize(np.asarray(robust.shift_share, dtype=np.float64), len(rows.evidence.shifts))
     learner = rows.learner(robust, l2=getattr(robust, "l2_", None))
     found = find_grouping(rows.evidence, learner, shares, make_rng(robust.random_state))
-    source = "labels" if found.route == "labels" else "subpopulations"
+    source: Source = "labels" if found.route == "labels" else "subpopulations"
     return Partition(source, found.names, found.codes)
 
 
