@@ -42,9 +42,10 @@ class Baselines:
         rows, X = self._rows, as_matrix(self._rows.X)
         scales = column_scales(X, rows.targets.weights)
         rng = np.random.default_rng(self._plain.random_state)
-        train, held = (
-            sample_rows(part, _UVDRO_ROWS, rng) for part in self._learner.folds.splits[0]
-        )
+        pool, held = self._learner.folds.splits[0]
+        train, held = sample_rows(pool, _UVDRO_ROWS, rng), sample_rows(held, _UVDRO_ROWS, rng)
+        if rows.targets.classes is not None:  # a sample could miss a rare class
+            train = np.union1d(train, pool[np.unique(rows.y[pool], return_index=True)[1]])
         shares = self._shares(held)
 
         def score(model: Any, X: Any, y: Any, **_: Any) -> float:
@@ -83,9 +84,8 @@ class Baselines:
         """Upweight the rows that plain training gets wrong (Liu et al., 2021)."""
         learner = self._learner
         if learner.classes is None:
-            is_error = learner.plain_losses > np.quantile(
-                learner.plain_losses, 1 - _JTT_ERROR_SHARE
-            )
+            losses = learner.plain_losses
+            is_error = losses > np.quantile(losses, 1 - _JTT_ERROR_SHARE)
         else:
             is_error = learner.plain.argmax(axis=1) != learner.y
         return self._fit_best(self._tried(np.where(is_error, k, 1.0)) for k in _JTT_FACTORS)

@@ -79,9 +79,9 @@ def explain(
             f"{format_change(robust.worst_group_change)}."
         )
         sentences += [worst] * bool(mix) + [_price(plain, robust, mix)]
-    if verdict == "unclear":
-        sentences += obstacles or [_remedy(robust.worst_group_change, grounds)]
-    return sentences + _rivals(scores) + grounds.remarks
+    if verdict == "unclear" and not obstacles:
+        sentences.append(_remedy(robust.worst_group_change, grounds))
+    return sentences + obstacles + _rivals(scores) + grounds.remarks
 
 
 def _fallback(found: Subpopulations) -> list[str]:
@@ -111,11 +111,9 @@ def _price(plain: MethodScores, robust: MethodScores, mix: Mix | None) -> str:
 def _remedy(change: Interval, grounds: Grounds) -> str:
     if max(-change.low, change.high) < 5 * _LEAST_CHANGE:
         return "The two models differ too little for more data to matter."
-    size = abs(math.log1p(change.value))
-    margin = abs(
-        math.log1p(change.high if change.value < 0 else change.low) - math.log1p(change.value)
-    )
-    factor = _POWER_MARGIN * (margin / max(size, _LEAST_CHANGE)) ** 2
+    size = math.log1p(change.value)
+    margin = math.log1p(change.high if size < 0 else change.low) - size
+    factor = _POWER_MARGIN * (margin / max(abs(size), _LEAST_CHANGE)) ** 2
     n_judged, n_rows = int(grounds.partition.sizes.sum()), len(grounds.weights)
     needed = f"{float(f'{factor * n_judged:.2g}'):,.0f}"
     if factor * n_judged <= n_rows:
