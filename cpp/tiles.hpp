@@ -82,19 +82,30 @@ template <class Visit>
 void for_each_run(const Distances& distances, Indices rows, Indices columns, bool upper_only,
                   const Execution& execution, Visit visit) {
     const Panels panels(distances, columns);
-    parallel_workers(ceil_div(std::ssize(rows), kTileRows), execution, [&] {
-        return [&, tiler = Tiler(panels)](Index block) mutable {
-            const Indices own = row_block(rows, block);
-            const Index first = block * kTileRows;
-            tiler.set_rows(own);
-            for (Index p = upper_only ? first / kTileCols : 0; p < panels.count(); ++p) {
-                tiler.compute(p);
-                const Index c = p * kTileCols;
-                const auto width = std::min<std::size_t>(kTileCols, columns.size() - c);
-                for (Index r = 0; r < std::ssize(own); ++r) {
-                    visit(first + r, c, Values(tiler.tile() + r * kTileCols, width));
-                }
+    // Threads that first touch the same huge page of an output each clear it, so a task spans a
+    // few.
+    constexpr Index kCellsATask = 1 << 20, kTasksAThread = 8;
+    const Index n_blocks = ceil_div(std::ssize(rows), kTileRows);
+    const Index stride =
+        std::max<Index>(1, std::min(kCellsATask / (kTileRows * (1 + std::ssize(columns))),
+                                    n_blocks / (kTasksAThread * execution.n_threads)));
+    const auto sweep = [&](Tiler& tiler, Index block) {
+        const Indices own = row_block(rows, block);
+        const Index first = block * kTileRows;
+        tiler.set_rows(own);
+        for (Index p = upper_only ? first / kTileCols : 0; p < panels.count(); ++p) {
+            tiler.compute(p);
+            const Index c = p * kTileCols;
+            const auto width = std::min<std::size_t>(kTileCols, columns.size() - c);
+            for (Index r = 0; r < std::ssize(own); ++r) {
+                visit(first + r, c, Values(tiler.tile() + r * kTileCols, width));
             }
+        }
+    };
+    parallel_workers(ceil_div(n_blocks, stride), execution, [&] {
+        return [&, tiler = Tiler(panels)](Index task) mutable {
+            const Index end = std::min(n_blocks, (task + 1) * stride);
+            for (Index block = task * stride; block < end; ++block) sweep(tiler, block);
         };
     });
 }
