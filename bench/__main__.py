@@ -3,6 +3,7 @@
   python -m bench                    everything; set UVDRO_DATA for the MNIST and police rows
   python -m bench --quick            small sizes and no data files
   python -m bench risk 'hard-fit-*'  some rows; see --list
+  python -m bench --baseline DIR     also time the version that pip install --target put in DIR
   python -m bench --resume           go on after an interruption
   python -m bench --compare OLD NEW  flag regressions between two results.json
 
@@ -20,7 +21,7 @@ from bench import report
 from bench.compare import compare
 from bench.jobs import Job, describe_build, measure
 from bench.results import Results, current_revision, describe_hardware, installed_versions
-from bench.rows import Row, all_rows
+from bench.rows import BASELINE, Row, all_rows
 
 REPEAT_SECONDS = 1.0
 
@@ -34,11 +35,11 @@ def main(argv: list[str] | None = None) -> int:
             text, regressed = compare(old, new, threshold=options.threshold)
             print(text)
             return int(regressed)
-        rows = _select(all_rows(quick=options.quick), options.rows)
+        rows = _select(all_rows(quick=options.quick, baseline=options.baseline), options.rows)
         if options.list:
             print("\n".join(f"{row.name:28}{row.title}" for row in rows))
             return 0
-        results = _open_results(options.output, quick=options.quick, resume=options.resume)
+        results = _open_results(options)
     except (OSError, ValueError) as error:
         parser.error(str(error))
     try:
@@ -57,7 +58,8 @@ def _parser() -> argparse.ArgumentParser:
     add("rows", nargs="*", metavar="ROW", help="a row's name, a pattern, or a prefix such as hard")
     add("--list", action="store_true", help="show the rows and stop")
     add("--quick", action="store_true", help="small sizes, one run each, targets not judged")
-    add("--no-peers", action="store_true", help="time only uvdro")
+    add("--no-peers", action="store_true", help="time only uvdro, and any baseline")
+    add("--baseline", type=_install, metavar="DIR", help="another version, as a peer of each row")
     add("--resume", action="store_true", help="keep the good measurements in the output folder")
     add("--output", type=Path, default=Path("build/bench"), metavar="DIR", help="(%(default)s)")
     add("--patience", type=_positive, default=1.0, metavar="X", help="multiplies the time limits")
@@ -78,6 +80,12 @@ def _positive(text: str) -> float:
     return value
 
 
+def _install(text: str) -> str:
+    if not (Path(text) / "uvdro" / "__init__.py").is_file():
+        raise argparse.ArgumentTypeError(f"{text} has no uvdro. Use pip install --target {text}")
+    return str(Path(text).resolve())
+
+
 def _select(rows: list[Row], patterns: list[str]) -> list[Row]:
     def matches(row: Row, pattern: str) -> bool:
         return fnmatchcase(row.name, pattern) or fnmatchcase(row.name, f"{pattern}-*")
@@ -88,13 +96,20 @@ def _select(rows: list[Row], patterns: list[str]) -> list[Row]:
     return [row for row in rows if any(matches(row, pattern) for pattern in patterns or ["*"])]
 
 
-def _open_results(folder: Path, *, quick: bool, resume: bool) -> Results:
+def _open_results(options: argparse.Namespace) -> Results:
+    folder = options.output
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "results.json"
-    results = Results(quick, describe_hardware(), installed_versions(), build=describe_build())
-    if resume and path.exists():
+    results = Results(
+        options.quick,
+        describe_hardware(),
+        installed_versions(),
+        build=describe_build(),
+        baseline=options.baseline,
+    )
+    if options.resume and path.exists():
         earlier = Results.load(path)
-        for setting in ("quick", "hardware", "versions", "build"):
+        for setting in ("quick", "hardware", "versions", "build", "baseline"):
             if getattr(earlier, setting) != getattr(results, setting):
                 raise ValueError(
                     f"{path} was measured with {setting} = {getattr(earlier, setting)}, so its "
@@ -112,7 +127,7 @@ def _open_results(folder: Path, *, quick: bool, resume: bool) -> Results:
 def _run(rows: list[Row], results: Results, options: argparse.Namespace) -> None:
     jobs: dict[str, Job] = {}
     for row in rows:
-        peers = () if options.no_peers else row.peers
+        peers = [peer for peer in row.peers if peer.label == BASELINE or not options.no_peers]
         for job in (row.ours, *(job for peer in peers for job in peer.jobs.values())):
             jobs.setdefault(job.key, job)
     done = {key for key, m in results.measurements.items() if m.ok and not m.disturbed}
@@ -122,13 +137,13 @@ def _run(rows: list[Row], results: Results, options: argparse.Namespace) -> None
         print(f"[{position}/{len(pending)}] {job.key}: ", end="", file=sys.stderr, flush=True)
         measurement = measure(job, budget=budget, patience=options.patience)
         results.measurements[job.key] = measurement
-        results.save(options.output / "results.json", all_rows(quick=results.quick))
+        results.save(options.output / "results.json", results.rows())
         print(f"{report.format_time(measurement)}; {measurement.detail}", file=sys.stderr)
 
 
 def _finish(selected: list[Row], results: Results, folder: Path) -> int:
     """Write the report on every row measured so far, and print it for the selected ones."""
-    rows = all_rows(quick=results.quick)
+    rows = results.rows()
     (folder / "results.md").write_text(report.markdown(results, rows), encoding="utf-8")
     print(report.markdown(results, selected))
     try:

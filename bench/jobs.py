@@ -23,12 +23,14 @@ class Job:
     options: dict[str, Any] = field(default_factory=dict)
     n_threads: int = N_THREADS
     time_limit: float = 120.0  # for the whole process, checks included
+    baseline: str | None = None  # a folder with another version of uvdro, to import instead
 
     @property
     def key(self) -> str:
         """The job's name in a result file. Rows that share a job share its measurement."""
         problem = {"n": self.n, **self.problem_options}
         contender = {**self.options, "threads": self.n_threads}
+        contender |= {"version": "baseline"} if self.baseline else {}
         return f"{_call(self.contender, contender)} on {_call(self.problem, problem)}"
 
 
@@ -68,7 +70,7 @@ def measure(job: Job, *, budget: float, patience: float = 1.0) -> Measurement:
                     output,
                 ],
                 cwd=ROOT,
-                env=_environment(job.n_threads),
+                env=_environment(job.n_threads, job.baseline),
                 capture_output=True,
                 text=True,
                 timeout=limit,
@@ -88,8 +90,9 @@ def describe_build() -> str:
     return subprocess.check_output(command, env=_environment(N_THREADS), text=True).strip()
 
 
-def _environment(n_threads: int) -> dict[str, str]:
-    return os.environ | dict.fromkeys(THREAD_VARIABLES, str(n_threads))
+def _environment(n_threads: int, baseline: str | None = None) -> dict[str, str]:
+    environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(n_threads))
+    return environment | ({"PYTHONPATH": baseline} if baseline else {})
 
 
 def _call(name: str, options: dict[str, Any]) -> str:

@@ -95,6 +95,12 @@ def categories(n: int, *, d: int = 20, n_categories: int = 50) -> Fit:
     return Fit(X, y, c, "categorical", classify=True, feature_weight=0.0)
 
 
+def yes_no(n: int) -> Fit:
+    """The task of `categories`, with only a flag for the rows whose cue is reversed."""
+    task = categories(n, n_categories=5)
+    return replace(task, annotations=task.annotations == 0, feature_weight=FEATURE_WEIGHT)
+
+
 def embeddings(n: int, *, d: int = 20) -> Fit:
     """The task of `categories`, with each category seen only through a noisy 16-wide vector."""
     task = categories(n, d=d, n_categories=10)
@@ -149,6 +155,6 @@ BY_NAME: dict[str, Callable[..., Any]] = {
     build.__name__: build
     for build in (
         *(points, risk, hard_risk),
-        *(medical, police, mnist, digits, flags, categories, embeddings, hard_fit),
+        *(medical, police, mnist, digits, flags, categories, yes_no, embeddings, hard_fit),
     )
 }

@@ -56,7 +56,10 @@ def plot_scaling(results: Results, rows: list[Row], path: Path) -> None:
     curves = {
         "uvdro, to a certified gap of 1e-4": [(row.ours.n, results.ours(row)) for row in scaling],
         "dense PyTorch, 3,000 steps (extrapolated from 50)": [
-            (row.ours.n, results.ratio(row, row.peers[0]).peer) for row in scaling if row.peers
+            (row.ours.n, results.ratio(row, peer).peer)
+            for row in scaling
+            for peer in row.peers
+            if peer.label.startswith("PyTorch")
         ],
     }
     curves = {label: [(n, m) for n, m in curve if m.ok] for label, curve in curves.items()}
@@ -141,7 +144,7 @@ def _speed(peer: Peer, speedup: float) -> str:
 def _target(speedup: float) -> str:
     if speedup == 1:
         return "no slower"
-    return f"{speedup:g}x faster" if speedup > 1 else f"at most {1 / speedup:g}x as long"
+    return f"{speedup:g}x faster" if speedup > 1 else f"at most {1 / speedup:.3g}x as long"
 
 
 def _digits(value: float) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.jobs import ROOT, Measurement
-from bench.rows import Peer, Row
+from bench.rows import Peer, Row, all_rows
 from uvdro._utils.atomic import write_atomically
 
 NOT_RUN = Measurement("skipped", "not run")
@@ -47,6 +47,7 @@ class Results:
     versions: dict[str, str]
     revisions: list[str] = field(default_factory=list)  # several if resumed after a change
     build: str = ""
+    baseline: str | None = None
     measurements: dict[str, Measurement] = field(default_factory=dict)
 
     @classmethod
@@ -65,6 +66,9 @@ class Results:
         """Replace the file in one step, so that an interruption never leaves half of it."""
         content = asdict(self) | {"rows": [self._summary(row) for row in self.started(rows)]}
         write_atomically(path, json.dumps(content, indent=1))
+
+    def rows(self) -> list[Row]:
+        return all_rows(quick=self.quick, baseline=self.baseline)
 
     def started(self, rows: list[Row]) -> list[Row]:
         return [row for row in rows if row.ours.key in self.measurements]

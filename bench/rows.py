@@ -14,6 +14,7 @@ HARD_SHAPES = {
     "large-l": "L * 1,000",
 }
 CLIFF = 10  # a hard shape may take this many times as long as an ordinary one
+BASELINE, ONE_PASS = "baseline version", "one pass over the pairs"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,16 +40,41 @@ class Row:
     max_bytes: float | None = None
 
 
-def all_rows(*, quick: bool) -> list[Row]:
+def all_rows(*, quick: bool, baseline: str | None = None) -> list[Row]:
     """Return the table. Quick mode has the same names, at small sizes and with no data files."""
     mnist = Job("ours.fit", "digits", 300) if quick else Job("ours.fit", "mnist", 4000)
-    return [
+    rows = [
         *_fit_rows(quick, mnist),
+        *_common_rows(quick),
         *_kernel_rows(quick),
         *_large_rows(quick, mnist),
         *_scaling_rows(quick),
         *_hard_rows(quick),
     ]
+    return [_beside_baseline(row, baseline) for row in rows] if baseline else rows
+
+
+def _beside_baseline(row: Row, folder: str) -> Row:
+    job = replace(row.ours, baseline=folder, time_limit=3 * row.ours.time_limit)
+    # Two fits are each within 1e-4 of the optimum. The related row's answer is a test error.
+    tolerance = {"ours.fit": 1e-4, "ours.medical_fit": 0.02, "ours.adagrad_step": 1e-3}
+    peer = Peer(BASELINE, {"": job}, 1 / 1.1, "equal", tolerance.get(job.contender, 1e-7))
+    return replace(row, peers=(*row.peers, peer))
+
+
+def _common_rows(quick: bool) -> list[Row]:
+    """The commonest calls, at a size where the work on pairs is everything."""
+    shapes = {
+        "embeddings": ("20 features, 16-wide cosine embeddings", 20),
+        "yes_no": ("20 features, a yes/no annotation", 20),
+        "medical": ("medical", 2),
+    }
+    rows = []
+    for problem, (words, d) in shapes.items():
+        job = Job("ours.fit", problem, 600 if quick else 20_000)
+        name, title = f"common-{problem.replace('_', '-')}", f"Fit, {words}, {_n(job)}"
+        rows.append(Row(name, "Common calls", title, job, (_one_pass(job, d),)))
+    return rows
 
 
 def _fit_rows(quick: bool, mnist: Job) -> list[Row]:
@@ -112,7 +138,7 @@ def _kernel_rows(quick: bool) -> list[Row]:
     )
     rows = [Row("adagrad-step", "Targets", f"AdaGrad step, float32, {_n(step)}", step, step_peers)]
 
-    for d, target in ((2, 1.5), (27, 1.5), (784, 1.0)):
+    for d, target in ((2, 2.0), (27, 2.0), (784, 1.0)):
         job = Job("ours.distances", "points", n, {"d": d})
         others = {
             "SciPy": _on(job, "scientific.scipy_distances"),
@@ -148,7 +174,7 @@ def _large_rows(quick: bool, mnist: Job) -> list[Row]:
             "Targets",
             f"Fit, 16-wide cosine embeddings, {_n(embedded)}, d = 20",
             embedded,
-            (yardstick,),
+            (yardstick, _one_pass(embedded, 20)),
             max_bytes=1e9,
         ),
         Row(
@@ -167,13 +193,21 @@ def _scaling_rows(quick: bool) -> list[Row]:
     for position, n in enumerate(sizes):
         job = _embeddings_fit(n)
         peers = _dense(job, None)[:1] if position < len(sizes) / 2 else ()
-        rows.append(Row(f"scaling-{n}", "Scaling", f"Fit, embeddings, {_n(job)}", job, peers))
+        rows.append(
+            Row(
+                f"scaling-{n}",
+                "Scaling",
+                f"Fit, embeddings, {_n(job)}",
+                job,
+                (*peers, _one_pass(job, 20)),
+            )
+        )
     return rows
 
 
 def _hard_rows(quick: bool) -> list[Row]:
     rows = []
-    for n in (400,) if quick else (4000, 40_000):
+    for n in (400,) if quick else (4000, 20_000):
         limit = 30 if n <= 4000 else 400
         ordinary_risk = Job("ours.risk", "hard_risk", n, {"shape": "ordinary"}, time_limit=limit)
         for work, ordinary in (("risk", ordinary_risk), ("fit", _embeddings_fit(n))):
@@ -187,6 +221,11 @@ def _hard_rows(quick: bool) -> list[Row]:
 
 def _embeddings_fit(n: int) -> Job:
     return Job("ours.fit", "embeddings", n, time_limit=max(120, n / 250))
+
+
+def _one_pass(fit: Job, d: int) -> Peer:
+    """Every distance between as many points with as many features, once: the floor of a fit."""
+    return _peer(ONE_PASS, Job("ours.mean_distance", "points", fit.n, {"d": d}, {"backend": "cpp"}))
 
 
 def _dense(ours: Job, target: float | None) -> tuple[Peer, ...]:

@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import uvdro
 from bench import problems
 from bench.jobs import Job, Measurement
 from bench.trial import Trial, UnavailableError, WrongAnswerError
@@ -23,6 +24,10 @@ PEER_PACKAGES = {"cvxpy", "numba", "ortools", "torch"}
 
 
 def run_job(job: Job, budget: float) -> Measurement:
+    if job.baseline and not Path(uvdro.__file__).is_relative_to(job.baseline):
+        return Measurement(
+            "failed", f"{uvdro.__file__} hides the baseline; an editable install does"
+        )
     try:
         with warnings.catch_warnings(action="ignore"):
             _prepare(job, WARM_UP_ROWS).run()  # imports, compilation and thread pools

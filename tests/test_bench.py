@@ -128,12 +128,22 @@ def test_a_process_reports_its_answer_a_crash_a_time_out_or_missing_data(monkeyp
     assert run_job(ROWS["fit-mnist"].ours, 0).status == "skipped"
 
 
+def test_a_baseline_is_imported_from_its_own_folder(tmp_path):
+    (tmp_path / "uvdro").mkdir()
+    (tmp_path / "uvdro" / "__init__.py").write_text("raise SystemExit('the baseline')")
+    row = next(r for r in all_rows(quick=True, baseline=str(tmp_path)) if r.name == "distances-2")
+    job = row.peers[-1].jobs[""]
+    assert job.key != row.ours.key
+    assert "the baseline" in measure(job, budget=0).detail
+    assert "hides the baseline" in run_job(job, 0).detail
+
+
 def test_the_fastest_peer_sets_the_ratio():
     row = ROWS["distances-2"]
     results = results_of(row.name, timed(1), timed(9), timed(1.2), timed(3))
     ratio = results.ratio(row, row.peers[0])
     assert (ratio.label, ratio.speedup, ratio.met) == ("fastest peer: scikit-learn", 1.2, False)
-    assert "1.5x faster: **missed**" in report.markdown(results, [row])
+    assert "2x faster: **missed**" in report.markdown(results, [row])
     assert results.faults(row) == []
 
     without_torch = results_of(row.name, timed(1), timed(9), timed(8))
@@ -212,7 +222,11 @@ def test_an_interrupted_run_resumes(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["fit-mnsit"], "No row matches"), (["--compare", __file__, __file__], "not a result file")],
+    [
+        (["fit-mnsit"], "No row matches"),
+        (["--baseline", "absent"], "has no uvdro"),
+        (["--compare", __file__, __file__], "not a result file"),
+    ],
 )
 def test_bad_arguments_are_explained(arguments, message, capsys):
     with pytest.raises(SystemExit):
