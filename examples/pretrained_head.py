@@ -1,7 +1,6 @@
-"""Train a head on frozen DINOv2 features, robustly, with only free-text notes to go on.
+"""Train a head on frozen DINOv2 features, plainly and with the streaming loss.
 
-A tenth of the training digits are upside down. Simulated notes say so in many ways, and a tenth of
-them are wrong. The notes give soft subpopulations, and the streaming loss trains against those.
+A tenth of the training digits are upside down, and the loss is told which, in training only.
 It needs the torch and embeddings extras, and downloads facebook/dinov2-small (88 MB) once.
 
     python examples/pretrained_head.py
@@ -18,8 +17,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 from transformers import AutoModel
 
-from uvdro import ShiftRobustClassifier
-from uvdro.datasets import make_confounded_digits, simulate_notes
+from uvdro.datasets import make_confounded_digits
 from uvdro.torch import StreamingUVDROLoss
 
 
@@ -56,27 +54,24 @@ def train_head(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--weight-decay", type=float, nargs="+", default=[0.001, 0.01, 0.1])
-    parser.add_argument("--quick", action="store_true", help="fewer and smaller images")
+    parser.add_argument("--quick", action="store_true", help="a check that it runs, on a few images")
     options = parser.parse_args()
-    n_train, n_test, side = (400, 50, 28) if options.quick else (1257, 540, 56)
+    n_train, n_test, side = (200, 50, 28) if options.quick else (1257, 540, 56)
 
     pixels, labels = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(
         pixels / 16, labels, train_size=n_train, test_size=n_test, random_state=0
     )
     X, y, turn = make_confounded_digits(X, y, rotated=0.1, random_state=0)
-    notes = simulate_notes(turn, random_state=0)
 
     backbone, scaler = AutoModel.from_pretrained("facebook/dinov2-small"), StandardScaler()
     features = scaler.fit_transform(embed(backbone, X, side))
+    # Reversing the pixels turns an image by 180 degrees.
     tests = [scaler.transform(embed(backbone, test, side)) for test in (X_test[:, ::-1], X_test)]
-
-    study = ShiftRobustClassifier(random_state=0).fit(features, y, annotations=notes)
-    print(study.subpopulations_, end="\n\n")
 
     print("weight decay   loss        rotated   upright")
     for weight_decay in options.weight_decay:
-        robust = StreamingUVDROLoss(memberships=study.memberships_)
+        robust = StreamingUVDROLoss(groups=turn)
         for name, loss in (("mean", None), ("streaming", robust)):
             head = train_head(torch.tensor(features), torch.tensor(y), loss, weight_decay)
             rotated, upright = (

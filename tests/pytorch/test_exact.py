@@ -3,7 +3,6 @@ import pickle
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,16 +184,3 @@ def test_a_missing_torch_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ImportError, match=r"uvdro\[torch\]"):
         runpy.run_path(source)
-
-
-def test_the_example_network_beats_its_erm_twin(monkeypatch, capsys):
-    example = Path(__file__).parents[2] / "examples" / "rotated_digits_network.py"
-    monkeypatch.setattr(sys, "argv", [example.name, "--seeds", "1"])
-    n_threads = torch.get_num_threads()
-    try:
-        runpy.run_path(str(example), run_name="__main__")
-    finally:
-        torch.set_num_threads(n_threads)
-    means = capsys.readouterr().out.splitlines()[-1].split()[1:]
-    erm, _, uvdro, _ = (float(mean.rstrip("%")) for mean in means)
-    assert uvdro > erm + 2

@@ -70,7 +70,8 @@ class StreamingUVDROLoss(torch.nn.Module):
         steps count the loss of a group of n rows ``1 + optimism / n`` times. Use 0 for a model
         that cannot memorise. It has no effect with `distances`.
     window : int, optional
-        The number of examples between steps. The default is `n_rows`, but at most 1,024 for groups.
+        The number of examples between steps, each of which passes over all rows. The default is
+        `n_rows` with `distances`, and otherwise at most 1,024.
     backend, n_threads
         As for `uvdro.RiskSolver`.
 
