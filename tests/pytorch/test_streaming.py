@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from uvdro import RiskSolver, RowDistances, robust_risk
+from uvdro import RiskSolver, RobustnessWarning, RowDistances, robust_risk
 
 torch = pytest.importorskip("torch")
 
@@ -85,6 +85,12 @@ def test_labels_columns_and_one_hot_memberships_agree():
     for twin in twins:
         torch.testing.assert_close(feed(twin), expected)
     assert twins[0].groups.tolist() == ["common", "rare"]
+
+
+def test_one_group_is_the_mean_with_a_warning():
+    with pytest.warns(RobustnessWarning, match="plain mean"):
+        loss = StreamingUVDROLoss(memberships=np.ones((40, 1)))
+    torch.testing.assert_close(feed(loss), LOSSES[torch.stack(BATCHES)].mean(dim=1))
 
 
 def test_optimism_keeps_weight_on_a_small_group_with_a_lower_training_loss():

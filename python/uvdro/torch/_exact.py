@@ -95,8 +95,9 @@ class UVDROLoss(torch.nn.Module):
         value, slope = call_untransformed(self._solve, losses, indices)
         # In float16, a row's share of the gradient could underflow before it is scaled.
         wide = losses.to(torch.promote_types(losses.dtype, torch.float32))
+        gradient = torch.as_tensor(slope, dtype=wide.dtype, device=wide.device)
         # The difference is exactly 0: it leaves the value alone and carries the gradient.
-        return ((wide.new_tensor(slope) * (wide - wide.detach())).sum() + value).to(losses.dtype)
+        return ((gradient * (wide - wide.detach())).sum() + value).to(losses.dtype)
 
     def _solve(self, losses: torch.Tensor, indices: Any) -> tuple[float, FloatArray]:
         """Return the risk and its gradient."""

@@ -21,6 +21,7 @@ from torch.utils.data import Sampler
 
 from uvdro._distances import RowDistances
 from uvdro._risk import RiskSolver
+from uvdro._utils.messages import RobustnessWarning, warn
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_count, check_number
 from uvdro.torch._cells import read_cells
@@ -124,6 +125,12 @@ class StreamingUVDROLoss(torch.nn.Module):
             window = n_rows if by_row else min(n_rows, _GROUP_WINDOW)
         check_count(window, "window")
         optimism = check_number(optimism, "optimism")
+        if np.count_nonzero(cells.sizes) == 1:
+            warn(
+                "Every row is in one group, so this loss is the plain mean. Pass groups or "
+                "memberships that tell rows apart.",
+                RobustnessWarning,
+            )
 
         self.groups = cells.labels
         self._step_size = check_number(step_size, "step_size", positive=True)
@@ -166,9 +173,10 @@ class StreamingUVDROLoss(torch.nn.Module):
         tensor of shape ()
         """
         check_batch(losses, indices, self._cells.shape[0])
-        weights = call_untransformed(self._weigh, losses, indices)
-        mean = (weights * losses).mean()  # in float32 at least, as the weights are
-        return mean if mean.dtype == losses.dtype else mean.to(losses.dtype)
+        slope = call_untransformed(self._weigh, losses, indices)
+        if losses.dtype == slope.dtype:
+            return slope.dot(losses)
+        return (slope * losses).sum().to(losses.dtype)  # summed in float32 at least
 
     def row_weights(self) -> Tensor:
         """Compute the current weight of each training row."""
@@ -203,7 +211,7 @@ class StreamingUVDROLoss(torch.nn.Module):
         return (cells * self.weights).sum(dim=1)  # autocast would narrow a matrix product
 
     def _weigh(self, losses: Tensor, indices: Any) -> Tensor:
-        """Return the batch's weights, which are NaN unless its losses are all finite."""
+        """Return the gradient in the losses, which is NaN unless they are all finite."""
         draw_weights = self._draw_weights
         if losses.device != draw_weights.device:
             raise ValueError(
@@ -222,7 +230,7 @@ class StreamingUVDROLoss(torch.nn.Module):
             losses, weights = losses + zero_or_nan, weights + zero_or_nan
         if self.training:
             self._record(rows, losses)
-        return weights
+        return weights.mul_(1 / losses.shape[0])
 
     def _record(self, rows: Tensor, losses: Tensor) -> None:
         self._untallied.append((rows, losses))
