@@ -54,7 +54,7 @@ def train_head(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--weight-decay", type=float, nargs="+", default=[0.001, 0.01, 0.1])
-    parser.add_argument("--quick", action="store_true", help="a check that it runs, on a few images")
+    parser.add_argument("--quick", action="store_true", help="a trial run on a few images")
     options = parser.parse_args()
     n_train, n_test, side = (200, 50, 28) if options.quick else (1257, 540, 56)
 
