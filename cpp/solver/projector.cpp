@@ -16,10 +16,11 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kWeightRounding = 1e-13;
 constexpr double kGainRounding = 1e-15;
 constexpr double kOverRelaxation = 1.5;  // anything below 2 still descends
+constexpr double kNudge = 0.4;           // of a violation, to each end
 constexpr int kMaxSearchSteps = 200;
 /// The last few violations take as many rounds as all the rest. They are left once their mean over
 /// the rows is this share of the slack.
-constexpr double kMeanViolation = 0.03;
+constexpr double kMeanViolation = 0.1;
 /// Between reviews of the whole pool, rounds look only at the edges that were within a share of the
 /// typical violation of being violated.
 constexpr int kRoundsAReview = 8;
@@ -209,7 +210,14 @@ double Projector::offer_chosen_edges(double tolerance, const Execution& executio
     double worst = 0;
     const auto consider = [&](const Edge& edge) {
         const double violation = excess(edge, weights_);
-        if (violation > tolerance && offer(edge, tolerance)) worst = std::max(worst, violation);
+        if (!(violation > tolerance)) return;
+        if (offer(edge, tolerance)) worst = std::max(worst, violation);
+        // Weights within a tree go stale as edges enter, and most of its offers then fail. This
+        // spares the ends more of them. After any change, the next round recomputes the weights.
+        if (worst > 0 && roots_[edge.source] == roots_[edge.target]) {
+            if (edge.source != forest_.ground()) weights_[edge.source] -= kNudge * violation;
+            weights_[edge.target] += kNudge * violation;
+        }
     };
     for (Node v = 0; v < forest_.ground(); ++v) {
         if (v % 1024 == 1023) execution.poll();

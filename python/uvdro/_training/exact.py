@@ -173,8 +173,10 @@ class ExactTrainer:
     def _certify(self, point: _Point, estimate: Bounds, tol: float, *, is_last: bool) -> Solution:
         losses = self._adversary.merge(point.expansion.values)
         if self._adversary.is_large:
+            spare = tol * point.scale - (estimate.upper - estimate.lower)
+            allowance = max(0.9 * spare, tol * point.scale / 4)
             risk = self._adversary.certify_by_repair(
-                losses, self._center, self._mu, slack=tol, allowance=tol * point.scale / 4
+                losses, self._center, self._mu, slack=tol / 2, allowance=allowance
             )
         else:
             risk = self._adversary.certify(losses, self._center, self._mu)
