@@ -1,10 +1,15 @@
-"""Speed of the noise audit beside fairlearn's bootstrap, and its growth with the number of rows.
+"""Speed of the noise audit beside fairlearn's bootstrap, and its growth with rows and groups.
 
-python bench/noise_audit.py peer       # needs the law school data; see uvdro.datasets
-python bench/noise_audit.py scaling --resamples 200
+python -m bench.noise_audit peer       # needs the law school data; see uvdro.datasets
+python -m bench.noise_audit rows
+python -m bench.noise_audit groups [--baseline FOLDER]   # a folder that holds another uvdro
 """
 
 import argparse
+import os
+import resource
+import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -12,7 +17,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from fairlearn.metrics import MetricFrame
 from sklearn.linear_model import LinearRegression
 from threadpoolctl import threadpool_limits
 
@@ -23,9 +27,9 @@ N_FEATURES = 20
 
 
 def seconds(job: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     job()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def peak_megabytes(job: Callable[[], object]) -> float:
@@ -37,6 +41,8 @@ def peak_megabytes(job: Callable[[], object]) -> float:
 
 
 def compare_with_peer(n_resamples: int) -> None:
+    from fairlearn.metrics import MetricFrame  # kept out of the processes that measure memory
+
     law = load_law_school()
     X, y, groups = law.data, law.target, law.group
     predictions = LinearRegression().fit(X, y).predict(X)
@@ -64,14 +70,14 @@ def compare_with_peer(n_resamples: int) -> None:
         print(f"{name:11}  {median:7.2f} s  {peer / median:5.0f} times as fast")
 
 
-def measure_scaling(n_resamples: int) -> None:
+def measure_rows(n_resamples: int, sizes: list[int]) -> None:
     identity, ones = np.eye(N_FEATURES), np.ones(N_FEATURES)
     population = Population(
         [0.3, 0.7], [0 * ones, ones / 4], identity, identity / 4, ones, outcome_variances=4
     )
     print(f"{N_FEATURES} features, {n_resamples:,} resamples, one thread")
-    print(f"{'rows':>9}  {'seconds':>7}  {'X, MB':>6}  {'peak beyond the input, MB':>25}")
-    for n_rows in (10_000, 100_000, 1_000_000):
+    print(f"{'rows':>9}  {'CPU s':>7}  {'X, MB':>6}  {'peak beyond the input, MB':>25}")
+    for n_rows in sizes:
         X, y, groups, _ = population.sample(n_rows, random_state=0)
         job = partial(
             audit, X, y, groups, noise_covariance=0.25, n_resamples=n_resamples, random_state=0
@@ -81,14 +87,59 @@ def measure_scaling(n_resamples: int) -> None:
         )
 
 
+def audit_groups(n_groups: int, n_resamples: int) -> None:
+    """Print the CPU seconds of one audit, the process's peak megabytes, and one interval's end."""
+    rng = np.random.default_rng(0)
+    groups = rng.integers(n_groups, size=20_000)
+    Z = rng.normal(size=(len(groups), 10)) + rng.normal(0, 0.3, (n_groups, 10))[groups]
+    X, y = Z + rng.normal(0, 0.5, Z.shape), Z.sum(axis=1) + rng.normal(0, 2, len(Z))
+    start = time.process_time()
+    result = audit(X, y, groups, noise_covariance=0.25, n_resamples=n_resamples, random_state=0)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    )
+    print(time.process_time() - start, peak, result.largest_gaps[-1].observed.high)
+
+
+def measure_groups(n_resamples: int, sizes: list[int], baseline: str | None) -> None:
+    print(f"20,000 rows, 10 features, {n_resamples:,} resamples, one thread, a process each")
+    print("groups  version   CPU s  peak MB  upper end of the largest squared CLD")
+    jobs = [(size, "this", dict(os.environ)) for size in sizes]
+    if baseline:
+        jobs.append((sizes[0], "baseline", os.environ | {"PYTHONPATH": baseline}))
+    for size, version, environment in jobs:
+        command = [
+            sys.executable,
+            __file__,
+            "groups",
+            f"--one={size}",
+            f"--resamples={n_resamples}",
+        ]
+        output = subprocess.check_output(command, env=environment, text=True)
+        cpu, peak, end = map(float, output.split())
+        print(f"{size:6}  {version:8}  {cpu:5.1f}  {peak:7.0f}  {end:.8f}", flush=True)
+
+
 def main() -> None:
-    benchmarks = {"peer": compare_with_peer, "scaling": measure_scaling}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("--resamples", type=int, default=1000)
-    arguments = parser.parse_args()
+    parser.add_argument("benchmark", choices=["peer", "rows", "groups"])
+    parser.add_argument("--resamples", type=int, help="(default: 1000 for groups, or else 200)")
+    parser.add_argument("--baseline", metavar="FOLDER", help="holds another version of uvdro")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to check that it runs")
+    parser.add_argument("--one", type=int, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    n_resamples = (
+        40 if args.quick else args.resamples or (1000 if args.benchmark == "groups" else 200)
+    )
     with threadpool_limits(1):
-        benchmarks[arguments.benchmark](arguments.resamples)
+        if args.one:
+            audit_groups(args.one, n_resamples)
+        elif args.benchmark == "peer":
+            compare_with_peer(n_resamples)
+        elif args.benchmark == "rows":
+            measure_rows(n_resamples, [10_000] if args.quick else [10_000, 100_000, 1_000_000])
+        else:
+            measure_groups(n_resamples, [25] if args.quick else [60, 100], args.baseline)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How often the 95% intervals of uvdro.noise cover the truth, in simulation.
 
-python bench/noise_coverage.py [--only STUDY] [--draws N] [--resamples 199]
+python -m bench.noise_coverage [--only STUDY] [--draws N] [--resamples 199] [--quick]
 """
 
 import argparse
@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import binom
 
 from uvdro._utils.typing import FloatArray
 from uvdro.noise import Population, audit, group_gaps
@@ -78,6 +79,36 @@ def study_group_gaps(n_draws: int, n_resamples: int) -> None:
             )
             coverage.append(np.mean([g.interval[0] <= truth <= g.interval[1] for g in found]))
         print_row([name, *coverage])
+
+
+def study_small_groups(n_draws: int, n_resamples: int) -> None:
+    """Find how often 0/1 errors show a gap, beside the z test's power on large groups."""
+    rng, rates = np.random.default_rng(0), (0.02, 0.1, 0.3, 0.5)
+
+    def alarms(losses: FloatArray, sizes: list[int]) -> bool:
+        groups = np.repeat([0, 1], sizes)
+        return group_gaps(losses, groups, n_resamples=n_resamples, random_state=rng).interval[0] > 0
+
+    print_header("Rows beside 2,000", *(f"{rate:.0%} errors" for rate in rates))
+    for size in (20, 30, 40):
+        # Each of the small group's counts is weighted by its chance; the large group's is drawn.
+        shares = []
+        for rate in rates:
+            chances = binom.pmf(range(size + 1), size, rate)
+            share = chances[chances <= 1e-4].sum()
+            for k in np.flatnonzero(chances > 1e-4):
+                draws = (
+                    np.r_[rng.random(2000) < rate, np.arange(size) < k]
+                    for _ in range(1 + n_draws // 50)
+                )
+                share += chances[k] * np.mean([alarms(losses, [2000, size]) for losses in draws])
+            shares.append(share)
+        print_row([str(size), *shares])
+    errors = 1.0 * (rng.random((n_draws, 2, 2000)) < [[0.1], [0.13]])
+    means = errors.mean(axis=2)
+    z = np.diff(means)[:, 0] / np.sqrt((means * (1 - means)).sum(axis=1) / 2000)
+    print_header("Power, 10% and 13% errors in 2,000 rows each", "z test")
+    print_row([np.mean([alarms(e.ravel(), [2000, 2000]) for e in errors]), np.mean(abs(z) > 1.96)])
 
 
 def make_population(n_groups: int, distance: float) -> Population:
@@ -157,19 +188,21 @@ def study_audit(settings: dict[str, Setting], n_draws: int, n_resamples: int) ->
 
 def main() -> None:
     studies: dict[str, tuple[Callable[[int, int], None], int]] = {
-        "group_gaps": (study_group_gaps, 500),
+        "group_gaps": (study_group_gaps, 200),
+        "small_groups": (study_small_groups, 1000),
         "audit": (partial(study_audit, NOISE_SOURCES), 500),
         "many_features": (partial(study_audit, MANY_FEATURES), 200),
         "no_gap": (partial(study_audit, NO_GAP), 200),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=studies, help="run one study")
-    parser.add_argument("--draws", type=int, help="data sets for each setting (500 or 200)")
+    parser.add_argument("--draws", type=int, help="data sets for each setting")
     parser.add_argument("--resamples", type=int, default=199, help="resamples of each data set")
+    parser.add_argument("--quick", action="store_true", help="two data sets for each setting")
     arguments = parser.parse_args()
     for name, (study, n_draws) in studies.items():
         if arguments.only in (None, name):
-            study(arguments.draws or n_draws, arguments.resamples)
+            study(2 if arguments.quick else arguments.draws or n_draws, arguments.resamples)
 
 
 if __name__ == "__main__":

@@ -75,11 +75,11 @@ def _order_statistics(resamples: FloatArray, level: float) -> tuple[FloatArray, 
     n_valid = len(resamples) - np.isnan(ordered).sum(axis=-1)
     rank = _rank(len(resamples), (1 + level) / 2)
     places = np.stack([n_valid - 1 - rank, (n_valid - 1) // 2, n_valid // 2], axis=-1)
-    low, *middle = np.moveaxis(np.take_along_axis(ordered, np.maximum(places, 0), -1), -1, 0)
+    low, left, right = np.moveaxis(np.take_along_axis(ordered, np.maximum(places, 0), -1), -1, 0)
     closed = n_valid > rank
     return (
         np.where(closed, low, -np.inf),
-        sum(middle) / 2,
+        (left + right) / 2,
         np.where(closed, ordered[..., rank], np.inf),
     )
 

@@ -77,7 +77,7 @@ class AuditedRows(NamedTuple):
 
     @property
     def labels(self) -> Any:
-        return np.where(self.y, self.target.yes, f"not {self.target.yes}")
+        return np.where(self.y, str(self.target.yes), f"not {self.target.yes}")
 
 
 def register(commands: Commands) -> None:

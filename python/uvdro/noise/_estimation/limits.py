@@ -99,7 +99,7 @@ def skewed_limits(values: FloatArray, groups: Groups, critical: float) -> Limits
     """Return score limits: each variance moves with its mean, as the skew of all rows says."""
     means = groups.means(values)
     deviation, skew = _shape(values - means[groups.codes], groups)
-    squares = np.bincount(groups.codes, (influences(values, groups) / deviation) ** 2)
+    squares = np.bincount(groups.codes, (influences(values, groups) / deviation) ** 2).astype(float)
     shift = critical**2 * skew / (2 * groups.effective_sizes)
     reach = np.sqrt(shift**2 + critical**2 * variances_of_means(squares, groups.sizes))
     return Limits(means, means + deviation * (shift - reach), means + deviation * (shift + reach))

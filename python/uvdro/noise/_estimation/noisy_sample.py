@@ -173,9 +173,7 @@ class NoisySample:
             return np.insert(terms, 0, 1, axis=1) * weights[rows, None] if weighted else terms
 
         sums = np.stack([row_sums(statistics, r, rng, n_resamples) for r in self.groups.rows], 1)
-        totals, sums = (
-            (sums[..., 0], sums[..., 1:]) if weighted else (1.0 * self.groups.sizes, sums)
-        )
+        totals, sums = (sums[..., 0], sums[..., 1:]) if weighted else (self.groups.totals, sums)
         width = self._table.shape[1]
         first, second, repeat_sums = np.split(sums, [width, width * (width + 3) // 2], axis=-1)
         drift = first / totals[..., None]
