@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import parallel_config
 from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
@@ -10,11 +11,12 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import ExtraTreeRegressor
 
 from uvdro import UVDRORegressor
+from uvdro.datasets import load_law_school
 from uvdro.noise import audit
 
 NOISE = [0.5, 0.4, 0.0]
@@ -100,8 +102,6 @@ def test_a_model_that_memorises_is_measured_on_held_out_rows_and_seeded(data):
 
 
 def test_processes_change_nothing(data):
-    from joblib import parallel_config
-
     with parallel_config("threading"):
         assert quick(*data, n_jobs=2, **ONE) == quick(*data, **ONE)
 
@@ -210,3 +210,14 @@ def test_two_valued_target_points_to_the_estimator(data):
 def test_bad_input(data, options, message):
     with pytest.raises(ValueError, match=message):
         audit(**dict(zip(["X", "y", "groups"], data, strict=True)) | options)
+
+
+@pytest.mark.real_data
+def test_the_manuals_law_school_example(data_home):
+    law, model = (
+        load_law_school(data_home=data_home),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+    )
+    data = law.data[["lsat", "ugpa"]], law.data["bar1_P"], law.group
+    gap = quick(*data, estimator=model, reliability=[0.9, 0.85]).gap()
+    assert (gap.observed.value, gap.due_to_noise.value) == pytest.approx((0.080, 0.015), abs=1e-3)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,3 +153,20 @@ def test_a_uvdro_model(rows):
     low, high = empirical_cld(model, X, y, groups, group_columns=3).bounds
     stated = empirical_cld(model, X, y, groups, group_columns=3, noise_covariance=VARIANCES)
     assert low < stated.value < high
+
+
+def test_whole_weights_give_the_values_of_repeated_rows(population):
+    X, y, groups, _ = population.sample(150, random_state=0)
+    X, weights = np.column_stack([X, groups]), np.arange(150) % 3
+    rows = np.repeat(range(150), weights)
+
+    def figures(*data, **options):
+        cld = partial(
+            empirical_cld, lambda X: X @ [1, -1, 0.5, 0.7], *data, group_columns=3, **options
+        )
+        sld = empirical_sld(lambda X: X[:, 0], *data, n_resamples=40, **options)
+        return [sld.largest_gap, *cld().bounds, cld(noise_covariance=[0.2, 0.2, 0, 0]).value]
+
+    assert figures(X, y, groups, sample_weight=weights) == pytest.approx(
+        figures(X[rows], y[rows], groups[rows])
+    )

@@ -144,10 +144,7 @@ def _decisions(page: Page, result: DecisionGaps) -> None:
     rows = [
         [
             "Group",
-            *(
-                name.replace("_", " ").capitalize().replace(" ", "\n", 1)
-                for name in result.by_group
-            ),
+            *(name.replace("_", " ").capitalize() for name in result.by_group),
         ]
     ]
     for group in result.sizes:

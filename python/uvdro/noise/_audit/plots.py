@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from uvdro._utils.axes import get_axes, literal
-from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES
+from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES
 from uvdro.noise._audit.text import leading_features, main_measures, model_title
 from uvdro.noise._results import plot_intervals
 
@@ -17,7 +17,7 @@ _MAX_FEATURES = 12
 
 def plot_gaps(audit: "Audit", ax: Any) -> Any:
     gaps = [gap for gap in audit.gaps if gap.pair == audit.pair and any(gap.observed)]
-    labels = [f"{MEASURE_TITLES[gap.measure]}\n{model_title(audit, gap.use_group)}" for gap in gaps]
+    labels = [g.title + ("" if audit.estimator else f"\n{MODEL_TITLES[g.use_group]}") for g in gaps]
     parts = ["observed", "at_zero_noise", "due_to_noise"] if audit.noise_source else ["observed"]
     series = {part.replace("_", " "): [getattr(gap, part) for gap in gaps] for part in parts}
     ax = plot_intervals(ax, labels, series)

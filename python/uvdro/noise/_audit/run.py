@@ -149,7 +149,7 @@ def audit(
         cautions = check_noise(sample, max_noise_share)
         found = audit_least_squares(sample, n_resamples=n_resamples, **settings)
     else:
-        X, outcomes = as_table(X), y
+        X, outcomes = as_table(X.to_pandas() if hasattr(X, "to_pandas") else X), y
         if classifies:
             outcomes, pos_label, _ = read_outcomes(y, pos_label)
         numbers, text = numeric_view(X, fill=repeats is None)
