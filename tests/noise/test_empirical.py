@@ -143,7 +143,8 @@ def test_bad_input(rows, model, options, message):
 
 def test_a_uvdro_model(rows):
     X, y, groups, _ = rows
-    model = UVDRORegressor().fit(X[:150], y[:150], annotations=np.array(["a", "b"])[groups[:150]])
+    model = UVDRORegressor(annotation_metric="categorical")
+    model.fit(X[:150], y[:150], annotations=groups[:150])
     X, y, groups = X[150:2000], y[150:2000], groups[150:2000]
     errors = (y - model.predict(X)) ** 2
     expected = abs(errors[groups == 1].mean() - errors[groups == 0].mean())

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro.noise._audit import simex
 from uvdro.noise._audit.refits import Refitter
-from uvdro.noise._audit.rows import Findings
+from uvdro.noise._audit.rows import AuditTables
 from uvdro.noise._estimation.admissible import assumed_noise, clip_noise
 from uvdro.noise._estimation.decisions import compare_decisions
 from uvdro.noise._estimation.limits import too_small
@@ -47,7 +47,7 @@ def audit_estimator(
     limit: float | None,
     level: float,
     **options: Any,
-) -> Findings:
+) -> AuditTables:
     """Audit `estimator`. The `options` are those of `simex.simulate`."""
     groups, known = sample.groups, sample.source is not None
     chosen = None if pair is None else groups.locate(pair)
@@ -82,7 +82,9 @@ def audit_estimator(
     residuals = simulation.losses[0]
     pairs, featured = ls.order_pairs(groups.means(residuals), chosen)
     one = np.array([featured])
-    found = Findings(featured, list(simex.gap_rows(simulation, pairs, level, noise_is_known=known)))
+    found = AuditTables(
+        featured, list(simex.gap_rows(simulation, pairs, level, noise_is_known=known))
+    )
     if len(noisy):
         found.cautions += simex.instability(simulation, one, level)
     if known:

@@ -8,7 +8,7 @@ import numpy as np
 from uvdro._utils.messages import Argument, InputWarning
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.noise._audit.decomposition import MEASURES, Decomposition, decompose, measure
-from uvdro.noise._audit.rows import FeatureEffect, Findings, Gap, SensitivityPoint
+from uvdro.noise._audit.rows import AuditTables, FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._bootstrap import percentile_intervals, simultaneous_intervals
 from uvdro.noise._estimation.admissible import (
     UNSTABLE_SHARE,
@@ -35,7 +35,7 @@ def audit_least_squares(
     level: float,
     n_resamples: int,
     rng: np.random.Generator,
-) -> Findings:
+) -> AuditTables:
     observed, noise = sample.estimate()
     fit = ls.solve(observed, use_group=False)
     residuals = ls.evaluate(observed, fit.coef, fit.intercepts).mean_residual
@@ -63,7 +63,7 @@ def audit_least_squares(
     resampled = [_concatenate(parts) for parts in zip(*batches, strict=True)]
     points = analyse(observed, noise)
 
-    found = Findings(featured, [], n_failed=int((~resampled[1].determined[:, 1]).sum()))
+    found = AuditTables(featured, [], n_failed=int((~resampled[1].determined[:, 1]).sum()))
     if found.n_failed:
         sample.notes.append(
             f"{found.n_failed} of {n_resamples} resamples contradict the noise or do not determine "

@@ -121,7 +121,7 @@ class CurvePoint:
 
 
 @dataclass(slots=True)
-class Findings:
+class AuditTables:
     """The tables of an audit while they are gathered. A gap without a pair is a largest one."""
 
     pair: tuple[int, int]
