@@ -73,7 +73,7 @@ def plain_adagrad(model, X, y, D, shares):
 def test_the_steps_are_those_of_plain_numpy(task, eta, backend):
     estimator, X, y, c = task
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
-    settings = SETTINGS | {"learning_rate": 0.005, "eta": eta, "backend": backend}
+    settings = SETTINGS | {"learning_rate": 0.02, "eta": eta, "backend": backend}
     model = estimator(**settings).fit(X, y, annotations=c, sample_weight=weights)
     D = training_distances(model, X, c)
     coef, intercept, objectives = plain_adagrad(model, X, y, D, weights / weights.sum())
