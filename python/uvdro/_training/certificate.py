@@ -52,5 +52,6 @@ def _bound_from_step(system: NewtonSystem, parameters: FloatArray, step: FloatAr
     weighted = masses > 0
     tangents = masses[weighted] @ (expansion.values - expansion.tangent_drop(change))[weighted]
     with np.errstate(over="ignore"):
-        descent = np.sum(gradient[:, ~free] ** 2 / (2 * design.penalties[~free]))
+        # Divided first, since the square of a tiny gradient vanishes though the quotient matters.
+        descent = np.sum((gradient[:, ~free] / np.sqrt(2 * design.penalties[~free])) ** 2)
     return float(tangents + design.penalty(parameters) - descent)
