@@ -110,8 +110,8 @@ void Screen::add_labels(const Term& term, const Labels& kind) {
     const auto uniform_runs = [&](Indices rows, Index length) {
         std::vector<bool> uniform(ceil_div(std::ssize(rows), length), true);
         for (Index k = 0; k < std::ssize(rows); ++k) {
-            if (term.item_of_row[rows[k]] != term.item_of_row[rows[k - k % length]])
-                uniform[k / length] = false;
+            const Index first = rows[k - k % length];
+            if (term.item_of_row[rows[k]] != term.item_of_row[first]) uniform[k / length] = false;
         }
         return uniform;
     };

@@ -85,6 +85,7 @@ class ExactTrainer:
     ) -> Solution:
         """Minimise to a relative gap of `schedule.tol`, in at most `max_iter` Newton steps."""
         tol, self._steps_left = schedule.tol, max_iter
+        schedule = replace(schedule, is_gentle=self._is_gentle)
         if row_weights is not None:
             self._center = self._adversary.merge(row_weights)
         point = self._evaluate(self._constant_model() if parameters is None else parameters)
@@ -94,7 +95,7 @@ class ExactTrainer:
         best = None
         while True:
             self._mu = schedule.strength * point.scale
-            self._slack = schedule.slack(is_gentle=self._is_gentle)
+            self._slack = schedule.slack
             point, descent = self._descend(self._begin_round(point), schedule.accuracy)
             estimate = self._estimate(point, tol)
             n_iter, certified_gap = max_iter - self._steps_left, None
@@ -108,7 +109,7 @@ class ExactTrainer:
                     progress.record(n_iter, best.objective, best.gap)
                     return replace(best, n_iter=n_iter)
             progress.record(n_iter, estimate.objective, certified_gap or estimate.gap)
-            schedule.advance(descent, estimate.gap, certified_gap, is_gentle=self._is_gentle)
+            schedule.advance(descent, estimate.gap, certified_gap)
             if descent.is_settled:
                 weights = estimate.risk.weights
                 self._center = weights + schedule.overshoot * (weights - self._center)

@@ -23,6 +23,7 @@ class Descent(NamedTuple):
 class Schedule:
     tol: float
     strength: float = _FIRST_STRENGTH  # mu, in units of the objective
+    is_gentle: bool = False  # early rounds are shorter, and the centre overshoots
     overshoot: float = 0.0  # the centre passes the new weights by this share of its move
     _gap: float = 1.0
     _care: float = 1.0
@@ -43,9 +44,10 @@ class Schedule:
         """Newton's method stops once a step promises less than this share of the objective."""
         return _NEWTON_SHARE * self._allowance
 
-    def slack(self, *, is_gentle: bool) -> float:
+    @property
+    def slack(self) -> float:
         """Projections may violate pair constraints by this much. A gentle fit repairs them."""
-        return max(_SLACK_SHARE * self._allowance, is_gentle * 2 * self._care * self.tol)
+        return max(_SLACK_SHARE * self._allowance, self.is_gentle * 2 * self._care * self.tol)
 
     @property
     def is_exhausted(self) -> bool:
@@ -54,24 +56,14 @@ class Schedule:
     def calls_for_certificate(self, estimated_gap: float) -> bool:
         return estimated_gap <= max(self.tol, ROUNDING_GAP) or self.strength == _LAST_STRENGTH
 
-    def advance(
-        self,
-        descent: Descent,
-        estimated_gap: float,
-        certified_gap: float | None,
-        *,
-        is_gentle: bool,
-    ) -> None:
-        is_early = (
-            is_gentle
-            and self._n_certificates == 0
-            and min(estimated_gap, self._gap) > _GENTLE_UNTIL
-        )
+    def advance(self, descent: Descent, estimated_gap: float, certified_gap: float | None) -> None:
+        is_far = min(estimated_gap, self._gap) > _GENTLE_UNTIL and self._n_certificates == 0
+        is_early = self.is_gentle and is_far
         self.overshoot = _OVERSHOOT if is_early else 0.0
         self._n_rounds += 1
         self._n_certificates += certified_gap is not None
         if certified_gap is not None and certified_gap > 3 * max(estimated_gap, ROUNDING_GAP):
-            if is_gentle and self._n_certificates == 1:  # most likely the pool was lacking
+            if self.is_gentle and self._n_certificates == 1:  # most likely the pool was lacking
                 self._gap = min(self._gap, certified_gap)
                 return
             # The model does not yet suit its weights, which a small mu makes very sensitive to it.
@@ -79,9 +71,8 @@ class Schedule:
             self.strength = min(10 * self.strength, _FIRST_STRENGTH)
         elif descent.is_settled:
             if descent.worst_yield >= _GOOD_YIELD:
-                self.strength = max(
-                    (_GENTLE_DECAY if is_early else _DECAY) * self.strength, _LAST_STRENGTH
-                )
+                decay = _GENTLE_DECAY if is_early else _DECAY
+                self.strength = max(decay * self.strength, _LAST_STRENGTH)
             elif estimated_gap >= self._gap:
                 self._care *= 0.1
             self._gap = min(self._gap, estimated_gap)
