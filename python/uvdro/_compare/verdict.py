@@ -15,6 +15,7 @@ Verdict: TypeAlias = Literal["helps", "unclear", "harms"]
 # The intervals allow for which rows were held out, not for which were trained on. Two models that
 # nearly coincide can differ "significantly" by the luck of training alone.
 _LEAST_CHANGE = 0.01
+_SMALL_GROUP_ROWS = 30
 _POWER_MARGIN = 2  # twice the rows that put the bound at zero settle it four times in five
 
 
@@ -103,8 +104,8 @@ def _price(plain: MethodScores, robust: MethodScores, mix: Mix | None) -> str:
     if mix.break_even <= mix.share:
         return f"{text}. The robust model is no worse even at today's mix of groups."
     return (
-        f"{text}. The robust model wins once {mix.group!r} grows from {mix.share:.0%} of the rows "
-        f"to {mix.break_even:.0%}."
+        f"{text}. By these estimates, the robust model wins once {mix.group!r} grows from "
+        f"{mix.share:.0%} of the rows to {mix.break_even:.0%}."
     )
 
 
@@ -120,7 +121,10 @@ def _remedy(change: Interval, grounds: Grounds) -> str:
         return f"If the estimate is right, labels on about {needed} rows in all would settle it."
     if n_judged < n_rows / 2:
         return "More labels would narrow the interval, but a change this small may stay unclear."
-    return f"If the estimate is right, about {needed} rows would settle it, not {n_judged:,}."
+    remedy = f"If the estimate is right, about {needed} rows would settle it, not {n_judged:,}."
+    if (least := grounds.partition.sizes.min()) < _SMALL_GROUP_ROWS:
+        remedy += f" So might fewer, larger groups: the smallest has {least} rows."
+    return remedy
 
 
 def _rivals(scores: dict[str, MethodScores]) -> list[str]:
