@@ -119,7 +119,8 @@ def simulate(seeds: range, n_tables: int, n_refits: int) -> None:
     print(
         f"\nOf {n_tables} tables, each compared under {n_refits} seeds, "
         f"{sum(bool(found['helps'] and found['harms']) for found in tables)} swung between helps "
-        f"and harms, and {sum(len(found) == 1 for found in tables)} gave one verdict throughout."
+        f"and harms, and {sum(len(found) == 1 for found in tables)} gave one verdict throughout. "
+        f"In all: {dict(sum(tables, Counter[str]()))}."
     )
 
 

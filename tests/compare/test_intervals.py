@@ -90,4 +90,4 @@ def test_a_spurious_attribute_is_no_echo_though_it_mostly_equals_the_class():
     plain = Predictions(y, np.column_stack([1 - chance, chance]), np.arange(2))
     assert not traps.echoes_outcome(plain, attribute)
     assert traps.echoes_outcome(plain, y)
-    assert sum(traps.echoes_outcome(plain, echo) for echo in echoes) >= 48  # a test at 1%
+    assert sum(traps.echoes_outcome(plain, echo) for echo in echoes) >= 49  # a test at 0.1%

@@ -16,7 +16,7 @@ _EASY_SHARE = 0.25
 _LEAST_EASY_RATE = 0.06  # of the overall rate of labelling; `choose_rows` gives at least 0.23
 # Shares of variation explained. A listing's room type, a real group, shares half with its price.
 _QUANTITY_ECHO, _CLASS_ECHO, _NOISY_CLASS_ECHO = 0.75, 0.9, 0.25
-_SIGNIFICANCE = 0.01
+_SIGNIFICANCE = 0.001
 _TILT_PENALTY = 0.01  # keeps the weights finite when a few rows cannot match the rest
 
 
