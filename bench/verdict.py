@@ -135,8 +135,11 @@ def check_on_real_tables(seeds: range, n_tasks: int | None) -> None:
             task = make_task(seed)
             data = on_chosen_rows((task.X, task.y, task.label), np.random.default_rng(seed), 200)
             result = judge(data, seed, by_class=task.by_class)
-            plain, robust = (task.worst_loss(result.models[name]) for name in ("plain", "robust"))
-            changes[result.verdict].append(robust / plain - 1)
+            worst = {}
+            for name, model in result.models.items():
+                losses, is_minority = task.test_losses(model), task.minority_test
+                worst[name] = max(losses[is_minority].mean(), losses[~is_minority].mean())
+            changes[result.verdict].append(worst["robust"] / worst["plain"] - 1)
     rows = [["Verdict", "runs", "least change in the test", "median", "greatest"]]
     for verdict, found in changes.items():
         spread = [f"{q:+.0%}" for q in np.quantile(found, [0, 0.5, 1])] if found else [""] * 3
