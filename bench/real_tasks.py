@@ -17,6 +17,8 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
+from uvdro.datasets import make_medical
+
 MINORITY_SHARE = 0.1
 
 Features = pd.DataFrame | Callable[[np.ndarray], pd.DataFrame]
@@ -182,6 +184,14 @@ def _wines(seed: int, target: str, column: str, value: str, shift: str) -> Task:
     table = table.fillna(table.median())
     X, y = table.drop(columns=target), table[target]
     return natural(seed, X, y, d.note, d[column] == value, shift, n=2500)
+
+
+def medical(seed: int) -> Task:
+    """The paper's simulated task, in which a twentieth of the patients lie. It has no notes."""
+    rng = np.random.default_rng(seed)
+    X, y, c = make_medical(1000, q=0.05, random_state=rng)
+    X_test, y_test, c_test = make_medical(4000, q=0.5, random_state=rng)
+    return Task(X, y, [""] * len(y), c < 0, X_test, y_test, c_test < 0, "lying")
 
 
 TECH, COLLEGES = "Computing or Tech", "Education (Higher Education)"

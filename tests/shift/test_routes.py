@@ -130,7 +130,7 @@ def test_a_shift_in_words(medical, plain, shift):
 def test_notes_from_a_short_list_can_be_matched_with_a_shift(medical):
     notes = np.where(medical.c == 1, "told the truth", "told a lie")
     model = fit(medical, notes, shift="lie", embedder=TfidfVectorizer())
-    assert np.corrcoef(model.memberships_[:, 0], medical.c == -1)[0, 1] > 0.95
+    np.testing.assert_array_equal(model.memberships_[:, 0] > 0.5, medical.c == -1)
 
 
 @pytest.mark.download

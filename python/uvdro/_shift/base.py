@@ -15,7 +15,7 @@ from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._estimators.data import read_features, unchanged_on_failure
 from uvdro._shift.arguments import count_rows, make_learner, read_weighted_targets
 from uvdro._shift.evidence import read_evidence, read_shifts
-from uvdro._shift.linear import LinearFit, LinearLearner
+from uvdro._shift.linear import CertifiedFit, LinearLearner
 from uvdro._shift.review import review
 from uvdro._shift.routes import check_labels
 from uvdro._shift.study import study
@@ -175,7 +175,7 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             )
         return check_number(self.l2, "l2", hint='Pass "auto" to cross-validate it.')
 
-    def _store_linear(self, fit: LinearFit) -> None:
+    def _store_linear(self, fit: CertifiedFit) -> None:
         (coef, intercept), solution, settings = fit
         self.coef_ = coef if is_classifier(self) else coef[0]
         self.intercept_ = intercept if is_classifier(self) else float(intercept[0])

@@ -11,7 +11,6 @@ from uvdro._shift.routes import Grouping, note_components
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _FEATURE_COMPONENTS, _NOTE_COMPONENTS = 64, 40
-_LEAST_FACTOR = 1e-3
 
 
 class Cells:
@@ -47,10 +46,8 @@ class Cells:
         self.memberships: FloatArray = normalize(chances[:, self._kept], norm="l1")
 
     def row_factors(self, weights: FloatArray) -> FloatArray | float:
-        """From the cells' weights to a factor on each row's. No row, and so no class, drops out."""
-        return (
-            1.0 if (weights == 1).all() else np.maximum(self.memberships @ weights, _LEAST_FACTOR)
-        )
+        """From the cells' weights to a factor on each row's."""
+        return 1.0 if (weights == 1).all() else self.memberships @ weights
 
     def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
         """Memberships of `rows` that fit the annotations about as well as `memberships` do."""

@@ -20,6 +20,7 @@ class Learner(ABC):
     """Every row has positive weight. Predictions are numbers, or a chance for each class."""
 
     max_rounds: ClassVar[int]  # of refitting every fold, plain training included
+    is_smooth: ClassVar[bool]  # whether its predictions move about linearly with the weights
 
     def __init__(
         self, X: Any, targets: Targets, folds: Folds, *, n_jobs: int | None = None, bar: Any = None

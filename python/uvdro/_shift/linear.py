@@ -26,10 +26,10 @@ from uvdro._utils.typing import FloatArray, Matrix
 
 _FIRST_L2, _L2_STEP, _L2_RANGE = 0.01, 10**0.5, (1e-7, 20.0)
 _WORTH_A_STEP = 2e-4  # the share of the held-out loss that another penalty must save
-_FOLD_TOL = 1e-3
+_FOLD_ACCURACY = 1e-4
 
 
-class LinearFit(NamedTuple):
+class CertifiedFit(NamedTuple):
     model: Model
     solution: Solution
     settings: Settings
@@ -38,7 +38,7 @@ class LinearFit(NamedTuple):
 class LinearLearner(Learner):
     """Works on columns divided by `scales`, so that no unit of measurement decides the penalty."""
 
-    max_rounds = 8
+    max_rounds, is_smooth = 8, True
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class LinearLearner(Learner):
             self._starts = [start for _, start in results]
         return [predictions for predictions, _ in results]
 
-    def fit(self, factors: FloatArray | float) -> LinearFit:
+    def fit(self, factors: FloatArray | float) -> CertifiedFit:
         """Fit on all rows, to a certified gap, with coefficients for the columns as given."""
         weights = self.weights * factors
         _ = self.plain  # which tunes the penalty
@@ -111,7 +111,7 @@ class LinearLearner(Learner):
             problem = _problem(self.X, self.y, weights, self._n_classes, settings)
             solution = problem.solve(Progress(verbose=False), self._starts[0], None)
         coef, intercept = problem.model(solution)
-        return LinearFit(Model(coef / self.scales, intercept), solution, settings)
+        return CertifiedFit(Model(coef / self.scales, intercept), solution, settings)
 
 
 def _settings(**changes: Any) -> Settings:
@@ -147,9 +147,7 @@ def _predict_fold(
     is_whole = len(seen) == n_classes
     with solving_threads(X, resolve_backend("auto", None)):
         problem = _problem(X[train], targets, weights[train], len(seen), settings)
-        model = problem.model(
-            problem.solve(Progress(verbose=False), start if is_whole else None, None)
-        )
+        model = problem.approximate(start if is_whole else None, _FOLD_ACCURACY)
     scores = X[test] @ model.coef.T + model.intercept
     if not n_classes:
         return scores[:, 0], model

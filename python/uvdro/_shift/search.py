@@ -1,9 +1,9 @@
 """Weights for the cells, found and checked on held-out rows.
 
 Refitting on the last fit's worst case oscillates, and a flexible model's training losses are too
-small to steer by. So each round takes a proximal step on held-out losses. The result is then drawn
-back towards plain training for as long as that lowers the risk to be expected, given how unsure
-the cells' losses are.
+small to steer by. So each round takes a proximal step on held-out losses. Of the points along
+the way, the one with the least expected risk wins, given how unsure the cells' losses are. That
+doubt is what keeps a weak shift near plain training.
 """
 
 import math
@@ -19,12 +19,18 @@ from uvdro._shift.cells import Cells
 from uvdro._shift.learner import Learner
 from uvdro._utils.typing import FloatArray
 
-_FRACTIONS = np.linspace(0.1, 1, 10)  # of the way from plain training to a round
+_FRACTIONS = np.linspace(0.1, 1, 10)  # of the way to a round from the nearest earlier one
 _MAX_CHANGE = 4.0  # in the steps' strength, from one round to the next
+_MAX_DROP = 0.8  # of a weight in one round: trees respond to ratios, and a weight of 0 is a cliff
 _WORTH_A_ROUND = 0.003
 _ALIGNED = 0.8  # the cosine between two moves
 _N_DRAWS = 50
-_CAUTION = 0.25  # standard deviations added to a candidate's expected change in risk
+_CAUTION_WITH_TREES = 0.5  # a refit under any other weights is a new draw, and may win by luck
+
+
+class Round(NamedTuple):
+    weights: FloatArray  # of the cells
+    predictions: FloatArray  # of the scored rows
 
 
 class Candidate(NamedTuple):
@@ -67,14 +73,16 @@ class _HeldOutRisk:
 
 
 def find_weights(
-    learner: Learner, cells: Cells, alpha: float, rng: np.random.Generator
+    learner: Learner, cells: Cells, rng: np.random.Generator, *, alpha: float, caution: float
 ) -> Weighting:
+    """Minimise the expected change in risk, plus `caution` times its standard deviation."""
     risk = _HeldOutRisk(learner, cells, alpha)
     candidates, risks = _ascend(learner, cells, risk, alpha)
     losses = np.array([candidate.losses for candidate in candidates])
     draws = np.array([risk.draw(losses, rng) for _ in range(_N_DRAWS)])
     changes = draws - draws[:, :1]
-    best = int(np.argmin(changes.mean(axis=0) + _CAUTION * changes.std(axis=0)))
+    caution = caution if learner.is_smooth else max(caution, _CAUTION_WITH_TREES)
+    best = int(np.argmin(changes.mean(axis=0) + caution * changes.std(axis=0)))
     before, after = risk.cell_losses(losses[[0, best]])
     gain = 1 - risk.of_cells(after) / risks[0] if risks[0] else 0.0
     return Weighting(candidates[best].weights, before, after, gain, np.array(risks))
@@ -87,25 +95,25 @@ def _ascend(
     scored, shares = learner.folds.scored, risk.shares
     apart = RowDistances(np.arange(len(shares)), metric="categorical")
     solver = RiskSolver(apart, alpha=alpha, lipschitz=math.inf, sample_weight=shares, n_threads=1)
-    plain, weights = learner.plain[scored], np.ones(len(shares))
-    candidates = [Candidate(weights, learner.plain_losses[scored])]
+    last = Round(np.ones(len(shares)), learner.plain[scored])
+    rounds, candidates = [last], [Candidate(last.weights, learner.plain_losses[scored])]
     losses = risk.cell_losses(candidates[0].losses)
     risks, strength = [risk.of_cells(losses)], float(shares @ losses)
     least = risks[0]
-    while len(risks) < learner.max_rounds and strength > 0:
-        move = solver.proximal_step(losses, weights, strength=strength) - weights
+    while len(rounds) < learner.max_rounds and strength > 0:
+        move = solver.proximal_step(losses, last.weights, strength=strength) - last.weights
         if shares @ move**2 < 1e-6:
             break
-        if len(risks) == 1:
+        if len(rounds) == 1:
             move = _first_move(move, shares, alpha)
-        weights = weights + move
-        predictions = learner.held_out(cells.row_factors(weights))
-        # Predictions move almost linearly with the weights, so the points between need no fits.
-        path = [
-            Candidate(1 + t * (weights - 1), learner.losses(_blend(plain, predictions, t), scored))
-            for t in _FRACTIONS
-        ]
+        move /= max(1.0, np.max(-move / last.weights) / _MAX_DROP)
+        weights = last.weights + move
+        last = Round(weights, learner.held_out(cells.row_factors(weights)))
+        nearest = min(rounds, key=lambda earlier: shares @ (earlier.weights - weights) ** 2)
+        path = [_between(nearest, last, fraction, learner) for fraction in _FRACTIONS]
+        rounds.append(last)
         candidates += path
+
         path_losses = [risk.cell_losses(candidate.losses) for candidate in path]
         secant = -float((shares * move) @ (path_losses[-1] - losses) / (shares @ move**2))
         strength = min(max(secant, strength / _MAX_CHANGE), strength * _MAX_CHANGE)
@@ -127,7 +135,15 @@ def _first_move(step: FloatArray, shares: FloatArray, alpha: float) -> FloatArra
     return move if alignment > _ALIGNED and is_further and is_feasible else step
 
 
-def _blend(first: FloatArray, second: FloatArray, fraction: float) -> FloatArray:
-    if first.ndim == 1:
-        return first + fraction * (second - first)
-    return np.asarray(softmax((1 - fraction) * np.log(first) + fraction * np.log(second), axis=1))
+def _between(first: Round, second: Round, fraction: float, learner: Learner) -> Candidate:
+    """Estimate, without a fit, the losses part of the way from one round's weights to another's."""
+
+    def mix(start: FloatArray, end: FloatArray) -> FloatArray:
+        return start + fraction * (end - start)
+
+    weights, scored = mix(first.weights, second.weights), learner.folds.scored
+    ends = first.predictions, second.predictions
+    if not learner.is_smooth:  # mixing predictions would credit one fit with an ensemble's gain
+        return Candidate(weights, mix(*(learner.losses(end, scored) for end in ends)))
+    mixed = mix(*ends) if learner.classes is None else softmax(mix(*np.log(ends)), axis=1)
+    return Candidate(weights, learner.losses(mixed, scored))

@@ -14,12 +14,14 @@ from uvdro._shift.search import Weighting, find_weights
 from uvdro._shift.summary import Subpopulations
 from uvdro._utils.typing import FloatArray
 
+# A match with words is biased in ways that no resampling shows, so it is held to a higher bar.
+_CAUTION = {"labels": 0.25, "words": 1.25, "notes": 0.25}
 # Nobody named the cells of the "notes" route, so a small gain on them is no evidence.
 _MIN_GAIN_FROM_NOTES = 0.1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Findings:
+class StudyResult:
     """On the "plain" route there is one cell."""
 
     memberships: FloatArray
@@ -36,12 +38,12 @@ def study(
     shares: FloatArray,
     by_class: bool,
     alpha: float,
-) -> Findings:
+) -> StudyResult:
     grouping = find_grouping(evidence, learner, shares, rng)
     if grouping.route == "plain":
         return _declined(grouping, evidence, learner)
     cells = Cells(grouping, evidence, learner, rng, by_class=by_class)
-    weighting = find_weights(learner, cells, alpha, rng)
+    weighting = find_weights(learner, cells, rng, alpha=alpha, caution=_CAUTION[grouping.route])
     if grouping.route == "notes" and weighting.gain < _MIN_GAIN_FROM_NOTES:
         reason = (
             f"{grouping.reason} But reweighting lowers the held-out worst case by only "
@@ -53,7 +55,7 @@ def study(
     if (weighting.weights == 1).all():
         outcome = "No reweighting lowered the held-out worst case, so every weight stays at 1."
     grouping = replace(grouping, reason=f"{grouping.reason} {outcome}")
-    return Findings(
+    return StudyResult(
         memberships=cells.memberships,
         factors=cells.row_factors(weighting.weights),
         risks=weighting.risks,
@@ -61,13 +63,13 @@ def study(
     )
 
 
-def _declined(grouping: Grouping, evidence: Evidence, learner: Learner) -> Findings:
+def _declined(grouping: Grouping, evidence: Evidence, learner: Learner) -> StudyResult:
     """Train plainly, and list what a person might name as the shift."""
     names, members = grouping.names, one_hot(grouping.codes, len(grouping.names))
     if evidence.vocabulary:
         by_word = hard_words(evidence, learner.plain_losses)
         names, members = by_word if by_word[0] else (names, members)
-    return Findings(
+    return StudyResult(
         memberships=np.ones((len(learner.y), 1)),
         factors=1.0,
         risks=np.empty(0),

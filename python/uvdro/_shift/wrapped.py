@@ -62,6 +62,7 @@ class WrappedLearner(Learner):
     """The weights must be on the scale that the estimator expects: 1 for an ordinary row."""
 
     max_rounds = 5  # with three folds and the last fit, that makes 16
+    is_smooth = False
 
     def __init__(
         self,
