@@ -117,17 +117,14 @@ int select(const double* tile, const double* row_weights, const double* row_floo
     return count;
 }
 
-void differences(const float* row_weights, const float* col_weights, float cost, float* bounds) {
-    for (int r = 0; r < kTileRows; ++r) {
-        const float weight = row_weights[r] - cost;
-        for (int c = 0; c < kTileCols; c += kFloats) {
-            store(bounds + r * kTileCols + c, weight - load(col_weights + c));
-        }
-    }
+/// The bounds so far, at a cell and those after it.
+Floats bounds_at(const ScreenTile& tile, int r, int c) {
+    if (tile.is_started) return load(tile.bounds + r * kTileCols + c);
+    return (tile.row_weights[r] - tile.common_cost) - load(tile.col_weights + c);
 }
 
 template <bool take_root>
-void screen_points(const float* rows, const float* panel, int64_t width, float* bounds) {
+void screen_points(const float* rows, const float* panel, int64_t width, const ScreenTile tile) {
     constexpr int kRows = 4, kVectors = kFloats == 16 ? 4 : 2;
     for (int col = 0; col < kTileCols; col += kVectors * kFloats) {
         for (int row = 0; row < kTileRows; row += kRows) {
@@ -150,22 +147,24 @@ void screen_points(const float* rows, const float* panel, int64_t width, float* 
             for (int r = 0; r < kRows; ++r) {
                 UVDRO_UNROLL
                 for (int v = 0; v < kVectors; ++v) {
-                    float* out = bounds + (row + r) * kTileCols + col + v * kFloats;
+                    const int c = col + v * kFloats;
                     const Floats sum = sums[r][v];
-                    store(out, load(out) - (take_root ? root(sum > 0 ? sum : Floats{}) : sum));
+                    const Floats cost = take_root ? root(sum > 0 ? sum : Floats{}) : sum;
+                    store(tile.bounds + (row + r) * kTileCols + c,
+                          bounds_at(tile, row + r, c) - cost);
                 }
             }
         }
     }
 }
 
-void screen_labels(const float* rows, const float* panel, int64_t, float* bounds) {
+void screen_labels(const float* rows, const float* panel, int64_t, const ScreenTile tile) {
     for (int r = 0; r < kTileRows; ++r) {
         const float radius = rows[2 * r], label = rows[2 * r + 1];
         for (int c = 0; c < kTileCols; c += kFloats) {
-            float* out = bounds + r * kTileCols + c;
             const Floats apart = radius + load(panel + c);
-            store(out, load(out) - (load(panel + kTileCols + c) == label ? Floats{} : apart));
+            const Floats cost = load(panel + kTileCols + c) == label ? Floats{} : apart;
+            store(tile.bounds + r * kTileCols + c, bounds_at(tile, r, c) - cost);
         }
     }
 }
@@ -240,7 +239,6 @@ const Kernels kernels = {
     {distance<kEuclidean>, distance<kSquaredEuclidean>, distance<kManhattan>},
     {overlap<kSquaredEuclidean>, overlap<kSquaredEuclidean>, overlap<kManhattan>},
     select,
-    differences,
     {screen_points<true>, screen_points<false>, screen_labels},
     mark,
     dot,

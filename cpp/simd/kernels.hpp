@@ -27,6 +27,14 @@ struct AdagradRow {
     T own_weight, lipschitz, learning_rate, epsilon;
 };
 
+/// Until it is started, a tile stands for row_weights[r] - col_weights[c] - common_cost.
+struct ScreenTile {
+    float* bounds;
+    const float *row_weights, *col_weights;
+    float common_cost;
+    bool is_started;
+};
+
 struct RowSums {
     double outflow, cost;
 };
@@ -44,14 +52,11 @@ struct Kernels {
     /// two floors. Gives up, returning more than `limit`, when there are more than that.
     int (*select)(const double* tile, const double* row_weights, const double* row_floors,
                   const double* col_weights, const double* col_floors, int limit, int* cells);
-    /// bounds[r][c] = row_weights[r] - col_weights[c] - cost, for a whole tile.
-    void (*differences)(const float* row_weights, const float* col_weights, float cost,
-                        float* bounds);
     /// Takes a term's costs off a tile. `rows` is [kTileRows][1 + width], and `panel` is
     /// [1 + width][kTileCols]. A point is its squared norm and its coordinates, times -2 in `rows`.
     /// A label is its radius and its number.
     void (*screen[kScreenKindCount])(const float* rows, const float* panel, std::int64_t width,
-                                     float* bounds);
+                                     ScreenTile tile);
     /// Sets a bit for each cell whose bound reaches the lower of its two floors, and counts them.
     int (*mark)(const float* bounds, const float* row_floors, const float* col_floors,
                 std::uint64_t* marks);

@@ -154,7 +154,6 @@ class Scan {
         for (int r = 0; r < kTileRows; ++r) n_in_reach += !(spread < row_floors[r]);
         for (const float floor : col_floors) n_in_reach += !(spread < floor);
         if (n_in_reach == 0) return true;
-        if (screen_.n_terms() == 0) return false;
 
         alignas(64) Screen::Tile bounds;
         Screen::Marks marks;

@@ -134,23 +134,21 @@ Screen::Overview Screen::overview(Index block, Index panel) const {
 
 int Screen::mark(Index block, Index panel, const Overview& overview, const float* row_floors,
                  const float* col_floors, int few, Tile& bounds, Marks& marks) const {
+    if (terms_.empty()) return kTileSize;
     const simd::Kernels& kernels = simd::kernels();
-    const auto count = [&] {
-        return kernels.mark(bounds.data(), row_floors, col_floors, marks.data());
-    };
-    kernels.differences(&row_weights_[block * kTileRows], &column_weights_[panel * kTileCols],
-                        overview.common_cost, bounds.data());
-    int n_cells = -1;
+    simd::ScreenTile tile{bounds.data(), &row_weights_[block * kTileRows],
+                          &column_weights_[panel * kTileCols], overview.common_cost, false};
+    int n_cells = kTileSize;
     for (const Packed& term : terms_) {
         if (term.is_uniform(block, panel)) continue;
         const Index size = 1 + term.width;
         kernels.screen[term.kind](&term.rows[block * kTileRows * size],
-                                  &term.columns[panel * kTileCols * size], term.width,
-                                  bounds.data());
-        n_cells = count();
+                                  &term.columns[panel * kTileCols * size], term.width, tile);
+        tile.is_started = true;
+        n_cells = kernels.mark(bounds.data(), row_floors, col_floors, marks.data());
         if (n_cells <= few) break;
     }
-    return n_cells < 0 ? count() : n_cells;
+    return n_cells;
 }
 
 float Screen::round_down(double floor) {

@@ -28,7 +28,8 @@ class Screen {
     /// Requires rows and columns in order of weight.
     Overview overview(Index block, Index panel) const;
     /// Marks and counts the cells whose bounds reach the lower of their two floors. It leaves out
-    /// the remaining terms once there are only `few`. Requires at least one term.
+    /// the remaining terms once there are only `few`. With no term beyond the overview's, it counts
+    /// every cell and marks none.
     int mark(Index block, Index panel, const Overview& overview, const float* row_floors,
              const float* col_floors, int few, Tile& bounds, Marks& marks) const;
 
