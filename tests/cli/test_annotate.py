@@ -100,3 +100,24 @@ def test_a_text_column_that_is_nowhere(uvdro, patients):
     assert "Neither data.csv nor answers.csv" in uvdro.error(
         f"{FIT} --notes answers.csv --text why"
     )
+
+
+@pytest.mark.parametrize(
+    ("stated", "written"),
+    [("utf-16-le", "utf-16-le"), ("utf-16-le", "utf-8"), ("utf-8", "cp1252"), ("cp850", "cp850")],
+)
+def test_answers_need_not_share_the_stated_encoding(uvdro, stated, written):
+    Path("d.csv").write_text("id,x\n1,2\n2,3\n", encoding=stated)
+    Path("a.csv").write_text("id,note\n1,café\n2,late\n", encoding=written)
+    uvdro.text(f"annotate import d.csv a.csv --encoding {stated} --output notes.csv")
+    assert pd.read_csv("notes.csv").note_1.tolist() == ["café", "late"]
+
+
+@pytest.mark.parametrize("sheets", [["first"], ["first", "data"]])
+def test_the_named_sheet_settles_a_tie_among_answers(uvdro, sheets):
+    pd.DataFrame({"id": [1, 2], "x": 3}).to_excel("d.xlsx", sheet_name="data", index=False)
+    with pd.ExcelWriter("a.xlsx") as book:
+        for name in sheets:
+            pd.DataFrame({"id": [1, 2], "note": name}).to_excel(book, sheet_name=name, index=False)
+    uvdro.text("annotate import d.xlsx a.xlsx --sheet data --output notes.csv")
+    assert set(pd.read_csv("notes.csv").note_1) == {sheets[-1]}

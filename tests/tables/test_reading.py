@@ -427,3 +427,10 @@ def test_lists_and_nulls_in_parquet(read):
 
 def test_a_title_above_a_single_column(read):
     assert read("Report\n\na\n1\n2\n", expect=["a"])["a"].numbers().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", [*"#$%*_@'~°«€é", "charset=cp1252", "coding: utf-8"])
+def test_the_first_characters_do_not_decide_the_encoding(read, name, encoding):
+    table = read(f"{name},note\n1,café\n".encode(encoding))
+    assert (table.names, list(table["note"].text())) == ([name, "note"], ["café"])

@@ -2,13 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import product
 from pathlib import Path
 
 from uvdro._cli.columns import describe_file
+from uvdro._cli.parser import given_options
 from uvdro._io.sheets.answers import Answers, join_answers, read_answer_file
-from uvdro._io.sheets.ids import ID_COLUMN, KEY_COLUMN, content_ids, id_positions, unique_ids
+from uvdro._io.sheets.ids import ID_COLUMN, content_ids, id_positions, unique_ids
 from uvdro._io.sheets.submissions import line_ids, sheet_column
 from uvdro._io.tables import Table
 
@@ -32,19 +31,10 @@ def read_sheets(paths: Sequence[Path], table: Table, args: argparse.Namespace) -
     """Read files of answers about the rows of `table`."""
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("A file of answers is named twice, so its notes would count twice.")
-    return [_read_sheet(path, id_column(table, args) or ID_COLUMN, args) for path in paths]
-
-
-def _read_sheet(path: Path, name: str, args: argparse.Namespace) -> Table:
-    """Apply the options for FILE where they fit. Tools write UTF-8 and commas whatever FILE has."""
-    encodings = ["utf-8", args.encoding, None] if args.encoding else [None]
-    for encoding, separator in product(encodings, dict.fromkeys([args.separator, None])):
-        with suppress(ValueError):
-            sheet = read_answer_file(path, name, args.text, encoding=encoding, separator=separator)
-            if sheet_column(sheet, name, ID_COLUMN, KEY_COLUMN):
-                return sheet
-    options = ("encoding", "separator", "sheet", "header_row")
-    return read_answer_file(path, name, args.text, **{key: getattr(args, key) for key in options})
+    # A tool writes UTF-8 and commas whatever FILE has, so the options for FILE cannot bind.
+    hints = given_options(args, ["encoding", "separator", "sheet"])
+    name = id_column(table, args) or ID_COLUMN
+    return [read_answer_file(path, name, args.text, as_hints=True, **hints) for path in paths]
 
 
 def join_sheets(

@@ -241,7 +241,9 @@ def read_answer_file(
     content, source = read_bytes(Path(path)), Path(path).name
     if is_json(content):
         return read_export(content, source)
-    ids = [id_column, ID_COLUMN, KEY_COLUMN, f"Input.{ID_COLUMN}"]
+    ids = [
+        before + name for name in (id_column, ID_COLUMN, KEY_COLUMN) for before in ("", "Input.")
+    ]
     return parse_table(
         content, source, expect=[*ids, "note", "note_1", *(note_columns or ())], **options
     )

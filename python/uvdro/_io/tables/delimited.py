@@ -1,7 +1,9 @@
 """From the bytes of CSV or TSV to a grid of strings."""
 
+import codecs
 import csv
 import io
+import math
 import re
 import sys
 from collections.abc import Iterator
@@ -15,15 +17,29 @@ from uvdro._io.tables.formats import HEAD_ROWS, Grid
 from uvdro._io.tables.limits import LIMITS, check_limit, check_shape
 from uvdro._utils.messages import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_UNICODE = ["utf_8", "utf_16", "utf_32"]
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur in numbers and prose
 
 
 def read_delimited(
-    content: bytes, source: str, keys: set[str], *, encoding: str | None, separator: str | None
+    content: bytes,
+    source: str,
+    keys: set[str],
+    *,
+    encoding: str | None,
+    separator: str | None,
+    as_hints: bool,
 ) -> Grid:
-    """`keys` are the names that the header is expected to hold."""
-    text, remarks = _decode(content, source, encoding)
+    """`keys` are the names that the header is expected to hold. The rest is as in `parse_table`."""
+    text, remarks = _decode(content, source, encoding, as_hints)
+    if "\0" in text:
+        first_line = text[:1000].partition("\n")[0]
+        if 4 * first_line.count("\0") > len(first_line):
+            raise _not_text(source, encoding, ": it is full of NUL bytes")
+        text = text.replace("\0", " ")
+        remarks.append("It holds NUL bytes, which were read as spaces.")
+    marks = (separator or "") + _SEPARATORS
+    separator = None if as_hints else separator
     if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's hint
         separator, text = separator or declared[1], text[declared.end() :]
     if not text.strip():
@@ -32,7 +48,7 @@ def read_delimited(
     lines = io.StringIO(text, newline=None).readlines()
     usual_limit = csv.field_size_limit(LIMITS["bytes"])
     try:
-        separator = separator or _choose_separator(lines[:HEAD_ROWS], keys)
+        separator = separator or _choose_separator(lines[:HEAD_ROWS], keys, marks)
         records = list(_records(lines, separator, source, remarks))
     finally:
         csv.field_size_limit(usual_limit)
@@ -44,40 +60,45 @@ def read_delimited(
     return Grid(cells, separator, widths, lines[-1].endswith("\n"), remarks=remarks[:4])
 
 
-def _decode(content: bytes, source: str, encoding: str | None) -> tuple[str, list[str]]:
+def _decode(
+    content: bytes, source: str, encoding: str | None, is_hint: bool
+) -> tuple[str, list[str]]:
     from charset_normalizer import from_bytes
 
-    text, remarks = None, []
-    if encoding:
-        try:
-            text = content.decode(encoding).removeprefix("\ufeff")
-        except LookupError:
-            template = "{arg.encoding} {name!r} is not a known text encoding."
-            raise InputError(template, name=encoding) from None
-        except UnicodeError:
-            pass
-    # With no sample to judge by, the first encoding that fits wins. Given one, the library takes
-    # some short UTF-8 files for Windows-1252.
-    elif match := from_bytes(
-        content, steps=1, chunk_size=1, threshold=1, cp_isolation=_ENCODINGS
-    ).best():
-        text = str(match)
-        if match.encoding == "cp1252":
-            remarks.append(
-                "It is not UTF-8, so it was read as Windows-1252 (--encoding names another)."
-            )
-    first_line = (text or "")[:1000].partition("\n")[0]
-    if text is None or 4 * first_line.count("\0") > len(first_line):
+    try:
+        if encoding and not is_hint:
+            return content.decode(encoding).removeprefix("\ufeff"), []
+        named = codecs.lookup(encoding or "utf-8").name
+    except LookupError:
         raise InputError(
-            "{source} is not Parquet, xlsx, or text in {encoding}{sign}. If it is CSV or TSV, name "
-            "its encoding, as in {arg.encoding:utf-16-le}.",
-            source=source,
-            encoding=encoding or "UTF-8 or Windows-1252",
-            sign="" if text is None else ": it is full of NUL bytes",
-        )
-    if "\0" in text:
-        remarks.append("It holds NUL bytes, which were read as spaces.")
-    return text.replace("\0", " "), remarks
+            "{arg.encoding} {name!r} is not a known text encoding.", name=encoding
+        ) from None
+    except UnicodeError:
+        raise _not_text(source, encoding) from None
+    # With one character to judge by and no verdict on it, the first encoding that fits wins. Given
+    # more, the library takes some short UTF-8 files for Windows-1252.
+    match = from_bytes(
+        content,
+        cp_isolation=[*_UNICODE, named, "cp1252" if named.startswith("utf") else named],
+        steps=1,
+        chunk_size=len("aa".encode(named)) - len("a".encode(named)),
+        threshold=math.inf,
+        preemptive_behaviour=False,  # a "charset=" in some cell says nothing of the file
+    ).best()
+    if match is None:
+        raise _not_text(source, encoding)
+    remark = "It is not UTF-8, so it was read as Windows-1252 (--encoding names another)."
+    return str(match), [remark] if match.encoding == "cp1252" != named else []
+
+
+def _not_text(source: str, encoding: str | None, sign: str = "") -> InputError:
+    return InputError(
+        "{source} is not Parquet, xlsx, or text in {encoding}{sign}. If it is CSV or TSV, name "
+        "its encoding, as in {arg.encoding:utf-16-le}.",
+        source=source,
+        encoding=encoding or "UTF-8 or Windows-1252",
+        sign=sign,
+    )
 
 
 def _refuse_if_plainly_too_large(text: str, source: str) -> None:
@@ -93,20 +114,20 @@ def _reader(lines: list[str], separator: str, *, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
 
 
-def _choose_separator(head: list[str], keys: set[str]) -> str:
+def _choose_separator(head: list[str], keys: set[str], marks: str) -> str:
     """The one that gives the most regular rows, among those that give an expected name."""
     from clevercsv.detect_pattern import pattern_score
     from clevercsv.dialect import SimpleDialect
 
     named = [
         mark
-        for mark in _SEPARATORS
+        for mark in marks
         if any(len(row) > 1 and keys & set(map(name_key, row)) for row in _reader(head, mark))
     ]
     if not named and name_key(head[0]) in keys:  # one column, whose cells may hold commas
         return "\t"
     sample = "".join(head)
-    return max(named or _SEPARATORS, key=lambda m: pattern_score(sample, SimpleDialect(m, '"', "")))
+    return max(named or marks, key=lambda m: pattern_score(sample, SimpleDialect(m, '"', "")))
 
 
 def _records(

@@ -33,11 +33,14 @@ def parse_table(
     sheet: str | None = None,
     header_row: int | None = None,
     na_values: Sequence[str] = (),
+    as_hints: bool = False,
 ) -> Table:
     """Make a table of a file's content, which tells its format.
 
     `expect` names columns that the caller will ask for, which helps to find the sheet, the
     separator and the header. `header_row` counts from 1, and 0 means that there is no header.
+    With `as_hints`, `encoding`, `separator` and `sheet` were given for another file, and are only
+    candidates for this one.
     """
     keys = {name_key(name) for name in expect}
     if content.startswith(b"PAR1"):
@@ -47,11 +50,13 @@ def parse_table(
         return table_from_frame(frame, source=source, decimal=decimal, na_values=na_values)
     if content.startswith(b"PK\x03\x04"):
         sheets = formats.read_workbook(content, source, decimal=decimal or ".")
-        grid = _choose_sheet(sheets, sheet, keys, source)
+        grid = _choose_sheet(sheets, sheet, as_hints, keys, source)
     elif formats.is_json(content):
         raise ValueError(f"{source} is JSON, not a table. Save it as CSV, Parquet or xlsx.")
     else:
-        grid = read_delimited(content, source, keys, encoding=encoding, separator=separator)
+        grid = read_delimited(
+            content, source, keys, encoding=encoding, separator=separator, as_hints=as_hints
+        )
     if header_row is None:
         header_row = _find_header(grid.cells[:HEAD_ROWS], keys, source) + 1
     body, remarks = find_body(grid, header_row, source)
@@ -98,14 +103,19 @@ def as_pandas(data: Any) -> Any:
     return data.to_pandas() if hasattr(data, "to_pandas") and hasattr(data, "schema") else data
 
 
-def _choose_sheet(sheets: dict[str, Grid], name: str | None, keys: set[str], source: str) -> Grid:
+def _choose_sheet(
+    sheets: dict[str, Grid], name: str | None, is_hint: bool, keys: set[str], source: str
+) -> Grid:
     if not sheets:
         raise ValueError(f"{source} is empty.")
-    if name is not None:
-        titles = [title for title in sheets if fold(title) == fold(name)]
-    else:
+    titles = [title for title in sheets if fold(title) == fold(name or "")]
+    if name is None or is_hint:
         scores = {
-            title: (max(_matches(row, keys) for row in grid.cells[:HEAD_ROWS]), len(grid.cells) > 1)
+            title: (
+                max(_matches(row, keys) for row in grid.cells[:HEAD_ROWS]),
+                len(grid.cells) > 1,
+                title in titles,
+            )
             for title, grid in sheets.items()
         }
         titles = [title for title, score in scores.items() if score == max(scores.values())]
