@@ -97,6 +97,7 @@ def test_rows_of_weight_zero_change_nothing(uvdro, patients):
     fit = "fit data.csv --target severity --text note --weight w --holdout 0 --output model.json"
     plain = patients.assign(w=1, severity=np.sign(patients.severity), test=patients.test.shift())
     extra = plain.head(150).assign(w=0, test=1e4, city="Bath", severity=0.5, note="other words")
+    extra = extra.assign(report="withdrawn", smoker="unsure")  # nor the kind of a column
     models = []
     for data in (plain, pd.concat([extra, plain])):
         data.to_csv("data.csv", index=False)
@@ -116,3 +117,17 @@ def test_lists_in_a_text_column_are_replicates(uvdro, patients):
     nested.to_csv("lists.csv", index=False)
     for name in ("lists.parquet", "lists.csv"):
         assert uvdro.json(f"fit {name} {fit}")["objective"] == pytest.approx(expected)
+
+
+def test_rows_of_weight_zero_keep_their_place_among_answers_and_groups(uvdro, patients):
+    patients[["id", "note"]].to_csv("answers.csv", index=False)
+    data = patients.drop(columns="note").assign(w=np.arange(200) % 3)
+    fit = "fit data.csv --target severity --notes answers.csv --holdout 0 --output model.json"
+    audit = "audit data.csv --target severity --group city --n-resamples 40"
+    found = []
+    for rows in (data[data.w > 0], data):
+        rows.to_csv("data.csv", index=False)
+        fitted = uvdro.json(f"{fit} --weight w")
+        found.append((fitted["objective"], uvdro.json(f"{audit} --weight w")["gaps"]))
+    assert found[0] == found[1]
+    assert "unknown ids" not in str(fitted["remarks"])

@@ -62,23 +62,33 @@ def usable_rows(table: Table, lacking: Mapping[str, BoolArray]) -> tuple[IndexAr
     return rows, remarks
 
 
+def drop_weightless(table: Table, weight: str | None) -> tuple[Table, IndexArray, list[str]]:
+    """The table without its rows of weight 0, the places of the others, and sentences on the file.
+
+    Nothing is learnt from those rows: not a scale, and not the kind of a column.
+    """
+    kept = np.flatnonzero(table[weight].numbers() != 0) if weight else np.arange(len(table))
+    if len(kept) == len(table):
+        return table, kept, describe_file(table)
+    if len(kept) < 2:
+        raise ValueError(
+            f"{table[str(weight)]} is 0 in all rows, or all but one. Give more rows a weight."
+        )
+    remark = f"Left out {count(len(table) - len(kept), 'row')} of weight 0."
+    return table.take(kept), kept, [*describe_file(table), remark]
+
+
 def counted_rows(
     table: Table, lacking: Mapping[str, BoolArray], weight: Column | None
 ) -> tuple[IndexArray, FloatArray | None, list[str]]:
-    """The rows that count, and their weights. Nothing is learnt from the others, not a scale."""
+    """The `usable_rows`, with their weights."""
+    rows, remarks = usable_rows(table, lacking)
     if weight is None:
-        rows, remarks = usable_rows(table, lacking)
         return rows, None, remarks
     weights = weight.numbers()
     if (wrong := ~np.any(list(lacking.values()), axis=0) & ~(weights >= 0)).any():
         raise ValueError(f"{weight.cite(wrong)} is no weight. Give each row a number from 0 up.")
-    rows, remarks = usable_rows(table, lacking)
-    counted = rows[weights[rows] > 0]
-    if len(counted) < 2:
-        raise ValueError(f"{weight} is 0 in all rows, or all but one. Give more rows a weight.")
-    if len(counted) < len(rows):
-        remarks.append(f"Left out {count(len(rows) - len(counted), 'row')} of weight 0.")
-    return counted, weights[counted], remarks
+    return rows, weights[rows], remarks
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from uvdro._cli.columns import (
     choose_features,
     counted_rows,
     describe_codes,
-    describe_file,
+    drop_weightless,
 )
 from uvdro._cli.notes import join_sheets, read_sheets
 from uvdro._cli.parser import given_options, option_name
@@ -37,7 +37,7 @@ _KINDS = {"euclidean": "numeric"}
 class TableProblem:
     """What is to be learnt. Every array has an entry for each of `rows`."""
 
-    table: Table
+    table: Table  # without the file's rows of weight 0
     rows: IndexArray
     n_rows_without_target: int
     target: str
@@ -74,12 +74,13 @@ class HeldOutRows(NamedTuple):
 
 
 def read_problem(
-    table: Table, args: argparse.Namespace, *, groups: Iterable[Column] = ()
+    file: Table, args: argparse.Namespace, *, groups: Iterable[Column] = ()
 ) -> TableProblem:
     """Give each column its role. The remarks say what was decided.
 
     `groups` are no features unless they are named as such, and may be annotations as well.
     """
+    table, kept, remarks = drop_weightless(file, args.weight)
     target = table[args.target]
     weight = table[args.weight] if args.weight else None
     sheets = read_sheets(args.notes or (), table, args)
@@ -94,25 +95,24 @@ def read_problem(
             "the id": [table[args.id]] if args.id else [],
         }
     )
-    counted = np.ones(len(table), dtype=bool) if weight is None else weight.numbers() != 0
-    task, y, lacking = read_target(target, args.task, counted)
+    task, y, lacking = read_target(target, args.task)
     rows, weights, skipped = counted_rows(table, {target.name: lacking}, weight)
     y, summary = (as_classes if task == "classification" else as_numbers)(target, y[rows])
     origin = "" if args.task else " (--task overrides this)"
-    remarks = [*describe_file(table), *skipped, f"Task: {task}{origin}. {summary}"]
-    columns, metrics = _annotation_columns(table, text, args, counted)
+    remarks += [*skipped, f"Task: {task}{origin}. {summary}"]
+    columns, metrics = _annotation_columns(table, text, args)
     is_number = target.is_numeric and not target.is_flag and args.task != "classification"
     remarks += describe_codes([target] * is_number + table.select(args.numeric), rows)
     left_out = {column.name: "is the group" for column in groups}
     for closed in sorted({bool(choices_on(sheet)) for sheet in sheets}):
         alike = [sheet for sheet in sheets if bool(choices_on(sheet)) == closed]
         names = [name for name in their_text if any(named_column(s, name) for s in alike)]
-        answers, found = join_sheets(alike, table, args, names)
+        answers, found = join_sheets(alike, file, args, names)
         name = "answers" if closed else "notes"
         name += " from --notes" * (name in columns)
         columns[name] = (answers.labels if closed else answers.notes).to_numpy(
             object, na_value=None
-        )
+        )[kept]
         metrics[name] = "categorical" if closed else "text"
         remarks += found
         left_out |= {
@@ -153,13 +153,16 @@ def read_problem(
 
 def read_held_out(problem: TableProblem, table: Table) -> HeldOutRows:
     """Read another table's target, and its weights if it has any, as the problem's were read."""
+    weight = problem.weight if problem.weight and problem.weight in table else None
+    table, kept, read = drop_weightless(table, weight)
     target = table[problem.target]
     trained = problem.table[problem.target]
     y, lacking, remarks = read_target_again(target, trained, problem.rows, problem.y, problem.task)
-    weight = table[problem.weight] if problem.weight and problem.weight in table else None
-    rows, weights, skipped = counted_rows(table, {target.name: lacking}, weight)
+    rows, weights, skipped = counted_rows(
+        table, {target.name: lacking}, table[weight] if weight else None
+    )
     y = y[rows].astype(problem.y.dtype)
-    return HeldOutRows(rows, y, weights, [*describe_file(table), *remarks, *skipped])
+    return HeldOutRows(kept[rows], y, weights, [*read, *remarks, *skipped])
 
 
 def _share_text(
@@ -181,7 +184,7 @@ def _share_text(
 
 
 def _annotation_columns(
-    table: Table, text: list[Column], args: argparse.Namespace, counted: BoolArray
+    table: Table, text: list[Column], args: argparse.Namespace
 ) -> tuple[dict[str, Any], dict[str, str]]:
     columns: dict[str, Any] = {}
     metrics: dict[str, str] = {}
@@ -195,8 +198,8 @@ def _annotation_columns(
     numeric = table.select(args.numeric)
     for column in numeric:
         values = np.ma.masked_invalid(column.numbers("For labels, use --category instead."))
-        if len(numeric) > 1 and values[counted].count():  # one vector: no unit should dominate
-            values = values / (values[counted].std() or 1.0)
+        if len(numeric) > 1 and values.count():  # one vector: no unit should dominate
+            values = values / (values.std() or 1.0)
         columns[column.name], metrics[column.name] = values, "euclidean"
     return columns, metrics
 

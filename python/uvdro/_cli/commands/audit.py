@@ -18,7 +18,7 @@ from uvdro._cli.columns import (
     assign_roles,
     choose_features,
     counted_rows,
-    describe_file,
+    drop_weightless,
 )
 from uvdro._cli.console import Console
 from uvdro._cli.outcomes import AuditTarget, read_audit_target, read_predictions
@@ -154,6 +154,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         require_plots()
     _refuse_idle_options(args)
     table = read_file(args, [args.target, *args.group, args.weight, args.predictions])
+    table, _, read = drop_weightless(table, args.weight)
     group_columns = table.select(args.group)
     weight, predicted = (table[name] if name else None for name in (args.weight, args.predictions))
     repeats = [_repeat(table, setting) for setting in args.repeat or ()]
@@ -189,7 +190,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         groups,
         None if weights is None else weights / weights.mean(),  # a penalty feels their scale
         f"Gaps in predicting {target.column.name}, by {' and '.join(labels)}",
-        [*describe_file(table), *skipped, *target.remarks],
+        [*read, *skipped, *target.remarks],
     )
     if predicted:
         result = _audit_predictions(data, predictions[rows], args, console)

@@ -100,6 +100,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     # With --test the groups are that file's, and the training table need not have them.
     groups = table.select([name for name in args.group if name in table or not args.test])
     problem = read_problem(table, args, groups=groups)
+    table, groups = problem.table, [problem.table[column.name] for column in groups]
     estimator = _trees(problem) if args.model == "trees" else None
     features = problem.choice.learn(problem.rows)
     design = encode_features(features, table, problem.rows)

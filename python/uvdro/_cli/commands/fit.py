@@ -74,6 +74,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         require_plots()
     table = read_file(args, [args.target, *args.text, *args.category, *args.numeric])
     problem = read_problem(table, args)
+    table = problem.table
     features = problem.choice.learn(problem.rows)
     design = encode_features(features, table, problem.rows)
     fitted = make_estimator(problem, args, verbose=console.shows_progress)

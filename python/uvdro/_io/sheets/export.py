@@ -218,7 +218,7 @@ def _worth_asking(
     """The positions that `choose_rows` gives, in the table's order, which hints at nothing."""
     pandas = require("pandas", extra="cli", purpose="Choosing rows")
     check_count(n, "rows")
-    task, y, lacking = read_target(label, None, np.ones(len(label.rows), dtype=bool))
+    task, y, lacking = read_target(label, None)
     rows = np.flatnonzero(~lacking)
     if n > len(rows):
         raise InputError(

@@ -79,6 +79,11 @@ class Column:
         twin._given = given
         return twin
 
+    def take(self, rows: IndexArray) -> "Column":
+        """Some of the cells, which alone then decide how they are read."""
+        cells, origin = self._spread(self._cells)[rows], replace(self._origin, rows=self.rows[rows])
+        return Column(self.name, cells, origin, self._given, self._unsaved_row)
+
     @property
     def convention(self) -> Convention:
         """What the cells show, and the codes for missing values."""

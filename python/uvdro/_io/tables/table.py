@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import count
@@ -95,6 +96,13 @@ class Table:
             matches = [] if pattern in self else [c for c in self if shape.fullmatch(fold(c.name))]
             found += matches or [self[pattern]]
         return list(dict.fromkeys(found))
+
+    def take(self, rows: IndexArray) -> "Table":
+        """Some of the rows, under their numbers in the file."""
+        part = copy(self)
+        part.rows = self.rows[rows]
+        part._columns = {column.name: column.take(rows) for column in self}
+        return part
 
     @property
     def names(self) -> list[str]:

@@ -17,16 +17,14 @@ _MAX_INFERRED_CLASSES = 10
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
-def read_target(
-    column: Column, task: str | None, counted: BoolArray
-) -> tuple[str, NDArray[Any], BoolArray]:
-    """The task, every row's target, and the rows that have none. `counted` rows decide."""
+def read_target(column: Column, task: str | None) -> tuple[str, NDArray[Any], BoolArray]:
+    """The task, every row's target, and the rows that have none."""
     if task == "regression" and column.is_flag:
         values = column.flags(blank_is_no=column.has_ticks)
         return task, values, np.isnan(values)
     if task == "regression" or (task is None and column.is_numeric and not column.is_flag):
         values = column.numbers("If the target holds classes, pass --task classification.")
-        known = values[counted & ~np.isnan(values)]
+        known = values[~np.isnan(values)]
         distinct = np.unique(known)
         few = len(distinct) <= min(_MAX_INFERRED_CLASSES, len(known) / 2)
         if task or not (few and (len(distinct) == 2 or (distinct == distinct.round()).all())):
