@@ -99,6 +99,7 @@ def test_other_json(tmp_path, content, message):
         ('{"rating": 4}', ["4"]),
         ("['a', None, 'b']", ["a", "b"]),
         (["a", "", "b"], ["a", "b"]),
+        ("""['a' None "it's ' 'b"\n 'c']""", ["a", "it's ' 'b", "c"]),
         ("[]", []),
         ("[sic] dark", ["[sic] dark"]),
         ('["dark"] he said', ['["dark"] he said']),
@@ -144,3 +145,9 @@ def test_qualtrics(tmp_path, real, preview):
         tmp_path / "survey.tsv", index=False, sep="\t", encoding="utf-16"
     )
     assert notes(sorted(tmp_path.iterdir()), [1, 2]) == [[], ["dark"]]
+
+
+def test_task_numbers_are_refused_without_lead_times():
+    lines = pd.DataFrame({"annotation_id": [7, 8], "annotator": 1, "id": [1, 2], "note": "dark"})
+    with pytest.raises(ValueError, match="Label Studio's task numbers"):
+        read_answers(lines, range(3))

@@ -74,8 +74,7 @@ def line_ids(table: Table, id_column: str, positions: Mapping[str, int]) -> list
     column = sheet_column(table, id_column, ID_COLUMN) or key or table[id_column]
     ids = [unescape_formula(cell) for cell in column.ids()]
     renumbered = (
-        "lead_time" in table
-        and ("annotation_id" in table or "annotator" in table)
+        sum(name in table for name in ("annotation_id", "annotator", "lead_time")) > 1
         and name_key(column.name) == ID_COLUMN
         and all(cell.isdecimal() and not cell.startswith("0") for cell in ids)
     )

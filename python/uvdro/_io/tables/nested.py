@@ -14,6 +14,7 @@ from uvdro._io.tables.cells import Nested, spell
 # Where a mapping keeps its answers; its other keys are then offsets, ids and the like.
 _ANSWER_KEY = re.compile(r"(?i)text|choices|value|result|(note|answer|response|explanation)s?_?\d*")
 _OPENING = re.compile(r"""\[\s*["'{\[\]]|\[(null|None)|{\s*["'}]""")
+_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|None)(\s+(?=['"N]))?""")
 
 
 def nested_value(cell: str) -> Any:
@@ -21,7 +22,7 @@ def nested_value(cell: str) -> Any:
     if isinstance(cell, Nested):
         return cell.value
     if _OPENING.match(cell):
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (json.loads, _parse_printed):
             with (
                 suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
                 warnings.catch_warnings(action="ignore"),  # about backslashes
@@ -29,6 +30,11 @@ def nested_value(cell: str) -> Any:
                 if isinstance(value := parse(cell), list | dict):
                     return value
     return cell
+
+
+def _parse_printed(cell: str) -> Any:
+    """NumPy prints no commas, and Python would join the strings of ``['a' 'b']`` into one."""
+    return ast.literal_eval(_STRING.sub(lambda found: found[1] + "," * bool(found[2]), cell))
 
 
 def unpack(cell: str) -> list[str]:
