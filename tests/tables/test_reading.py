@@ -102,6 +102,9 @@ VARIANTS = {
         delimiter=";", number=grouped(".", ","), quoting=csv.QUOTE_ALL
     ),
     "qualtrics": lambda: text(rows=[QUESTIONS, IMPORT_IDS, *ROWS]),
+    "qualtrics, two waves": lambda: "".join(
+        text(rows=[QUESTIONS, IMPORT_IDS, *rows]) for rows in (ROWS[:2], ROWS[2:])
+    ),
     "qualtrics tsv": lambda: text(rows=[QUESTIONS, IMPORT_IDS, *ROWS], delimiter="\t").encode(
         "utf-16"
     ),
@@ -434,3 +437,8 @@ def test_a_title_above_a_single_column(read):
 def test_the_first_characters_do_not_decide_the_encoding(read, name, encoding):
     table = read(f"{name},note\n1,café\n".encode(encoding))
     assert (table.names, list(table["note"].text())) == ([name, "note"], ["café"])
+
+
+def test_the_oldest_qualtrics_layout(read):
+    table = read("V1,V2,Q1,\nResponseID,ResponseSet,Your age?,\nR_a,Default,31,\nR_b,Default,45,\n")
+    assert table["Q1"].numbers().tolist() == [31, 45]

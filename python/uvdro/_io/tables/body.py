@@ -21,9 +21,10 @@ def find_body(grid: Grid, header_row: int, source: str) -> tuple[IndexArray, lis
     filled = cells != ""
     occupied = filled.any(axis=1)
     body = header_row + np.flatnonzero(occupied[header_row:])
+    headers = [header_row - 1]
     if len(body) and header_row and (n_extra := _n_survey_rows(cells[[header_row - 1, *body[:2]]])):
         remarks.append(f"Skipped {count(n_extra, 'more header row')} of a Qualtrics export.")
-        body = body[n_extra:]
+        headers, body = [*headers, *body[:n_extra]], body[n_extra:]
     if len(body) == 0:
         raise ValueError(f"{source} has no rows below its header.")
 
@@ -33,7 +34,7 @@ def find_body(grid: Grid, header_row: int, source: str) -> tuple[IndexArray, lis
         first = header_row + int(np.argmin(occupied[header_row:])) + 1
         remarks.append(f"Skipped {count(empty, 'empty row')}, starting at row {first}.")
     if header_row:
-        again = (cells == cells[header_row - 1]).all(axis=1)[body]
+        again = np.any([(cells == cells[i]).all(axis=1)[body] for i in headers], axis=0)
         if again.any() and not again.all() and cells.shape[1] > 1:  # files joined end to end
             remarks.append(f"Skipped {count(again.sum(), 'repeat')} of the header.")
             body = body[~again]
@@ -50,12 +51,17 @@ def find_body(grid: Grid, header_row: int, source: str) -> tuple[IndexArray, lis
 
 
 def _n_survey_rows(top: NDArray[np.object_]) -> int:
-    """Below its names, Qualtrics writes the questions and, except in xlsx, their import ids."""
+    """Below its names, Qualtrics writes the questions and, except in xlsx, their import ids.
+
+    Its oldest layout has no import ids either, and calls its own columns V1 to V10.
+    """
     for n_extra, row in enumerate(top[1:], 1):
         if 2 * sum(bool(_IMPORT_ID.match(cell)) for cell in row) > np.count_nonzero(row != ""):
             return n_extra
     for name, question, *below in top.T:
         if name_key(name) in ("startdate", "responseid") and name_key(question) == name_key(name):
+            return 1
+        if name == "V1" and name_key(question) == "responseid":
             return 1
         if name_key(name) == "responseid" and below and below[0].startswith("R_"):
             return int(bool(question) and not question.startswith("R_"))  # in another language
