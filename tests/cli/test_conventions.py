@@ -131,3 +131,30 @@ def test_rows_of_weight_zero_keep_their_place_among_answers_and_groups(uvdro, pa
         found.append((fitted["objective"], uvdro.json(f"{audit} --weight w")["gaps"]))
     assert found[0] == found[1]
     assert "unknown ids" not in str(fitted["remarks"])
+
+
+def test_small_percentages_that_lost_their_sign_are_refused(uvdro):
+    Path("train.csv").write_text("x,y\n" + "".join(f"0.{k}%,{k}\n" for k in range(20, 50)))
+    uvdro.text(FIT)
+    new("x", "0.25", "0.4")
+    assert "no percent sign" in uvdro.error(PREDICT)
+    new("x", "0.0025", "0.004")
+    uvdro.text(PREDICT)
+    assert pd.read_csv("out.csv").prediction.tolist() == pytest.approx([25, 40], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("forms", "named"),
+    [(["{} USD", "{} EUR"], "'EUR', 'USD'"), (["R${}", "US$ {}"], "'R$'"), (["₹{}", "₩{}"], "₩")],
+)
+def test_currencies_do_not_mix_however_they_are_written(uvdro, forms, named):
+    lines = (f"{forms[k % 2].format(k % 12)},{k}\n" for k in range(60))
+    Path("train.csv").write_text("x,y\n" + "".join(lines), encoding="utf-8")
+    assert named in uvdro.error(FIT)
+
+
+@pytest.mark.parametrize("error", ["#N/A N/A", "#NA", "Err:502", "#N/B", "#ЗНАЧ!"])
+def test_no_spreadsheet_error_is_a_class(uvdro, patients, error):
+    patients.assign(city=patients.city.mask(patients.index < 3, error)).to_csv("t.csv", index=False)
+    result = uvdro.json("fit t.csv --target city --holdout 0 --output model.json")
+    assert (len(result["classes"]), result["n_rows_without_target"]) == (3, 3)

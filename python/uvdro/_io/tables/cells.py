@@ -9,12 +9,17 @@ import numpy as np
 
 # Missing in a column of any kind.
 BLANKS = frozenset({"", "?"})
-# So is what a spreadsheet shows where it has no value, in English, German, French or Spanish.
+# So is what a spreadsheet shows where it has no value, in the commoner languages.
 ERRORS = frozenset(
     {
         *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"),
         *("#error!", "#field!", "#getting_data", "#nv", "#wert!", "#zahl!", "#bezug!", "#valeur!"),
         *("#nombre!", "#nom?", "#n/d", "#¡div/0!", "#¡valor!", "#¡num!", "#¡ref!", "#¿nombre?"),
+        *("#n/b", "#waarde!", "#deel/0!", "#getal!", "#verw!", "#naam?", "#valor!", "#núm!"),
+        *("#nome?", "#valore!", "#rif!", "#n/d!", "#saknas!", "#i/t", "#puuttuu!", "#yok"),
+        *("#\u043d/\u0434", "#знач!", "#дел/0!", "#число!", "#ссылка!", "#имя?"),
+        *("#na", "#n/a n/a", "#missing", "#unknown!", "#blocked!", "#busy!", "#connect!"),
+        *(f"err:{code}" for code in range(501, 541)),  # LibreOffice
     }
 )
 # Missing among numbers and flags only: as a note or a category, "None" and "NA" are text.
@@ -39,7 +44,8 @@ _TO_PYTHON = {
     ".": str.maketrans("", "", ", '\u2019"),
     ",": str.maketrans(",", ".", ". '\u2019"),
 }
-_CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
+CURRENCY_SIGNS = "$€£¥₹₩₽₺₪₫₱₦฿₴"
+_CURRENCY = re.compile(rf"^([+-]?)[{CURRENCY_SIGNS}] ?| ?[{CURRENCY_SIGNS}]$")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # A word; or a power or a footnote, which folding would make a digit.
 _NO_NUMBER = re.compile("[a-z]{2}|[\u00b2\u00b3\u00b9\u2070-\u2079]")
@@ -87,7 +93,7 @@ def parse_number(cell: str, decimal: str) -> float:
 
 def unit_of(cell: str) -> str:
     """A number's percent or currency sign, or "" if it has none."""
-    sign = re.search("[%$€£¥]", fold(cell))
+    sign = re.search(f"[%{CURRENCY_SIGNS}]", fold(cell))
     return sign[0] if sign else ""
 
 

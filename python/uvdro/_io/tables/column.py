@@ -229,10 +229,10 @@ class Column:
             )
         return values
 
-    def departures(self, *, usual_size: float) -> list[str]:
+    def departures(self, *, usual_size: float, spread: float) -> list[str]:
         """Say how the numbers are written otherwise than in training, or raise if that is unsafe.
 
-        `usual_size` is about how large those of training were.
+        `usual_size` and `spread` are the size of the mean and the deviation in training.
         """
         trained, values, remarks = self._given, self.numbers(), []
         mark = self._decimal()
@@ -247,7 +247,9 @@ class Column:
         shown = (np.array(self._units)[self._codes] == new) & ~np.isnan(values)
         contrast = f"has {_sign(new, old)}, but the training file had {_sign(old, new)}"
         if old == "%" and not new:
-            shown &= np.abs(values) > 1
+            # Without its sign, 0.4% looks like a share, but far too large a one.
+            too_large = np.nanmedian(np.abs(values)) > 10 * (usual_size + spread)
+            shown &= (np.abs(values) > 1) | too_large
         elif new == "%" and not old:
             shown &= usual_size > 1
         elif not (old and new):  # an amount may go without its currency

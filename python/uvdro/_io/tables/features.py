@@ -73,7 +73,9 @@ class NumberFeature(GrownRecord):
                 f"{column.cite(missing)} is missing, and this model has no rule for filling it in."
             )
         scaled = (np.where(missing, self.fill or 0.0, values) - self.center) / self.scale
-        remarks = () if boolean else column.departures(usual_size=abs(self.center))
+        remarks = (
+            () if boolean else column.departures(usual_size=abs(self.center), spread=self.scale)
+        )
         return FeatureValues(scaled[:, None], missing, np.zeros_like(missing), remarks)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from uvdro._io.tables.column import Column
 from uvdro._io.tables.features import CategoryFeature, Feature, FlagFeature, NumberFeature, Rows
+from uvdro._utils.wording import listing
 
 ID_LIKE = "looks like an id"
 MAX_INFERRED_CATEGORIES = 100
@@ -21,6 +22,10 @@ _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{2,4})([ t].*)?"
 )
 _QUANTITY = re.compile(r"[+-]?\d[\d.,]* ([^\d ]{1,10})")
+_CURRENCY_NAME = (
+    r"[a-z]{0,2}\$|[€£¥]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|brl|mxn"
+)
+_MONEY = re.compile(rf"({_CURRENCY_NAME}) ?-?\d[\d., ]*|-?\d[\d., ]*?({_CURRENCY_NAME})")
 
 
 def choose_kinds(
@@ -92,6 +97,12 @@ def _why_not_categories(column: Column, rows: Rows) -> str | None:
         raise ValueError(
             f"{column.cite(~column.missing)} is a number with a unit. Move the unit to the "
             "header, or name the column with --as-category or --exclude."
+        )
+    currencies = {m[1] or m[2] if (m := _MONEY.fullmatch(key)) else "" for key in counts}
+    if len(counts) > 5 and len(currencies) > 1 and "" not in currencies:
+        raise ValueError(
+            f"{column} mixes the currencies {listing(sorted(map(str.upper, currencies)))}. Convert "
+            "the amounts to one, or name the column with --as-category or --exclude."
         )
     mostly_distinct = len(counts) > max(5, counts.total() / 2)
     n_words = np.mean([len(key.split()) for key in counts])

@@ -82,7 +82,7 @@ def read_target_again(
         lacking = np.isnan(new) & column.missing
     elif task == "regression":
         new = column.numbers()
-        return new, np.isnan(new), column.departures(usual_size=abs(y.mean()))
+        return new, np.isnan(new), column.departures(usual_size=abs(y.mean()), spread=y.std())
     else:
         old, new = trained.category_keys(), column.category_keys()
         lacking = column.missing if trained.is_numeric else np.array([k is None for k in new])
