@@ -221,3 +221,8 @@ def test_the_manuals_law_school_example(data_home):
     data = law.data[["lsat", "ugpa"]], law.data["bar1_P"], law.group
     gap = quick(*data, estimator=model, reliability=[0.9, 0.85]).gap()
     assert (gap.observed.value, gap.due_to_noise.value) == pytest.approx((0.080, 0.015), abs=1e-3)
+
+
+def test_two_words_without_an_estimator_point_to_one():
+    with pytest.raises(ValueError, match="estimator=LogisticRegression"):
+        noise.audit(np.arange(8.0)[:, None], ["granted", "refused"] * 4, [0] * 4 + [1] * 4)

@@ -18,7 +18,7 @@ from uvdro.noise._estimation.admissible import check_noise
 from uvdro.noise._estimation.noisy_sample import NoisySample, choose_source
 from uvdro.noise._estimation.predictors import as_table
 from uvdro.noise._estimation.repeats import weighted_sample
-from uvdro.noise._inputs import Pair, as_groups, check_resampling, read_outcomes
+from uvdro.noise._inputs import Pair, as_groups, check_resampling, listed, read_outcomes
 
 
 def audit(
@@ -144,6 +144,7 @@ def audit(
     settings: dict[str, Any] = {"pair": pair, "limit": max_noise_share, "level": confidence_level}
     settings["rng"] = make_rng(random_state)
     if estimator is None:
+        _refuse_two_words(y)
         sample = NoisySample(X, y, encoded, source, stated)
         sample.check_identified()
         cautions = check_noise(sample, max_noise_share)
@@ -187,6 +188,15 @@ def audit(
         curve=tuple(found.curve),
         decisions=found.decisions,
     )
+
+
+def _refuse_two_words(y: Any) -> None:
+    words = {str(cell) for cell in np.ravel(y) if isinstance(cell, str)}
+    if len(words) == 2 and any(map(str.isalpha, "".join(words))):
+        raise ValueError(
+            f"y holds the labels {listed(sorted(words))}, and least squares needs numbers. Pass "
+            "the classifier to audit, as in estimator=LogisticRegression()."
+        )
 
 
 def _fit_params(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from uvdro._utils.formatting import format_table
+from uvdro._utils.wording import count
 from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES, FeatureEffect, Gap
 from uvdro.noise._results import wrap
 
@@ -48,8 +49,9 @@ def _sections(audit: "Audit") -> Iterator[str]:
     model = f"{audit.estimator}, cross-validated," if audit.estimator else "Least squares"
     draws = "half-samples" if audit.estimator else "resamples"
     yield wrap(
-        f"{model} on {len(audit.feature_names)} features. Groups: {sizes}. {origin} Brackets "
-        f"are {100 * audit.confidence_level:g}% intervals from {audit.n_resamples:,} {draws}."
+        f"{model} on {count(len(audit.feature_names), 'feature')}. Groups: {sizes}. {origin} "
+        f"Brackets are {100 * audit.confidence_level:g}% intervals from "
+        f"{audit.n_resamples:,} {draws}."
     )
     yield (
         f"Gaps, {second} minus {first} (a positive residual is an underestimate)\n"
