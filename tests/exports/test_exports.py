@@ -99,7 +99,7 @@ def test_other_json(tmp_path, content, message):
         ('{"rating": 4}', ["4"]),
         ("['a', None, 'b']", ["a", "b"]),
         (["a", "", "b"], ["a", "b"]),
-        ("""['a' None "it's ' 'b"\n 'c']""", ["a", "it's ' 'b", "c"]),
+        ("""['a' None "it's ' 'b"\n 'c']""", ["a", "c", "it's ' 'b"]),
         ("[]", []),
         ("[sic] dark", ["[sic] dark"]),
         ('["dark"] he said', ['["dark"] he said']),

@@ -225,4 +225,4 @@ def test_the_manuals_law_school_example(data_home):
 
 def test_two_words_without_an_estimator_point_to_one():
     with pytest.raises(ValueError, match="estimator=LogisticRegression"):
-        noise.audit(np.arange(8.0)[:, None], ["granted", "refused"] * 4, [0] * 4 + [1] * 4)
+        audit(np.arange(8.0)[:, None], ["granted", "refused"] * 4, [0] * 4 + [1] * 4)
