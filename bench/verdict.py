@@ -71,6 +71,12 @@ def echoing_labels(rng: np.random.Generator) -> Data:
     return X, y, np.where(y ^ (rng.random(len(y)) < 0.05), "serious", "minor")
 
 
+def random_labels_by_class(rng: np.random.Generator) -> Data:
+    """To be crossed with the class, which rebalances the classes whatever the labels are."""
+    X, y, _ = admissions(rng)
+    return X, y, rng.choice(["a", "b"], len(y))
+
+
 def hardest_rows(rng: np.random.Generator) -> Data:
     X, y, labels = medical(rng)
     errors = y - X @ np.linalg.lstsq(X, y, rcond=None)[0]
@@ -81,6 +87,7 @@ MUST_NOT_HELP: dict[str, Callable[[np.random.Generator], Data]] = {
     "Random labels, two values": partial(random_labels, medical, 2),
     "Random labels, six values, classes": partial(random_labels, admissions, 6),
     "Random labels on chosen rows": lambda rng: on_chosen_rows(random_labels(medical, 2, rng), rng),
+    "Random labels, crossed with the class": random_labels_by_class,
     "Shuffled notes": shuffled_notes,
     "Notes that echo the class": echoing_notes,
     "Labels that echo the class, 5% wrong": echoing_labels,
@@ -98,7 +105,8 @@ def judge(data: Data, seed: int, **options: Any) -> Comparison:
 
 
 def verdicts(scenario: Callable[[np.random.Generator], Data], seeds: range) -> Counter[str]:
-    return Counter(judge(scenario(np.random.default_rng(seed)), seed).verdict for seed in seeds)
+    run = partial(judge, by_class=scenario is random_labels_by_class)
+    return Counter(run(scenario(np.random.default_rng(seed)), seed).verdict for seed in seeds)
 
 
 def across_seeds(effect: float, draw: int, n_seeds: int) -> Counter[str]:

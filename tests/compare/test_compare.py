@@ -7,7 +7,13 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_predict,
+)
 from sklearn.pipeline import make_pipeline
 
 import uvdro
@@ -92,10 +98,11 @@ def test_groups_are_judged_but_never_trained_on():
 
 
 def test_test_rows_need_no_annotations():
-    for share, verdict in [(0.8, "helps"), (0.02, "harms")]:
+    for share, verdict in [(0.8, "helps"), (0.02, "unclear")]:
         X_test, y_test, _ = make_medical(300, q=share, random_state=1)
         found = quick(X, y, labels, test=(X_test, y_test))
         assert (found.verdict, found.group_sizes) == (verdict, {"all rows": 300})
+    assert "usual price of robustness" in " ".join(found.summary)
     errors = (found.models["robust"].predict(X_test) - y_test) ** 2
     assert found.to_frame().loss[1] == pytest.approx(errors.mean())
     with pytest.raises(ValueError, match="no mix"):
@@ -160,6 +167,42 @@ def test_rounding_errors_of_an_exact_fit_decide_nothing():
     assert "A baseline" not in " ".join(found.summary)
 
 
+def test_a_worst_group_too_small_to_judge_withholds_the_verdict():
+    sites = np.random.default_rng(0).choice(["north", "south"], 400).astype(object)
+    sites[np.flatnonzero(c < 0)[:9]] = "protected"
+    found = quick(X, y, labels, groups=sites)
+    assert found.verdict == "unclear"
+    assert "too small to judge" in found.summary[0]
+
+
+def test_a_noisy_echo_of_a_quantity_is_put_down_to_the_intercept():
+    rng = np.random.default_rng(0)
+    features = rng.standard_normal((1000, 2))
+    outcome = features[:, 0] / 2 + rng.standard_normal(1000)
+    noisy = outcome + rng.normal(0, 0.5, 1000)
+    found = quick(features, outcome, noisy > np.quantile(noisy, 0.9), baselines=["intercept"])
+    assert "go closely with the outcome" in found.summary[-1]
+    assert "intercept does about as well" in " ".join(found.summary)
+
+
+def test_test_groups_in_another_order_are_noticed():
+    frame = pd.DataFrame(X)
+    with pytest.warns(UserWarning, match="groups"):
+        quick(frame, y, labels, test=(frame, y, pd.Series(labels)[::-1]))
+
+
+def test_any_estimator_of_a_list_tells_the_task():
+    found = quick(X, y.round().astype(int), labels, estimator=[None, Ridge()])
+    assert found.loss == "squared error"
+
+
+def test_it_says_when_labels_leave_the_shift_unused():
+    notes = [f"{label} report number {k}" for k, label in enumerate(labels)]
+    annotations = pd.DataFrame({"note": notes, "kind": pd.Categorical(labels)})
+    found = quick(X, y, annotations, shift="false report", embedder=CountVectorizer())
+    assert "words were not used" in found.summary[-1]
+
+
 def test_the_only_row_of_a_class_is_not_judged():
     classes = np.where(np.arange(400) == 0, 2, y > 0)
     assert sum(quick(X, classes, labels, baselines=None).group_sizes.values()) == 399
@@ -185,6 +228,7 @@ def test_workers_do_not_change_the_result():
         ({"test": (X, y), "groups": labels}, "describes the training rows"),
         ({"y": y > 0, "test": (X, labels)}, "classes that no training row has"),
         ({"cv": ShuffleSplit(3, test_size=0.5)}, "twice"),
+        ({"cv": GroupKFold(3)}, "Pass the splits themselves"),
         ({"cv": 1}, "cv must be"),
         ({"baselines": ["erm"]}, "baselines must be"),
         ({"estimator": Ridge(), "task": "classification"}, "scikit-learn classifier"),

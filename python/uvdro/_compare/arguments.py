@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import column_or_1d
 
 from uvdro._annotations import EncodedAnnotations
@@ -54,8 +55,8 @@ def make_candidates(estimator: Any, y: Any, task: str, **options: Any) -> list[A
         raise InputError("{arg.estimator} is an empty list. Pass None for the linear model.")
     classifies = task == "classification"
     if task == "auto":
-        is_estimator = hasattr(estimators[0], "get_params") and not isinstance(estimators[0], type)
-        classifies = is_classifier(estimators[0]) if is_estimator else holds_classes(y)
+        usable = [e for e in estimators if hasattr(e, "get_params") and not isinstance(e, type)]
+        classifies = is_classifier(usable[0]) if usable else holds_classes(y)
     for given in estimators:
         if given is not None:
             check_estimator(given, classifies=classifies)
@@ -111,6 +112,7 @@ def read_test(test: Any, rows: TrainingSet, groups: Any) -> JudgedRows:
             "Pass their groups as {arg.test:(X, y, groups)} instead."
         )
     X, y, groups, weights = (*test, None, None)[:4]
+    warn_if_reordered(groups, "groups", first_index(X, y))
     n_rows, y, classes = count_rows(X), column_or_1d(y), rows.targets.classes
     if len(y) != n_rows or n_rows < MIN_GROUP_ROWS:
         raise InputError(
@@ -136,6 +138,11 @@ def read_test(test: Any, rows: TrainingSet, groups: Any) -> JudgedRows:
 
 def read_splits(cv: Any, rows: TrainingSet, rng: np.random.Generator) -> list[Split]:
     """Positions count the rows of positive weight only."""
+    if hasattr(cv, "split") and get_routing_for_object(cv).consumes("split", ["groups"]):
+        raise InputError(
+            "{arg.cv} splits by groups, but here {arg.groups} says what to judge on. Pass the "
+            "splits themselves, as in list(GroupKFold().split(X, y, patients))."
+        )
     folds = make_folds(cv, rows.X, rows.targets, None, rng)
     if sum(len(held) for _, held in folds.splits) > len(folds.scored):
         raise InputError(

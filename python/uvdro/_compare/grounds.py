@@ -14,6 +14,7 @@ from uvdro._utils.wording import count, listing
 Source: TypeAlias = Literal["groups", "labels", "subpopulations", "all rows"]
 
 MIN_GROUP_ROWS = 10
+_STRAY_ROWS = 2  # so few, such as mistyped labels, often have the highest loss by chance
 _POOL = "(small groups)"
 _JUDGED_ON = {
     "groups": "the groups that were given",
@@ -92,13 +93,34 @@ def weigh_grounds(
 
     if not is_known.all():
         weights = traps.fair_weights(plain, robust, is_known)
-    known, doubt = replace(plain, weights=weights).take(is_known), ""
-    if partition.source != "groups" and traps.echoes_outcome(known, partition.codes[is_known]):
+    known, labels = replace(plain, weights=weights).take(is_known), partition.codes[is_known]
+    remarks, doubt = [_describe(partition, by_class=by_class), *small], ""
+    is_annotation = partition.source != "groups"
+    if is_annotation and traps.echoes_outcome(known, labels):
         doubt = (
             "The annotations mostly restate the outcome, so their worst group is only the rarest "
             "outcome. Ask about something else, or name the groups that you want judged."
         )
-    return Grounds(judged, weights, [_describe(partition, by_class=by_class), *small], doubt)
+    elif by_class and not traps.matter_within_classes(known, labels):
+        doubt = (
+            "Within a class the groups' losses are alike, so the worst of them is only the worst "
+            "class, and any gain comes from rebalancing the classes. Class weights do that."
+        )
+    elif _worst_is_unjudged(known, judged.codes[is_known]):
+        doubt = "The rows with the highest loss are in groups too small to judge. Add more of them."
+    elif is_annotation and traps.may_echo_quantity(known, labels):
+        remarks.append(
+            "The annotations go closely with the outcome. If they were read off it, the gain is "
+            "only that of moving the intercept, and no real group's."
+        )
+    return Grounds(judged, weights, remarks, doubt)
+
+
+def _worst_is_unjudged(plain: Predictions, codes: IndexArray) -> bool:
+    is_left_out = codes < 0
+    if is_left_out.sum() <= _STRAY_ROWS:
+        return False
+    return plain.take(is_left_out).average_loss > plain.worst_group_loss(codes)
 
 
 def _describe(partition: Partition, *, by_class: bool) -> str:

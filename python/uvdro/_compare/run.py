@@ -116,6 +116,8 @@ def compare(
     test_rows = None if test is None else arguments.read_test(test, rows, groups)
     splits = arguments.read_splits(cv, rows, rng) if test_rows is None else []
     rows, baselines, remarks = arguments.choose_baselines(baselines, rows, annotations, encoding)
+    if rows.evidence.shifts and (rows.evidence.labels >= 0).all():
+        remarks.append("The shift's words were not used, because every row has a label.")
     present = np.flatnonzero(rows.targets.weights)
     rows, partition = rows.take(present), partition and partition.take(present)
 

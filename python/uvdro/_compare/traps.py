@@ -15,7 +15,7 @@ from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 _EASY_SHARE = 0.25
 _LEAST_EASY_RATE = 0.06  # of the overall rate of labelling; `choose_rows` gives at least 0.23
 # Shares of variation explained. A listing's room type, a real group, shares half with its price.
-_QUANTITY_ECHO, _CLASS_ECHO, _NOISY_CLASS_ECHO = 0.75, 0.9, 0.25
+_QUANTITY_ECHO, _CLASS_ECHO, _NOISY_ECHO = 0.75, 0.9, 0.25
 _SIGNIFICANCE = 0.001
 _TILT_PENALTY = 0.01  # keeps the weights finite when a few rows cannot match the rest
 
@@ -57,17 +57,24 @@ def echoes_outcome(plain: Predictions, labels: IndexArray) -> bool:
 
     The worst such group is just the rarest outcome, on which any model gains by leaning towards it.
     """
+    share = _shared_with_outcome(plain, labels)
+    if plain.classes is None:
+        return share > _QUANTITY_ECHO
+    return share > _CLASS_ECHO or (share > _NOISY_ECHO and not matter_within_classes(plain, labels))
+
+
+def may_echo_quantity(plain: Predictions, labels: IndexArray) -> bool:
+    """A noisy echo of a quantity looks just like a real group that moves it."""
+    return plain.classes is None and _shared_with_outcome(plain, labels) > _NOISY_ECHO
+
+
+def _shared_with_outcome(plain: Predictions, labels: IndexArray) -> float:
     if plain.classes is None:
         n_bins = math.isqrt(len(labels))
         bins = np.searchsorted(np.quantile(plain.y, np.arange(1, n_bins) / n_bins), plain.y)
-        return _explained(labels, bins, plain.weights) > _QUANTITY_ECHO
-    classes, _ = label_codes(plain.y)
-    share = max(
-        _explained(labels, classes, plain.weights), _explained(classes, labels, plain.weights)
-    )
-    return share > _CLASS_ECHO or (
-        share > _NOISY_CLASS_ECHO and not _differs_within(plain.losses, labels, classes)
-    )
+        return _explained(labels, bins, plain.weights)
+    classes, weights = label_codes(plain.y)[0], plain.weights
+    return max(_explained(labels, classes, weights), _explained(classes, labels, weights))
 
 
 def _explained(codes: IndexArray, given: IndexArray, weights: FloatArray | None) -> float:
@@ -80,8 +87,9 @@ def _explained(codes: IndexArray, given: IndexArray, weights: FloatArray | None)
     return float((informed - blind) / (1 - blind)) if blind < 1 - 1e-12 else 0.0
 
 
-def _differs_within(values: FloatArray, labels: IndexArray, strata: IndexArray) -> bool:
-    """A Kruskal-Wallis test of the labels within each stratum, summed over the strata."""
+def matter_within_classes(plain: Predictions, labels: IndexArray) -> bool:
+    """A Kruskal-Wallis test of the losses by label within each class, summed over the classes."""
+    values, strata = plain.losses, label_codes(plain.y)[0]
     statistic, freedom = 0.0, 0
     for rows in (strata == stratum for stratum in np.unique(strata)):
         samples = [values[rows & (labels == label)] for label in np.unique(labels[rows])]

@@ -47,8 +47,8 @@ def shifting_mix(scores: dict[str, MethodScores], grounds: Grounds) -> Mix | Non
 def decide(change: Interval, grounds: Grounds, *, fell_back: bool) -> Verdict:
     if grounds.doubt or abs(change.value) < _LEAST_CHANGE:
         return "unclear"
-    if change.low > 0:
-        return "harms"
+    if change.low > 0:  # with no groups, a higher average may be just the usual price
+        return "unclear" if grounds.partition.source == "all rows" else "harms"
     return "helps" if change.high < 0 and not fell_back else "unclear"
 
 
@@ -82,7 +82,7 @@ def explain(
         sentences += [worst] * bool(mix) + [_price(plain, robust, mix)]
     if verdict == "unclear" and not obstacles:
         sentences.append(_remedy(robust.worst_group_change, grounds))
-    return sentences + obstacles + _rivals(scores) + grounds.remarks
+    return sentences + obstacles + _rivals(scores) + _intercept(scores, verdict) + grounds.remarks
 
 
 def _fallback(found: Subpopulations) -> list[str]:
@@ -110,6 +110,11 @@ def _price(plain: MethodScores, robust: MethodScores, mix: Mix | None) -> str:
 
 
 def _remedy(change: Interval, grounds: Grounds) -> str:
+    if grounds.partition.source == "all rows" and change.value > 0:
+        return (
+            "A higher average is the usual price of robustness. To see what it buys, name the "
+            "test rows' groups, or compare without test rows."
+        )
     if max(-change.low, change.high) < 5 * _LEAST_CHANGE:
         return "The two models differ too little for more data to matter."
     size = math.log1p(change.value)
@@ -142,3 +147,12 @@ def _rivals(scores: dict[str, MethodScores]) -> list[str]:
         f"{scores[best].worst_group_loss:.4g}, or {format_change(change)} against the "
         f"{beaten} model."
     ]
+
+
+def _intercept(scores: dict[str, MethodScores], verdict: Verdict) -> list[str]:
+    found = scores.get("intercept")
+    if verdict != "helps" or found is None or found.against_robust.low > 0:
+        return []
+    change = found.worst_group_change
+    text = f"Moving plain training's intercept does about as well: {format_change(change)}."
+    return [text] * (change.high < 0)
