@@ -195,6 +195,7 @@ def medical(seed: int) -> Task:
 
 
 TECH, COLLEGES = "Computing or Tech", "Education (Higher Education)"
+LIBRARIES = "Galleries, Libraries, Archives & Museums"
 
 # Strong shifts, picked from 26 candidates as ones where the true groups help.
 MAIN: dict[str, Callable[[int], Task]] = {
@@ -223,9 +224,6 @@ DEVELOPMENT: dict[str, Callable[[int], Task]] = {
     "wines_france": lambda s: _wines(s, "price", "country", "France", "French wine"),
     "wines_pinot": lambda s: _wines(s, "price", "variety", "Pinot Noir", "Pinot Noir"),
     "wines_spain": lambda s: _wines(s, "points", "country", "Spain", "Spanish wine"),
-}
-# The same, but no setting was chosen on these.
-UNSEEN: dict[str, Callable[[int], Task]] = {
     "airbnb_brooklyn": lambda s: _prices(s, "borough", "Brooklyn", "in Brooklyn"),
     "injuries_child": lambda s: _injuries(s, "age < 10", "young child"),
     "restaurants_praise": lambda s: _restaurants(s, "service", 1, "friendly staff"),
@@ -238,4 +236,19 @@ UNSEEN: dict[str, Callable[[int], Task]] = {
     "wines_italy": lambda s: _wines(s, "price", "country", "Italy", "Italian wine"),
     "wines_cabernet": lambda s: _wines(s, "price", "variety", "Cabernet Sauvignon", "Cabernet"),
     "wines_chardonnay": lambda s: _wines(s, "points", "variety", "Chardonnay", "Chardonnay"),
+}
+# The same, but written once every setting was fixed.
+UNSEEN: dict[str, Callable[[int], Task]] = {
+    "airbnb_whole_home": lambda s: _prices(s, "room_type", "Entire home/apt", "a whole apartment"),
+    "injuries_home": lambda s: _injuries(s, "location == 'HOME'", "at home"),
+    "injuries_teen": lambda s: _injuries(s, "13 <= age < 20", "teenager"),
+    "restaurants_tasty": lambda s: _restaurants(s, "food", 1, "delicious food"),
+    "restaurants_shabby": lambda s: _restaurants(s, "ambiance", -1, "shabby decor"),
+    "restaurants_quiet": lambda s: _restaurants(s, "noise", 1, "nice and quiet"),
+    "salaries_library": lambda s: _salaries(s, "function", LIBRARIES, "librarian"),
+    "salaries_health": lambda s: _salaries(s, "industry", "Health care", "health care worker"),
+    "salaries_high_college": lambda s: _salaries(s, "industry", COLLEGES, "professor", 100_000),
+    "films_animation": lambda s: _films(s, "Animation|Family", "a story for children"),
+    "films_space": lambda s: _films(s, "Science Fiction", "science fiction"),
+    "wines_us": lambda s: _wines(s, "price", "country", "US", "Californian wine"),
 }

@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from uvdro._utils.messages import Message
+
 PAGE = Path(__file__).with_name("api.md")
 MODULES = [
     "uvdro",
@@ -97,7 +99,7 @@ def members(kind: type) -> dict[str, Any]:
     """Find the methods and properties that this package defines, inherited ones included."""
     found = {}
     for base in reversed(kind.__mro__):
-        if base.__module__.startswith("uvdro"):
+        if base.__module__.startswith("uvdro") and base is not Message:  # how warnings are worded
             found |= vars(base)
     foreign = {n for b in kind.__mro__ if not b.__module__.startswith("uvdro") for n in vars(b)}
     return {

@@ -238,3 +238,17 @@ def test_labelling_chances_undo_the_choice():
     weights = is_labelled / labelling_chances(is_labelled, losses)
     assert losses[is_labelled].mean() > 1.6
     assert np.average(losses, weights=weights) == pytest.approx(1, abs=0.05)
+
+
+def test_reordered_columns_are_refused_even_if_the_estimator_takes_them(medical):
+    X = pd.DataFrame(medical.X, columns=["a", "b"])
+    model = ShiftRobustRegressor(lightgbm()).fit(X, medical.y, medical.c)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(X[["b", "a"]])
+
+
+def test_xgboost_when_a_fold_lacks_a_class(medical):
+    trees = pytest.importorskip("xgboost").XGBClassifier(n_estimators=3, n_jobs=1)
+    y = np.append(1, 2 * (medical.y[1:] > 0))
+    model = ShiftRobustClassifier(trees, random_state=0).fit(medical.X, y, medical.c)
+    assert model.score(medical.X, y) > 0.6

@@ -20,6 +20,8 @@ from uvdro._annotations import embedders
 from uvdro.datasets import simulate_notes
 from uvdro.sheets import choose_rows
 
+WEATHER = {True: ["rain", "heavy rain"], False: ["sun", "a clear sky"]}
+
 
 def only(values, rows):
     kept = np.full(len(values), None)
@@ -129,7 +131,13 @@ def test_a_shift_in_words(medical, plain, shift):
 
 def test_notes_from_a_short_list_can_be_matched_with_a_shift(medical):
     notes = np.where(medical.c == 1, "told the truth", "told a lie")
-    model = fit(medical, notes, shift="lie", embedder=TfidfVectorizer())
+    model = fit(
+        medical,
+        notes,
+        shift="lie",
+        shift_share=np.mean(medical.c == -1),
+        embedder=TfidfVectorizer(),
+    )
     np.testing.assert_array_equal(model.memberships_[:, 0] > 0.5, medical.c == -1)
 
 
@@ -255,3 +263,34 @@ def test_a_class_with_one_row_and_a_perfect_fit_are_no_trouble(medical):
             for annotations in (medical.notes, only(medical.labels, range(200))):
                 fitted = ShiftRobustRegressor(random_state=0).fit(medical.X, target, annotations)
                 np.testing.assert_allclose(fitted.predict(medical.X), target, atol=1e-4)
+
+
+def test_a_shift_beside_a_label_on_every_row_is_not_dropped_silently(medical):
+    table = pd.DataFrame({"kind": medical.labels, "note": medical.notes})
+    with pytest.warns(RobustnessWarning, match="shift is not used"):
+        fit(medical, table, shift="lie", embedder=TfidfVectorizer())
+
+
+def test_repeated_sentences_are_not_kept_as_names(medical):
+    notes = np.where(medical.c == 1, "the patient told us the truth", "the patient told us a lie")
+    names = fit(medical, notes).subpopulations_.names
+    assert names == ("1: the patient told...", "2: the patient told...")
+
+
+def test_words_that_match_rows_of_ordinary_loss_are_declined(medical):
+    notes = simulate_notes(np.arange(1000) % 10 == 0, phrases=WEATHER, random_state=0)
+    with pytest.warns(RobustnessWarning, match="too little to act on from words alone"):
+        assert fit(medical, notes, shift="rain", embedder=TfidfVectorizer()).route_ == "plain"
+
+
+def test_words_that_also_match_their_opposite_are_declined():
+    rng = np.random.default_rng(0)
+    kinds = np.repeat([0, 1, 2], [900, 25, 75])
+    X, notes = (
+        rng.normal(size=(1000, 2)),
+        np.array(["good food", "kind staff", "rude staff"])[kinds],
+    )
+    y = X[:, 0] + np.array([0, 2, -3])[kinds] + rng.normal(size=1000)
+    model = ShiftRobustRegressor(shift="kind staff", embedder=TfidfVectorizer(), random_state=0)
+    with pytest.warns(RobustnessWarning, match="or their opposite"):
+        assert model.fit(X, y, notes).route_ == "plain"

@@ -17,16 +17,32 @@ from uvdro._utils.typing import Matrix
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff]+)")
 
 
+class _Blanking(dict[int, str]):
+    """A table for `str.translate` that turns whatever is not part of a word into a space.
+
+    The regular expression \\w would break words at the vowel signs of Indic scripts.
+    """
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        category = unicodedata.category(character)
+        is_in_word = category[0] in "LMN" or category == "So" or character == "'"
+        return self.setdefault(code, character if is_in_word else " ")
+
+
+_BLANKING = _Blanking()
+
+
 def split_words(note: str) -> list[str]:
     """Return the words of a note; Chinese and Japanese give pairs of characters."""
-    # The regular expression \w would break words at the vowel signs of Indic scripts.
-    text = "".join(character if _is_in_word(character) else " " for character in fold_case(note))
     words = []
-    for k, run in enumerate(_UNSPACED.split(text)):
+    for k, run in enumerate(_UNSPACED.split(fold_case(note).translate(_BLANKING))):
         if k % 2:
             words += [run[i : i + 2] for i in range(max(len(run) - 1, 1))]
+        elif "'" in run:
+            words += filter(None, (word.strip("'") for word in run.split()))
         else:
-            words += [word.strip("'") for word in run.split() if word.strip("'")]
+            words += run.split()
     return words
 
 
@@ -42,9 +58,3 @@ def word_presence(notes: Sequence[Iterable[str]]) -> tuple[list[str], Matrix]:
     )
     presence.sort_indices()
     return vocabulary, presence
-
-
-@cache
-def _is_in_word(character: str) -> bool:
-    category = unicodedata.category(character)
-    return category[0] in "LMN" or category == "So" or character == "'"

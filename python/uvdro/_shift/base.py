@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -196,6 +197,9 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         """Predict with the fitted estimator, or with our coefficients."""
         check_is_fitted(self)
         if hasattr(self, "estimator_"):
+            # LightGBM takes reordered columns in silence. A pipeline may pick its own by name.
+            if hasattr(X, "columns") and not isinstance(self.estimator_, Pipeline):
+                validate_data(self, X, reset=False, skip_check_array=True)
             return getattr(self.estimator_, method)(X)
         X = validate_data(self, X, accept_sparse=["csr", "csc"], dtype=np.float64, reset=False)
         linear = UVDROClassifier() if is_classifier(self) else UVDRORegressor()

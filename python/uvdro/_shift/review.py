@@ -17,9 +17,16 @@ class PlainTrainingWarning(RobustnessWarning):
 
 def review(table: Subpopulations, evidence: Evidence, learner: Learner) -> None:
     if table.route == "plain":
-        _warn_plain(table)
+        _warn_plain(table, has_shift=bool(evidence.shifts))
     if table.route == "labels" and learner.classes is not None:
         _warn_if_labels_echo(evidence, learner)
+    if evidence.shifts and (evidence.labels >= 0).all():
+        warn(
+            RobustnessWarning(
+                "{arg.shift} is not used, because every row has a label, and the labels are the "
+                "subpopulations. To guard against the shift instead, pass the notes alone."
+            )
+        )
     warn_if_only_hard_rows(
         evidence.labels >= 0 if table.route == "labels" else evidence.is_described,
         learner.X,
@@ -45,9 +52,11 @@ def _warn_if_labels_echo(evidence: Evidence, learner: Learner) -> None:
         )
 
 
-def _warn_plain(table: Subpopulations) -> None:
+def _warn_plain(table: Subpopulations, *, has_shift: bool) -> None:
     advice = Message("Pass {arg.annotations}: labels on about 200 rows are usually enough.")
-    if table.readings:
+    if has_shift:
+        advice = Message("Try other words, or label about 200 rows.")
+    elif table.readings:
         advice = Message("Name the shift in words ({arg.shift}), or label about 200 rows.")
     candidates = [
         f"{name} ({share:.0%} of rows, held-out loss {loss:.3g})"

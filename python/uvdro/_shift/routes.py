@@ -6,9 +6,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from uvdro._shift.evidence import Evidence
+from uvdro._shift.folds import MAX_FOLD_ROWS
 from uvdro._shift.hardness import Forecaster, bands, natural_breaks, within_classes
 from uvdro._shift.learner import Learner
-from uvdro._shift.numeric import components, one_hot, weighted_words
+from uvdro._shift.numeric import components, one_hot, sample_rows, weighted_words
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count
@@ -17,6 +18,7 @@ Route: TypeAlias = Literal["labels", "words", "notes", "plain"]
 
 MIN_LABELS = 20
 MIN_NOTES = 40
+_MAX_WORDS_A_NAME = 4
 _N_COMPONENTS = 64
 _N_CELLS, _MIN_CELL_SHARE = 4, 0.04
 _SIGNIFICANCE = 0.01
@@ -53,15 +55,17 @@ def check_labels(evidence: Evidence) -> None:
     known = evidence.labels[evidence.labels >= 0]
     if len(known) < min(MIN_LABELS, len(evidence.labels)):
         raise InputError(
-            "Only {rows} a label, too few to infer those of the others. Label at least {minimum}, "
-            "and about 200 for most of the gain; uvdro.sheets.choose_rows says which.",
+            "{readings} Only {rows} a label, too few to infer those of the others. Label at least "
+            "{minimum}, and about 200 for most of the gain; uvdro.sheets.choose_rows says which.",
+            readings=" ".join(evidence.readings),
             rows=count(len(known), "row has", "rows have"),
             minimum=MIN_LABELS,
         )
     if known.min() == known.max():
         raise InputError(
-            "Every label is {label!r}, and one label value makes no groups. A blank means unknown, "
-            "not no: label some rows of the other kind too.",
+            "{readings} Every label is {label!r}, and one label value makes no groups. A blank "
+            "means unknown: label some rows of the other kind too, or leave the column out.",
+            readings=" ".join(evidence.readings),
             label=evidence.label_names[known[0]],
         )
 
@@ -87,9 +91,19 @@ def _from_labels(evidence: Evidence) -> Grouping:
         reason = (
             f"{known.sum():,} of {len(known):,} rows have a label, and the others' are inferred."
         )
-    if evidence.shifts:
-        reason += " The shift's words only help to infer labels."
-    return Grouping("labels", reason, [evidence.label_names[k] for k in used], codes)
+        if evidence.shifts:
+            reason += " The shift's words help only with that."
+    return Grouping("labels", reason, _short_names([evidence.label_names[k] for k in used]), codes)
+
+
+def _short_names(labels: list[str]) -> list[str]:
+    """A repeated sentence is read as a label, but a fitted model must not keep it."""
+    return [
+        label
+        if len(words := label.split()) <= _MAX_WORDS_A_NAME or " & " in label
+        else f"{k + 1}: {' '.join(words[: _MAX_WORDS_A_NAME - 1])}..."
+        for k, label in enumerate(labels)
+    ]
 
 
 def _from_words(evidence: Evidence, weights: FloatArray, shares: FloatArray) -> Grouping:
@@ -130,7 +144,8 @@ def _from_notes(evidence: Evidence, learner: Learner, rng: np.random.Generator) 
     inputs = note_components(evidence, _N_COMPONENTS, rng)[rows]
     is_quantities = inputs.shape[1] == evidence.quantities.shape[1]
     inputs = bands(inputs) if is_quantities else inputs
-    leak = _leak(Forecaster(inputs), learner, rows)
+    sample = sample_rows(np.arange(len(rows)), MAX_FOLD_ROWS, rng)
+    leak = _leak(Forecaster(inputs[sample]), learner, rows[sample])
     leaks = leak > (_LEAK_OF_QUANTITIES if is_quantities else _LEAK_OF_NOTES)
     remark = ""
     if leaks:

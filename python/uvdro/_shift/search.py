@@ -42,6 +42,7 @@ class Weighting(NamedTuple):
     weights: FloatArray
     plain_losses: FloatArray  # each cell's held-out mean
     losses: FloatArray  # the same under `weights`
+    changes: FloatArray  # in each scored row's loss
     gain: float  # the share of the held-out risk that they remove
     risks: FloatArray  # held out, for each round; the first is plain training
 
@@ -85,7 +86,9 @@ def find_weights(
     best = int(np.argmin(changes.mean(axis=0) + caution * changes.std(axis=0)))
     before, after = risk.cell_losses(losses[[0, best]])
     gain = 1 - risk.of_cells(after) / risks[0] if risks[0] else 0.0
-    return Weighting(candidates[best].weights, before, after, gain, np.array(risks))
+    return Weighting(
+        candidates[best].weights, before, after, losses[best] - losses[0], gain, np.array(risks)
+    )
 
 
 def _ascend(

@@ -8,14 +8,14 @@ from uvdro._shift.candidates import hard_words, typical_words
 from uvdro._shift.cells import Cells
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.learner import Learner
+from uvdro._shift.matches import best_matches_disagree, too_little_harder
 from uvdro._shift.numeric import one_hot
 from uvdro._shift.routes import Grouping, find_grouping
 from uvdro._shift.search import Weighting, find_weights
 from uvdro._shift.summary import Subpopulations
 from uvdro._utils.typing import FloatArray
 
-# A match with words is biased in ways that no resampling shows, so it is held to a higher bar.
-_CAUTION = {"labels": 0.25, "words": 1.25, "notes": 0.25}
+_CAUTION = 0.25
 # Nobody named the cells of the "notes" route, so a small gain on them is no evidence.
 _MIN_GAIN_FROM_NOTES = 0.1
 
@@ -41,16 +41,24 @@ def study(
 ) -> StudyResult:
     grouping = find_grouping(evidence, learner, shares, rng)
     if grouping.route == "plain":
-        return _declined(grouping, evidence, learner)
+        return _declined(grouping.reason, grouping, evidence, learner)
+    is_by_words = grouping.route == "words"
+    if is_by_words and (doubt := too_little_harder(grouping, learner, by_class=by_class)):
+        return _declined(doubt, grouping, evidence, learner)
+
     cells = Cells(grouping, evidence, learner, rng, by_class=by_class)
-    weighting = find_weights(learner, cells, rng, alpha=alpha, caution=_CAUTION[grouping.route])
+    weighting = find_weights(learner, cells, rng, alpha=alpha, caution=_CAUTION)
+    doubt = None
+    if is_by_words and cells.names == grouping.names:  # crossed cells have no best matches
+        doubt = best_matches_disagree(grouping, evidence, learner, weighting)
     if grouping.route == "notes" and weighting.gain < _MIN_GAIN_FROM_NOTES:
-        reason = (
+        doubt = (
             f"{grouping.reason} But reweighting lowers the held-out worst case by only "
             f"{max(weighting.gain, 0):.0%}, too little to act on."
         )
-        declined = _declined(replace(grouping, route="plain", reason=reason), evidence, learner)
-        return replace(declined, risks=weighting.risks)
+    if doubt:
+        return replace(_declined(doubt, grouping, evidence, learner), risks=weighting.risks)
+
     outcome = f"Reweighting lowers the held-out worst case by {weighting.gain:.0%}."
     if (weighting.weights == 1).all():
         outcome = "No reweighting lowered the held-out worst case, so every weight stays at 1."
@@ -63,9 +71,12 @@ def study(
     )
 
 
-def _declined(grouping: Grouping, evidence: Evidence, learner: Learner) -> StudyResult:
+def _declined(reason: str, grouping: Grouping, evidence: Evidence, learner: Learner) -> StudyResult:
     """Train plainly, and list what a person might name as the shift."""
-    names, members = grouping.names, one_hot(grouping.codes, len(grouping.names))
+    grouping = replace(grouping, route="plain", reason=reason)
+    used = np.unique(grouping.codes[grouping.codes >= 0]) if grouping.names else np.empty(0, int)
+    names = [grouping.names[k] for k in used]
+    members = one_hot(grouping.codes, len(grouping.names))[:, used]
     if evidence.vocabulary:
         by_word = hard_words(evidence, learner.plain_losses)
         names, members = by_word if by_word[0] else (names, members)
@@ -90,7 +101,7 @@ def _table(
         losses = (
             (learner.weights * learner.plain_losses) @ memberships / masses if names else masses
         )
-        weighting = Weighting(np.ones(len(names)), losses, losses, 0.0, np.empty(0))
+        weighting = Weighting(np.ones(len(names)), losses, losses, np.empty(0), 0.0, np.empty(0))
     return Subpopulations(
         route=grouping.route,
         reason=grouping.reason,

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # public, in spite of its name
 
 from uvdro._estimators.data import Targets
 from uvdro._losses import predict
 from uvdro._shift.folds import Folds, Split
 from uvdro._shift.learner import Learner, spread_chances
-from uvdro._utils.labels import positions
 from uvdro._utils.messages import InputError
+from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import FloatArray
 
 
@@ -42,15 +41,13 @@ def check_estimator(estimator: Any, *, classifies: bool) -> None:
 
 def _weight_keyword(estimator: Any) -> str:
     """The name under which `fit` takes the weights while metadata routing is off."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
+    prefix, estimator = last_step(estimator)
     parameters = inspect.signature(getattr(estimator, "fit", lambda: None)).parameters
     if "sample_weight" in parameters:
-        return "sample_weight"
+        return f"{prefix}sample_weight"
     inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
     if inner is not None and any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
-        return _weight_keyword(inner)  # a search, say, hands its keywords on
+        return prefix + _weight_keyword(inner)  # a search, say, hands its keywords on
     raise InputError(
         "The fit method of {name} takes no sample_weight, which is how robust training steers an "
         "estimator. Choose one that does, such as HistGradientBoostingClassifier or Ridge.",
@@ -99,11 +96,14 @@ def _predict_fold(
     estimator: Any, X: Any, y: Any, weights: FloatArray, classes: Any, split: Split
 ) -> FloatArray:
     train, test = split
-    if classes is not None and (y[train] == y[train[0]]).all():
-        seen, chances = y[train[:1]], np.ones((len(test), 1))
-    else:
-        model = _fit(estimator, _safe_indexing(X, train), y[train], weights[train])
-        if classes is None:
-            return np.asarray(predict(model, _safe_indexing(X, test)), dtype=np.float64)
-        seen, chances = model.classes_, model.predict_proba(_safe_indexing(X, test))
-    return spread_chances(chances, positions(seen.tolist(), classes.tolist()), len(classes))
+    X_train, X_test = _safe_indexing(X, train), _safe_indexing(X, test)
+    if classes is None:
+        model = _fit(estimator, X_train, y[train], weights[train])
+        return np.asarray(predict(model, X_test), dtype=np.float64)
+    seen, codes = np.unique(y[train], return_inverse=True)
+    chances = np.ones((len(test), 1))
+    if len(seen) > 1:
+        has_gaps = len(seen) < len(classes) and y.dtype.kind in "iu"  # XGBoost refuses those
+        model = _fit(estimator, X_train, codes if has_gaps else y[train], weights[train])
+        chances = model.predict_proba(X_test)
+    return spread_chances(chances, np.searchsorted(classes, seen), len(classes))

@@ -177,8 +177,9 @@ def _move_encoding(estimator: Any, annotations: Any, weights: FloatArray) -> Enc
     parameters = model.get_params(deep=False)
     if not parameters.keys() >= ENCODING_DEFAULTS.keys():
         raise ValueError(
-            f"estimator is a {type(model).__name__}, which takes no annotations. Pass a "
-            "UVDROClassifier or UVDRORegressor, or a pipeline that ends in one."
+            f"estimator is a {type(model).__name__}, which takes no annotations as distances. Pass "
+            "a UVDROClassifier or UVDRORegressor, or a pipeline that ends in one. A ShiftRobust "
+            "fit tests its notes against shuffled ones itself, and uvdro.compare judges it."
         )
     if annotations is None:
         raise ValueError("annotations is None. Give one entry for each row.")
