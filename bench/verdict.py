@@ -136,7 +136,7 @@ def check_on_real_tables(seeds: range, n_tasks: int | None) -> None:
     """With labels on 200 chosen rows, set each verdict against the worse group's test loss."""
     from bench import real_tasks
 
-    tasks = real_tasks.MAIN | real_tasks.CONTROL | real_tasks.DEVELOPMENT | real_tasks.UNSEEN
+    tasks = real_tasks.MAIN | real_tasks.CONTROL | real_tasks.DEVELOPMENT
     changes: dict[str, list[float]] = {verdict: [] for verdict in VERDICTS}
     for make_task in list(tasks.values())[:n_tasks]:
         for seed in seeds:

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from uvdro._compare import traps
 from uvdro._compare.grounds import Partition, weigh_grounds
 from uvdro._compare.intervals import GroupMeans
 from uvdro._evaluation import Predictions
@@ -88,6 +87,6 @@ def test_a_spurious_attribute_is_no_echo_though_it_mostly_equals_the_class():
     attribute, *echoes = y ^ (rng.random((51, 400)) < 0.1)
     chance = 0.2 + 0.5 * attribute + 0.1 * rng.random(400)
     plain = Predictions(y, np.column_stack([1 - chance, chance]), np.arange(2))
-    assert not traps.echoes_outcome(plain, attribute)
-    assert traps.echoes_outcome(plain, y)
-    assert sum(traps.echoes_outcome(plain, echo) for echo in echoes) >= 49  # a test at 0.1%
+    assert not echoes.echoes_outcome(plain, attribute)
+    assert echoes.echoes_outcome(plain, y)
+    assert sum(echoes.echoes_outcome(plain, echo) for echo in noisy) >= 49  # a test at 0.1%

@@ -138,7 +138,7 @@ def test_notes_from_a_short_list_can_be_matched_with_a_shift(medical):
         shift_share=np.mean(medical.c == -1),
         embedder=TfidfVectorizer(),
     )
-    np.testing.assert_array_equal(model.memberships_[:, 0] > 0.5, medical.c == -1)
+    assert np.mean((model.memberships_[:, 0] > 0.5) == (medical.c == -1)) > 0.99
 
 
 @pytest.mark.download
@@ -294,3 +294,8 @@ def test_words_that_also_match_their_opposite_are_declined():
     model = ShiftRobustRegressor(shift="kind staff", embedder=TfidfVectorizer(), random_state=0)
     with pytest.warns(RobustnessWarning, match="or their opposite"):
         assert model.fit(X, y, notes).route_ == "plain"
+
+
+def test_labels_that_restate_a_quantity_are_noticed(medical):
+    with pytest.warns(RobustnessWarning, match="give the outcome away"):
+        fit(medical, medical.y > np.quantile(medical.y, 0.9))

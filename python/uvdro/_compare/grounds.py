@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uvdro._compare import traps
-from uvdro._evaluation import Predictions
+from uvdro._compare import selection
+from uvdro._evaluation import Predictions, echoes
 from uvdro._utils.labels import positions, read_groups
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
@@ -84,7 +84,7 @@ def weigh_grounds(
             "measured. Label more rows, or merge the groups."
         )
         return Grounds(whole, weights, [], doubt)
-    if traps.skips_easy_rows(plain.losses, is_known):
+    if selection.skips_easy_rows(plain.losses, is_known):
         doubt = (
             "Only hard rows are annotated, so nothing shows how each group's easy rows fare, and "
             "the table flatters any model that favours hard rows. Annotate some drawn at random."
@@ -92,23 +92,23 @@ def weigh_grounds(
         return Grounds(judged, weights, small, doubt)
 
     if not is_known.all():
-        weights = traps.fair_weights(plain, robust, is_known)
+        weights = selection.fair_weights(plain, robust, is_known)
     known, labels = replace(plain, weights=weights).take(is_known), partition.codes[is_known]
     remarks, doubt = [_describe(partition, by_class=by_class), *small], ""
     is_annotation = partition.source != "groups"
-    if is_annotation and traps.echoes_outcome(known, labels):
+    if is_annotation and echoes.echoes_outcome(known, labels):
         doubt = (
             "The annotations mostly restate the outcome, so their worst group is only the rarest "
             "outcome. Ask about something else, or name the groups that you want judged."
         )
-    elif by_class and not traps.matter_within_classes(known, labels):
+    elif by_class and not echoes.matter_within_classes(known, labels):
         doubt = (
             "Within a class the groups' losses are alike, so the worst of them is only the worst "
             "class, and any gain comes from rebalancing the classes. Class weights do that."
         )
     elif _worst_is_unjudged(known, judged.codes[is_known]):
         doubt = "The rows with the highest loss are in groups too small to judge. Add more of them."
-    elif is_annotation and traps.may_echo_quantity(known, labels):
+    elif is_annotation and echoes.may_echo_quantity(known, labels):
         remarks.append(
             "The annotations go closely with the outcome. If they were read off it, the gain is "
             "only that of moving the intercept, and no real group's."

@@ -143,7 +143,7 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.memberships_[is_present] = found.memberships
         self.sample_weight_ = targets.weights.copy()
         self.sample_weight_[is_present] *= found.factors
-        review(found.table, evidence, learner)
+        review(found, evidence, learner)
 
     def _study_options(self) -> dict[str, Any]:
         shares = np.ravel(np.asarray(self.shift_share, dtype=object))

@@ -3,23 +3,27 @@
 import numpy as np
 
 from uvdro._annotations.guards import warn_if_only_hard_rows
+from uvdro._evaluation import Predictions
+from uvdro._evaluation.echoes import echoes_outcome
 from uvdro._shift.evidence import Evidence
+from uvdro._shift.folds import MAX_FOLD_ROWS
 from uvdro._shift.learner import Learner
+from uvdro._shift.study import StudyResult
 from uvdro._shift.summary import Subpopulations
 from uvdro._utils.messages import Message, RobustnessWarning, warn
-
-_ECHO = 0.02  # errors in guessing the class from the label, as a share of those without it
+from uvdro._utils.typing import IndexArray
 
 
 class PlainTrainingWarning(RobustnessWarning):
     """The annotations gave no subpopulations that could be trusted, so none was used."""
 
 
-def review(table: Subpopulations, evidence: Evidence, learner: Learner) -> None:
+def review(found: StudyResult, evidence: Evidence, learner: Learner) -> None:
+    table = found.table
     if table.route == "plain":
         _warn_plain(table, has_shift=bool(evidence.shifts))
-    if table.route == "labels" and learner.classes is not None:
-        _warn_if_labels_echo(evidence, learner)
+    if table.route in ("labels", "words"):
+        _warn_if_echo(found.codes, learner)
     if evidence.shifts and (evidence.labels >= 0).all():
         warn(
             RobustnessWarning(
@@ -37,17 +41,15 @@ def review(table: Subpopulations, evidence: Evidence, learner: Learner) -> None:
     )
 
 
-def _warn_if_labels_echo(evidence: Evidence, learner: Learner) -> None:
-    known = evidence.labels >= 0
-    counts = np.zeros((len(evidence.label_names), learner.y.max() + 1))
-    np.add.at(counts, (evidence.labels[known], learner.y[known]), 1)
-    missed = 1 - counts.max(axis=1).sum() / counts.sum()
-    if missed < _ECHO * (1 - counts.sum(axis=0).max() / counts.sum()):
+def _warn_if_echo(codes: IndexArray, learner: Learner) -> None:
+    rows = np.flatnonzero(codes >= 0)
+    rows = rows[:: -(-len(rows) // MAX_FOLD_ROWS)]
+    classes = None if learner.classes is None else np.arange(len(learner.classes))
+    if echoes_outcome(Predictions(learner.y, learner.plain, classes).take(rows), codes[rows]):
         warn(
             RobustnessWarning(
-                "The labels give the outcome away: they repeat the class in {share:.0%} of rows, "
-                "so the fit only reweights the classes. Label a circumstance that may shift.",
-                share=1 - missed,
+                "The subpopulations give the outcome away, and say little else, so the fit only "
+                "leans towards the rarer outcome. Annotate a circumstance that may shift."
             )
         )
 

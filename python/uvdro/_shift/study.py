@@ -13,7 +13,7 @@ from uvdro._shift.numeric import one_hot
 from uvdro._shift.routes import Grouping, find_grouping
 from uvdro._shift.search import Weighting, find_weights
 from uvdro._shift.summary import Subpopulations
-from uvdro._utils.typing import FloatArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 _CAUTION = 0.25
 # Nobody named the cells of the "notes" route, so a small gain on them is no evidence.
@@ -24,6 +24,7 @@ _MIN_GAIN_FROM_NOTES = 0.1
 class StudyResult:
     """On the "plain" route there is one cell."""
 
+    codes: IndexArray  # each row's group by its annotations alone, or -1
     memberships: FloatArray
     factors: FloatArray | float  # on each row's weight
     risks: FloatArray
@@ -64,6 +65,7 @@ def study(
         outcome = "No reweighting lowered the held-out worst case, so every weight stays at 1."
     grouping = replace(grouping, reason=f"{grouping.reason} {outcome}")
     return StudyResult(
+        codes=grouping.codes,
         memberships=cells.memberships,
         factors=cells.row_factors(weighting.weights),
         risks=weighting.risks,
@@ -81,6 +83,7 @@ def _declined(reason: str, grouping: Grouping, evidence: Evidence, learner: Lear
         by_word = hard_words(evidence, learner.plain_losses)
         names, members = by_word if by_word[0] else (names, members)
     return StudyResult(
+        codes=grouping.codes,
         memberships=np.ones((len(learner.y), 1)),
         factors=1.0,
         risks=np.empty(0),
