@@ -84,7 +84,7 @@ def test_small_groups_are_pooled_or_named(sizes, judged, remark):
 def test_a_spurious_attribute_is_no_echo_though_it_mostly_equals_the_class():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=400)
-    attribute, *echoes = y ^ (rng.random((51, 400)) < 0.1)
+    attribute, *noisy = y ^ (rng.random((51, 400)) < 0.1)
     chance = 0.2 + 0.5 * attribute + 0.1 * rng.random(400)
     plain = Predictions(y, np.column_stack([1 - chance, chance]), np.arange(2))
     assert not echoes.echoes_outcome(plain, attribute)
