@@ -20,3 +20,19 @@ def data_home():
 @pytest.fixture(params=["cpp", "numba"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def dask_client():
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=1,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health checks: any port
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client

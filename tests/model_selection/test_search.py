@@ -177,7 +177,7 @@ def test_parallel_folds_give_the_serial_result(joblib_backend):
     assert_allclose(scores(parallel), scores(UVDRORegressorCV(**SMALL).fit(X, y, c)))
 
 
-def test_searches_run_unchanged_on_a_dask_cluster():
+def test_searches_run_unchanged_on_a_dask_cluster(dask_client):
     distributed = pytest.importorskip("distributed")
     notes = [f"{'lied about it' if k < 0 else 'was honest'} {row}" for row, k in enumerate(c)]
     scorer = RobustRiskScorer(X, y, notes)
@@ -185,19 +185,9 @@ def test_searches_run_unchanged_on_a_dask_cluster():
         UVDRORegressorCV(**SMALL, n_jobs=-1),
         GridSearchCV(UVDRORegressor(), {"lipschitz": [0, 1]}, scoring=scorer, cv=3, n_jobs=-1),
     ]
-    with (
-        distributed.LocalCluster(
-            n_workers=1,
-            threads_per_worker=2,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health checks: any port
-        ) as cluster,
-        distributed.Client(cluster) as client,
-        joblib.parallel_config(backend="dask"),
-    ):
+    with joblib.parallel_config(backend="dask"):
         for search in searches:
-            with distributed.get_task_stream(client) as stream:
+            with distributed.get_task_stream(dask_client) as stream:
                 search.fit(X, y, annotations=notes)
             assert stream.data
     for search in searches:

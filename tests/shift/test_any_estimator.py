@@ -142,22 +142,6 @@ def test_rows_in_time_order(medical):
     assert medical.worst(model) < medical.worst(Ridge().fit(medical.X, medical.y)) / 2
 
 
-@pytest.fixture
-def dask_client():
-    distributed = pytest.importorskip("distributed")
-    with (
-        distributed.LocalCluster(
-            n_workers=1,
-            threads_per_worker=2,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health checks: any port
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
-
-
 def test_folds_run_on_a_dask_cluster(medical, dask_client):
     from distributed import get_task_stream
 

@@ -89,7 +89,7 @@ def _fallback(found: Subpopulations) -> list[str]:
     sentences = [f"The robust model fell back to plain training. {found.reason}"]
     if found.route == "plain":
         candidates = f" Candidates: {'; '.join(found.names)}." * bool(found.names)
-        sentences.append(f"Name the shift in words, or label about 200 rows.{candidates}")
+        sentences.append(f"Label about 200 rows, or name a shift in the notes' words.{candidates}")
     return sentences
 
 

@@ -21,7 +21,8 @@ class ShiftRobustRegressor(RegressorMixin, BaseShiftRobust):  # type: ignore[mis
     - "labels": a column of labels, on some rows or all. The others' are inferred.
     - "words": `shift` is given. The rows whose notes are most like it stand for it.
     - "notes": the notes, numbers or embeddings forecast which rows are hard.
-    - "plain": they do not, or they give the outcome away. The fit warns, and lists candidates.
+    - "plain": the words or notes give nothing that can be trusted. The fit warns with the reason,
+      and lists candidates.
 
     Parameters
     ----------

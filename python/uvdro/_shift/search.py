@@ -25,7 +25,9 @@ _MAX_DROP = 0.8  # of a weight in one round: trees respond to ratios, and a weig
 _WORTH_A_ROUND = 0.003
 _ALIGNED = 0.8  # the cosine between two moves
 _N_DRAWS = 50
-_CAUTION_WITH_TREES = 0.5  # a refit under any other weights is a new draw, and may win by luck
+# Standard deviations added to a candidate's expected change in risk. Trees get more, since their
+# refit under any other weights is a new draw, and may win by luck.
+_CAUTION, _CAUTION_WITH_TREES = 0.25, 0.5
 
 
 class Round(NamedTuple):
@@ -74,15 +76,14 @@ class _HeldOutRisk:
 
 
 def find_weights(
-    learner: Learner, cells: Cells, rng: np.random.Generator, *, alpha: float, caution: float
+    learner: Learner, cells: Cells, alpha: float, rng: np.random.Generator
 ) -> Weighting:
-    """Minimise the expected change in risk, plus `caution` times its standard deviation."""
     risk = _HeldOutRisk(learner, cells, alpha)
     candidates, risks = _ascend(learner, cells, risk, alpha)
     losses = np.array([candidate.losses for candidate in candidates])
     draws = np.array([risk.draw(losses, rng) for _ in range(_N_DRAWS)])
     changes = draws - draws[:, :1]
-    caution = caution if learner.is_smooth else max(caution, _CAUTION_WITH_TREES)
+    caution = _CAUTION if learner.is_smooth else _CAUTION_WITH_TREES
     best = int(np.argmin(changes.mean(axis=0) + caution * changes.std(axis=0)))
     before, after = risk.cell_losses(losses[[0, best]])
     gain = 1 - risk.of_cells(after) / risks[0] if risks[0] else 0.0

@@ -15,7 +15,6 @@ from uvdro._shift.search import Weighting, find_weights
 from uvdro._shift.summary import Subpopulations
 from uvdro._utils.typing import FloatArray, IndexArray
 
-_CAUTION = 0.25
 # Nobody named the cells of the "notes" route, so a small gain on them is no evidence.
 _MIN_GAIN_FROM_NOTES = 0.1
 
@@ -48,7 +47,7 @@ def study(
         return _declined(doubt, grouping, evidence, learner)
 
     cells = Cells(grouping, evidence, learner, rng, by_class=by_class)
-    weighting = find_weights(learner, cells, rng, alpha=alpha, caution=_CAUTION)
+    weighting = find_weights(learner, cells, alpha, rng)
     doubt = None
     if is_by_words and cells.names == grouping.names:  # crossed cells have no best matches
         doubt = best_matches_disagree(grouping, evidence, learner, weighting)
@@ -101,10 +100,10 @@ def _table(
 ) -> Subpopulations:
     masses = learner.weights @ memberships
     if weighting is None:
-        losses = (
-            (learner.weights * learner.plain_losses) @ memberships / masses if names else masses
-        )
-        weighting = Weighting(np.ones(len(names)), losses, losses, np.empty(0), 0.0, np.empty(0))
+        weights = np.ones(len(names))
+        before = after = (learner.weights * learner.plain_losses) @ memberships / masses
+    else:
+        weights, before, after = weighting.weights, weighting.plain_losses, weighting.losses
     return Subpopulations(
         route=grouping.route,
         reason=grouping.reason,
@@ -113,7 +112,7 @@ def _table(
         words=typical_words(evidence, memberships),
         sizes=memberships.sum(axis=0),
         shares=masses / learner.weights.sum(),
-        weights=weighting.weights,
-        plain_losses=weighting.plain_losses,
-        losses=weighting.losses,
+        weights=weights,
+        plain_losses=before,
+        losses=after,
     )
