@@ -58,48 +58,46 @@ def _add_tile(
     weight: float,
     tile: FloatArray,
 ) -> None:
+    # No views of shared arrays: threads would contend for their reference counts.
     width, n_lanes = panels.shape[1:]
     sums = np.empty(n_lanes)
+    fuses_root = take_root and width >= 4
     for p in range((tile.shape[1] + PANEL - 1) // PANEL):
-        panel = panels[p]
         for r in range(len(rows)):
-            x, out = points[rows[r]], tile[r, p * PANEL : (p + 1) * PANEL]
+            i = rows[r]
             for c in range(n_lanes):
                 sums[c] = 0.0
             for k in range(width % 4):
-                x0 = x[k]
+                x0 = points[i, k]
                 for c in range(n_lanes):
-                    d0 = x0 - panel[k, c]
+                    d0 = x0 - panels[p, k, c]
                     sums[c] = sums[c] + abs(d0) if manhattan else sums[c] + d0 * d0
-            fuses_root = take_root and width >= 4
             for k in range(width % 4, width, 4):  # four features for each load and store of a sum
-                x0, x1, x2, x3 = x[k], x[k + 1], x[k + 2], x[k + 3]
-                y0, y1, y2, y3 = panel[k], panel[k + 1], panel[k + 2], panel[k + 3]
+                x0, x1, x2, x3 = points[i, k], points[i, k + 1], points[i, k + 2], points[i, k + 3]
                 if fuses_root and k + 4 == width:  # the products are free beside the slow roots
-                    for c in range(len(out)):
-                        d0, d1, d2, d3 = x0 - y0[c], x1 - y1[c], x2 - y2[c], x3 - y3[c]
-                        out[c] += weight * math.sqrt(
-                            sums[c] + d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
-                        )
+                    for c in range(n_lanes):
+                        d0, d1 = x0 - panels[p, k, c], x1 - panels[p, k + 1, c]
+                        d2, d3 = x2 - panels[p, k + 2, c], x3 - panels[p, k + 3, c]
+                        sums[c] = math.sqrt(sums[c] + d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3)
                     break
                 for c in range(n_lanes):
-                    d0, d1, d2, d3 = x0 - y0[c], x1 - y1[c], x2 - y2[c], x3 - y3[c]
+                    d0, d1 = x0 - panels[p, k, c], x1 - panels[p, k + 1, c]
+                    d2, d3 = x2 - panels[p, k + 2, c], x3 - panels[p, k + 3, c]
                     if manhattan:
                         sums[c] = sums[c] + abs(d0) + abs(d1) + abs(d2) + abs(d3)
                     else:
                         sums[c] = sums[c] + d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
-            if not fuses_root:
-                _add_sums(sums, take_root, weight, out)
+            if take_root and not fuses_root:
+                for c in range(n_lanes):
+                    sums[c] = math.sqrt(sums[c])
+            _add_row(sums, weight, tile, r, p * PANEL)
 
 
-@kernel()
-def _add_sums(sums: FloatArray, take_root: bool, weight: float, out: FloatArray) -> None:
-    if take_root:
-        for c in range(len(out)):
-            out[c] += weight * math.sqrt(sums[c])
-    else:
-        for c in range(len(out)):
-            out[c] += weight * sums[c]
+@kernel()  # a fused multiply-add here would round differently from `Distances.add_pairs`
+def _add_row(values: FloatArray, weight: float, tile: FloatArray, row: int, left: int) -> None:
+    out = tile[row, left : left + PANEL]
+    for c in range(len(out)):
+        out[c] += weight * values[c]
 
 
 @kernel("contract")
