@@ -1,5 +1,6 @@
 #include "solver/pricing.hpp"
 
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -40,14 +41,25 @@ class Shortlists {
     Shortlists(Index n, int length, double floor)
         : length_(length),
           nominees_(n * length),
-          floors_(ceil_div(n, kTileCols) * kTileCols, kInfinity) {
+          floors_(ceil_div(n, kTileCols) * kTileCols, kInfinity),
+          rough_floors_(floors_.size()) {
         std::fill_n(floors_.begin(), n, floor);
-        for (const double exact : floors_) rough_floors_.push_back(Screen::round_down(exact));
+        for (Index k = 0; k < std::ssize(floors_); ++k) publish(k);
     }
 
     /// What a newcomer has to reach, less a margin for the rounding of a tile.
     const double* floors(Index position) const { return &floors_[position]; }
-    const float* rough_floors(Index position) const { return &rough_floors_[position]; }
+    /// No higher than the floor. Any thread may read it, and a stale one only lets more pairs
+    /// through.
+    float rough_floor(Index position) const {
+        return rough_floors_[position].load(std::memory_order_relaxed);
+    }
+    template <class T, int count>
+    std::array<T, count> rough_floors(Index first) const {
+        std::array<T, count> copy;
+        for (int k = 0; k < count; ++k) copy[k] = rough_floor(first + k);
+        return copy;
+    }
     std::span<const Nominee> at(Index position) const {
         return std::span(nominees_).subspan(position * length_, length_);
     }
@@ -63,14 +75,19 @@ class Shortlists {
         list[k] = nominee;
         const double last = list[length_ - 1].excess;
         floors_[position] = std::max(floors_[position], last - kMargin * (1 + std::abs(last)));
-        rough_floors_[position] = Screen::round_down(floors_[position]);
+        publish(position);
     }
 
   private:
+    void publish(Index position) {
+        rough_floors_[position].store(Screen::round_down(floors_[position]),
+                                      std::memory_order_relaxed);
+    }
+
     int length_;
     std::vector<Nominee> nominees_;
     std::vector<double> floors_;
-    std::vector<float> rough_floors_;
+    std::vector<std::atomic<float>> rough_floors_;
 };
 
 /// Some of the rows in order of weight.
@@ -133,21 +150,12 @@ class Scan {
     }
 
   private:
-    /// A stale floor only lets more pairs through.
-    template <class T>
-    std::array<T, kTileCols> copy_floors(const T* floors, Index panel) {
-        std::array<T, kTileCols> copy;
-        const std::lock_guard lock(panel_locks_[panel]);
-        std::copy_n(floors, kTileCols, copy.begin());
-        return copy;
-    }
-
     /// Returns whether that dealt with the tile. Terms only add cost, so a pair that is out after
     /// some of them stays out.
     bool screen_tile(Index block, Index panel) {
         const Index top = block * kTileRows, left = panel * kTileCols;
-        const auto col_floors = copy_floors(incoming_.rough_floors(left), panel);
-        const float* row_floors = outgoing_.rough_floors(top);
+        const auto col_floors = incoming_.rough_floors<float, kTileCols>(left);
+        const auto row_floors = outgoing_.rough_floors<float, kTileRows>(top);
         const Screen::Overview overview = screen_.overview(block, panel);
         const float spread = overview.bound;
         int n_in_reach = 0;
@@ -157,13 +165,12 @@ class Scan {
 
         alignas(64) Screen::Tile bounds;
         Screen::Marks marks;
-        const int n_cells = screen_.mark(block, panel, overview, row_floors, col_floors.data(),
-                                         kFewScreened, bounds, marks);
+        const int n_cells = screen_.mark(block, panel, overview, row_floors.data(),
+                                         col_floors.data(), kFewScreened, bounds, marks);
         if (n_cells == 0) return true;
         if (n_cells > (screen_.n_terms() == costs_.terms.size() ? kManyScreened : kFewPairs)) {
             return false;
         }
-        const std::lock_guard lock(panel_locks_[panel]);
         for (int first = 0; first < kTileSize; first += 64) {
             for (std::uint64_t word = marks[first / 64]; word != 0; word &= word - 1) {
                 const int cell = first + std::countr_zero(word);
@@ -176,7 +183,7 @@ class Scan {
 
     void scan_tile(Tiler& tiler, Index top, Index panel) {
         const Index left = panel * kTileCols;
-        const auto col_floors = copy_floors(incoming_.floors(left), panel);
+        const auto col_floors = incoming_.rough_floors<double, kTileCols>(left);
         std::array<int, kTileSize + 1> cells;
         const std::size_t n_terms = costs_.terms.size();
         std::size_t n_added = 0;
@@ -193,7 +200,6 @@ class Scan {
 
         // Tiles round differently from single pairs, and timing may decide which way a pair came.
         const bool is_only_way = n_terms == 1 && screen_.n_terms() == 0;
-        const std::lock_guard lock(panel_locks_[panel]);
         for (const int cell : std::span(cells).first(n_cells)) {
             const Index from = top + cell / kTileCols, to = left + cell % kTileCols;
             const double so_far = tiler.tile()[cell];
@@ -213,12 +219,14 @@ class Scan {
     bool could_enter(Index from, Index to, double bound) const {
         return from < sources_.size() && to < targets_.size() &&
                sources_.rows[from] != targets_.rows[to] &&
-               !(bound < std::min(*outgoing_.floors(from), *incoming_.floors(to)));
+               !(bound < std::min<double>(*outgoing_.floors(from), incoming_.rough_floor(to)));
     }
 
     void nominate(Index from, Index to, double exact_cost) {
         const double excess = difference(from, to) - exact_cost;
         outgoing_.offer(from, to, excess);
+        if (excess < incoming_.rough_floor(to)) return;
+        const std::lock_guard lock(panel_locks_[to / kTileCols]);
         incoming_.offer(to, from, excess);
     }
 
