@@ -31,20 +31,11 @@ class Comparison:
         The robust model's worst group against tuned plain training's.
     summary : list of str
         The sentences that explain the verdict, its price, and what would settle an unclear one.
-    worst_group_change, average_change : Interval
-        In the robust model's loss.
-    break_even_share : float or None
-        The share of plain training's worst group above which the robust model has the lower
-        average loss. None if no share does that.
     judged_on : {"groups", "labels", "subpopulations", "all rows"}
     group_sizes : dict
         The number of held-out rows that each group was judged on.
     loss : str
         The name of the loss.
-    recommended : {"robust", "plain"}
-        "robust" only if it helps.
-    model : estimator
-        The recommended model, refitted on all rows.
     models : dict
         Both the "plain" and the "robust" model, refitted on all rows.
     """
@@ -60,22 +51,27 @@ class Comparison:
 
     @property
     def recommended(self) -> str:
+        """The key in `models`: "robust" if the verdict is "helps", and else "plain"."""
         return "robust" if self.verdict == "helps" else "plain"
 
     @property
     def model(self) -> Any:
+        """The recommended model, refitted on all rows."""
         return self.models[self.recommended]
 
     @property
     def worst_group_change(self) -> Interval:
+        """The relative change in the worst group's loss: its `value`, `low` and `high`."""
         return self._scores["robust"].worst_group_change
 
     @property
     def average_change(self) -> Interval:
+        """The same for the average loss."""
         return self._scores["robust"].average_change
 
     @property
     def break_even_share(self) -> float | None:
+        """The share of plain training's worst group above which the robust model wins, if any."""
         return self._mix and self._mix.break_even
 
     def to_frame(self, table: str = "groups") -> Any:
