@@ -144,8 +144,11 @@ def test_notes_from_a_short_list_can_be_matched_with_a_shift(medical):
 @pytest.mark.download
 def test_the_default_embedder_matches_meaning(medical, plain):
     pytest.importorskip("sentence_transformers")
-    model = fit(medical, medical.notes, shift="dishonest and false")
-    assert medical.worst(model) < medical.worst(plain) / 2
+    phrases = {-1: ["an elderly man", "a retired woman of 85"], 1: ["a toddler", "a schoolboy"]}
+    notes = simulate_notes(medical.c, phrases=phrases, random_state=0)
+    assert medical.worst(fit(medical, notes, shift="senior citizen")) < medical.worst(plain) / 2
+    with pytest.warns(RobustnessWarning, match="easier ones"):  # it finds "an honest report"
+        fit(medical, medical.notes, shift="dishonest and false")
 
 
 def test_a_shift_without_the_extra_names_it(medical, monkeypatch):
@@ -299,3 +302,9 @@ def test_words_that_also_match_their_opposite_are_declined():
 def test_labels_that_restate_a_quantity_are_noticed(medical):
     with pytest.warns(RobustnessWarning, match="give the outcome away"):
         fit(medical, medical.y > np.quantile(medical.y, 0.9))
+
+
+def test_words_that_match_the_easier_rows_are_not_dropped_silently(medical):
+    with pytest.warns(RobustnessWarning, match="may be the easier ones"):
+        model = fit(medical, medical.notes, shift="an honest report", embedder=TfidfVectorizer())
+    assert model.route_ == "plain"

@@ -32,10 +32,12 @@ def too_little_harder(grouping: Grouping, learner: Learner, *, by_class: bool) -
     )
 
 
-def best_matches_disagree(
+def no_gain_for_matches(
     grouping: Grouping, evidence: Evidence, learner: Learner, weighting: Weighting
 ) -> str | None:
     """The surest matches of a shift that was upweighted must gain by it."""
+    if (weighting.weights == 1).all():
+        return "No reweighting helps: the rows that the words match may be the easier ones."
     scored = learner.folds.scored
     for k, shift in enumerate(evidence.shifts):
         matches = np.flatnonzero(grouping.codes[scored] == k)
