@@ -6,6 +6,7 @@ of columns and the same search for their penalty as the robust model.
 """
 
 import argparse
+import pickle
 import time
 import warnings
 from collections.abc import Callable
@@ -13,7 +14,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import joblib
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -49,13 +49,13 @@ class StoredEmbedder:
         if new := sorted(set(notes) - vectors.keys()):
             vectors |= zip(new, _sentence_model().encode(new), strict=True)
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            joblib.dump(vectors, self.path)
+            self.path.write_bytes(pickle.dumps(vectors))
         return np.array([vectors[note] for note in notes])
 
 
 @cache
 def _stored(path: Path) -> dict[str, np.ndarray]:
-    return joblib.load(path) if path.exists() else {}
+    return pickle.loads(path.read_bytes()) if path.exists() else {}
 
 
 @cache
@@ -163,9 +163,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=["main", "unseen"])
     parser.add_argument("--methods", nargs="+", choices=METHODS[1:])
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(2, 7))
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(7, 12))
     parser.add_argument("--model", choices=["linear", "lightgbm", "histogram"], default="linear")
-    parser.add_argument("--embeddings", type=Path, default=Path("build", "embeddings.joblib"))
+    parser.add_argument("--embeddings", type=Path, default=Path("build", "embeddings.pickle"))
     parser.add_argument("--quick", action="store_true", help="one draw of one task, with labels")
     options = parser.parse_args()
     usual = METHODS[1:3] if options.model != "linear" or options.quick else METHODS[1:]

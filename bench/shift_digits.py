@@ -39,7 +39,7 @@ def annotate(method: str, X: np.ndarray, y: np.ndarray, c: np.ndarray, seed: int
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(2, 7))
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(7, 12))
     parser.add_argument("--quick", action="store_true", help="one draw of 100 coarse images")
     options = parser.parse_args()
     n_rows, pixels = (100, slice(None, None, 25)) if options.quick else (4000, slice(None))

@@ -1,25 +1,17 @@
 """Soft subpopulations: every row's chance of belonging to each of a few cells."""
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.learner import Learner
 from uvdro._shift.membership import MembershipModel, fit_membership, match_shift
-from uvdro._shift.numeric import (
-    as_numbers,
-    column_scales,
-    components,
-    divide_columns,
-    one_hot,
-    sample_rows,
-)
+from uvdro._shift.neighbours import neighbours_votes
+from uvdro._shift.numeric import as_numbers, column_scales, components, divide_columns, one_hot
 from uvdro._shift.routes import Grouping, note_components
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _FEATURE_COMPONENTS, _NOTE_COMPONENTS = 64, 40
-_N_NEIGHBOURS, _MAX_VOTERS = 5, 1000
 
 
 class Cells:
@@ -35,6 +27,8 @@ class Cells:
         by_class: bool,
     ) -> None:
         self._model: MembershipModel | None = None
+        # Bands of a forecast are noisy themselves, so a model of them is too unsure.
+        self._sharpness = 2 if grouping.route == "notes" else 1
         if grouping.route == "words":
             self._fixed = _matches(grouping, evidence, learner, rng)
         elif (grouping.codes >= 0).all():
@@ -42,7 +36,8 @@ class Cells:
         else:
             blocks = [_outcomes(learner), _features(learner, rng)]
             if learner.classes is not None and len(learner.classes) > 2:
-                blocks.append(_votes(blocks[1], learner.y, grouping.codes, rng))
+                votes = neighbours_votes(blocks[1], learner.y, grouping.codes, rng)
+                blocks.append(components(votes, votes.shape[1], rng))
             if evidence.is_described[grouping.codes < 0].any():
                 blocks.append(note_components(evidence, _NOTE_COMPONENTS, rng))
             self._model = fit_membership(blocks, grouping.codes, rng)
@@ -65,7 +60,11 @@ class Cells:
         return self._chances(rows, rng)[:, self._kept]
 
     def _chances(self, rows: IndexArray | slice, rng: np.random.Generator | None) -> FloatArray:
-        chances = self._fixed[rows] if self._model is None else self._model.chances(rows, rng)
+        if self._model is None:
+            chances = self._fixed[rows]
+        else:
+            chances = self._model.chances(rows, rng) ** self._sharpness
+            chances /= chances.sum(axis=1, keepdims=True)
         if self._classes is None:
             return chances
         return (chances[:, :, None] * self._classes[rows, None, :]).reshape(len(chances), -1)
@@ -99,27 +98,6 @@ def _outcomes(learner: Learner) -> FloatArray:
         columns = np.column_stack([*parts, np.sqrt(learner.plain_losses)])
     columns = columns - columns.mean(axis=0)
     return np.asarray(columns / np.maximum(columns.std(axis=0), 1e-300))
-
-
-def _votes(
-    features: FloatArray, classes: IndexArray, codes: IndexArray, rng: np.random.Generator
-) -> FloatArray:
-    """How the nearest other labelled rows of the same class are labelled.
-
-    With many classes a group looks different in each, which one linear model cannot follow.
-    """
-    known = one_hot(codes, codes.max() + 1)
-    votes = np.tile(known[codes >= 0].mean(axis=0), (len(codes), 1))
-    for rows in (np.flatnonzero(classes == label) for label in np.unique(classes)):
-        voters = sample_rows(rows[codes[rows] >= 0], _MAX_VOTERS, rng)
-        if len(voters) > _N_NEIGHBOURS:
-            search = NearestNeighbors(n_neighbors=_N_NEIGHBOURS + 1).fit(features[voters])
-            nearest = voters[search.kneighbors(features[rows], return_distance=False)]
-            is_other = nearest != rows[:, None]
-            ranks = np.cumsum(is_other, axis=1)
-            say = is_other * (ranks <= _N_NEIGHBOURS) / np.maximum(ranks, 1)
-            votes[rows] = np.einsum("ik,ikc->ic", say / say[0].sum(), known[nearest])
-    return components(votes, votes.shape[1], rng)
 
 
 def _features(learner: Learner, rng: np.random.Generator) -> FloatArray:

@@ -10,6 +10,7 @@ from uvdro._utils.typing import FloatArray, IndexArray
 _PENALTIES = (0.03, 0.3, 3.0)  # in units of the mean eigenvalue
 _N_PERMUTATIONS = 199
 _MAX_TESTED_ROWS = 10_000
+_MIN_Z = 3.0
 _N_BANDS = 8
 
 
@@ -52,6 +53,20 @@ class Forecaster:
         columns[:, 1:] = rng.permuted(columns[:, 1:], axis=0)
         explained = self._forecasts(columns)[1].max(axis=0)
         return float(np.mean(explained >= explained[0]))
+
+    def forecasts_above_mean(self, overlaps: FloatArray, target: FloatArray) -> bool:
+        """Whether a new row's target is forecast to be surely above these rows' mean.
+
+        `overlaps` are its inner products with these rows, so it may lie outside the inputs' span.
+        """
+        overlaps, target = overlaps - overlaps.mean(), target - target.mean()
+        _, middle, heavy = (
+            overlaps - self._rotated @ (inverse * (overlaps @ self._rotated))
+            for inverse in self._inverses
+        )
+        # The heavy penalty has the power, but blurs opposites, so the middle one must agree.
+        shuffled_spread = np.linalg.norm(heavy) * target.std()
+        return bool(heavy @ target > _MIN_Z * shuffled_spread and middle @ target > 0)
 
 
 def within_classes(values: FloatArray, classes: IndexArray) -> FloatArray:

@@ -7,12 +7,14 @@ Training for such a mixture can harm the very rows that were meant.
 import numpy as np
 
 from uvdro._shift.evidence import Evidence
+from uvdro._shift.hardness import Forecaster
 from uvdro._shift.learner import Learner
+from uvdro._shift.numeric import components
 from uvdro._shift.routes import Grouping
 from uvdro._shift.search import Weighting
 
-_MIN_EXCESS = 0.4  # by which the matches' held-out loss must exceed the other rows'
-_BEST_PART = 0.25  # of the matches
+_MIN_EXCESS = 0.15  # by which the matches' held-out loss must exceed the other rows'
+_N_COMPONENTS = 64
 
 
 def too_little_harder(grouping: Grouping, learner: Learner, *, by_class: bool) -> str | None:
@@ -32,22 +34,26 @@ def too_little_harder(grouping: Grouping, learner: Learner, *, by_class: bool) -
     )
 
 
-def no_gain_for_matches(
-    grouping: Grouping, evidence: Evidence, learner: Learner, weighting: Weighting
+def no_gain_for_phrases(
+    evidence: Evidence, learner: Learner, weighting: Weighting, rng: np.random.Generator
 ) -> str | None:
-    """The surest matches of a shift that was upweighted must gain by it."""
+    """A row whose note was the very phrase must be forecast to gain from its upweighting.
+
+    The notes teach what the embedder blurs: praise and complaint move the loss opposite ways.
+    """
     if (weighting.weights == 1).all():
         return "No reweighting helps: the rows that the words match may be the easier ones."
-    scored = learner.folds.scored
-    for k, shift in enumerate(evidence.shifts):
-        matches = np.flatnonzero(grouping.codes[scored] == k)
-        if weighting.weights[k] <= 1 or not matches.size:
-            continue
-        similarities = evidence.similarities[scored[matches], k]
-        best = matches[similarities >= np.quantile(similarities, 1 - _BEST_PART)]
-        if weighting.changes[best].mean() >= 0:
+    has_note = ~np.isnan(evidence.similarities[learner.folds.scored, 0])
+    rows, gains = learner.folds.scored[has_note], -weighting.changes[has_note]
+    if not rows.size:
+        return "No row with a note is ever held out, so nothing checks what the words match."
+    notes = evidence.embeddings[rows]
+    forecaster = Forecaster(components(notes, _N_COMPONENTS, rng))
+    overlaps = evidence.similarities[rows].T - notes @ notes.mean(axis=0)
+    for shift, overlap, weight in zip(evidence.shifts, overlaps, weighting.weights, strict=False):
+        if weight > 1 and not forecaster.forecasts_above_mean(overlap, gains):
             return (
-                f"The notes most like {shift!r} do not gain from what suits the looser matches, so "
-                "the words may be matching several things, or their opposite."
+                f"A note that says just {shift!r} is not forecast to gain from what suits its "
+                "matches, so the words may be matching several things, or their opposite."
             )
     return None

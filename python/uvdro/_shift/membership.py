@@ -22,7 +22,7 @@ _N_STEPS, _N_QUICK_STEPS = 25, 4
 _TIE_TO_BLOCK = 2.0  # the degrees of freedom of each coefficient's prior
 _INTERCEPT_PRECISION = 0.01
 _TRUST_IN_WORDS = 2.0  # log-odds for a standard deviation of similarity
-_FIRST_SHARPNESS, _N_SHARPENINGS = 10.0, 3
+_FIRST_SHARPNESS, _N_SHARPENINGS = 10.0, 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -8,7 +8,7 @@ from uvdro._shift.candidates import hard_words, typical_words
 from uvdro._shift.cells import Cells
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.learner import Learner
-from uvdro._shift.matches import no_gain_for_matches, too_little_harder
+from uvdro._shift.matches import no_gain_for_phrases, too_little_harder
 from uvdro._shift.numeric import one_hot
 from uvdro._shift.routes import Grouping, find_grouping
 from uvdro._shift.search import Weighting, find_weights
@@ -50,7 +50,7 @@ def study(
     weighting = find_weights(learner, cells, alpha, rng)
     doubt = None
     if is_by_words and cells.names == grouping.names:  # crossed cells have no best matches
-        doubt = no_gain_for_matches(grouping, evidence, learner, weighting)
+        doubt = no_gain_for_phrases(evidence, learner, weighting, rng)
     if grouping.route == "notes" and weighting.gain < _MIN_GAIN_FROM_NOTES:
         doubt = (
             f"{grouping.reason} But reweighting lowers the held-out worst case by only "
