@@ -58,12 +58,13 @@ def test_the_bound_holds_far_from_the_optimum_too(l2):
     assert 0.9 * optimum < max(bounds) <= optimum * (1 + 1e-6)
 
 
-@pytest.mark.parametrize("n_features", [20, 110])  # the second is solved by conjugate gradients
-def test_it_converges_when_nearly_every_error_is_beyond_the_threshold(n_features):
+# The counts are those at the optimum. The wide case is solved by conjugate gradients.
+@pytest.mark.parametrize(("n_features", "n_beyond"), [(20, 139), (110, 90)])
+def test_it_converges_when_most_errors_are_beyond_the_threshold(n_features, n_beyond):
     X, y, c = heavy_tailed(150, n_features)
     model = UVDRORegressor(loss="huber:1e-4", l2=1e-4, lipschitz=0.3).fit(sparse.csr_array(X), y, c)
     assert model.converged_
-    assert np.mean(np.abs(model.predict(X) - y) > 1e-4) > 0.6
+    assert np.sum(np.abs(model.predict(X) - y) > 1e-3) >= n_beyond
 
 
 @pytest.mark.parametrize("lipschitz", [3, np.inf])
