@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -96,8 +96,12 @@ def test_logistic_regression_is_within_a_tenth_of_the_truth(variances):
 
 @pytest.mark.filterwarnings("ignore:The extrapolation")
 def test_a_model_that_memorises_is_measured_on_held_out_rows_and_seeded(data):
-    first, second = (quick(*data, estimator=ExtraTreeRegressor(), **ONE) for _ in range(2))
-    assert abs(first.gap().observed.value) > 0.2  # on its training rows it has no error at all
+    X, y, groups = data
+    wild = y + 10 * (groups == 0) * np.random.default_rng(0).normal(size=len(y))
+    options = {"estimator": ExtraTreeRegressor(), "pair": (1, 0), **ONE}
+    first, second = (quick(X, wild, groups, **options) for _ in range(2))
+    # On its training rows it has no error at all. On others the variance of 100 shows.
+    assert first.gap("squared_gap").observed.value > 50
     assert first == second
 
 
@@ -120,6 +124,27 @@ def test_a_pipeline_takes_text_gaps_and_the_group(data):
     assert effects["unused"] == effects["city"] == effects["group"] == 0
     assert "do not hold numbers are taken as exact: 'city'" in " ".join(found.notes)
     assert frame.equals(before)
+
+
+def test_a_group_column_that_the_model_drops_changes_nothing(data):
+    X, y, groups = data
+    model = make_pipeline(make_column_transformer(("passthrough", [0, 1, 2])), LinearRegression())
+    found = quick(np.c_[X, groups], y, groups, estimator=model, noise_covariance=[*NOISE, 0])
+    expected = quick(*data, noise_covariance=NOISE)
+    for measure in ("residual_gap", "squared_gap"):
+        assert found.gap(measure).due_to_noise == pytest.approx(expected.gap(measure).due_to_noise)
+    assert found.features[0].change_if_exact == pytest.approx(expected.features[0].change_if_exact)
+
+
+@pytest.mark.filterwarnings("ignore:The extrapolation")
+@pytest.mark.parametrize("hidden", [False, True])
+def test_rounding_decides_nothing_when_exact_columns_give_the_group_away(data, hidden):
+    X, y, groups = data
+    X = np.c_[X, groups + hidden * X[:, 2]]
+    options = {"estimator": Ridge(100.0), "noise_covariance": [*NOISE, 0]}
+    first, second = (quick(X + shift, y, groups, **options) for shift in (0, 0.1))
+    for measure in ("residual_gap", "squared_gap"):
+        assert first.gap(measure).due_to_noise == pytest.approx(second.gap(measure).due_to_noise)
 
 
 def test_a_copy_of_a_column_gets_the_same_noise(data):

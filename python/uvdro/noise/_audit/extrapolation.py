@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uvdro._utils.typing import FloatArray
+from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro.noise._audit.refits import LEVELS
 from uvdro.noise._theory import least_squares as ls
 
@@ -21,6 +21,7 @@ _MEASURED = np.searchsorted(GRID, LEVELS)
 _USUAL_BEND = 0.1  # as a share of the part due to noise
 _MOST_LIKENESS = 2  # bounds the correction where least squares is all but flat
 _CLEAR = 3  # standard errors
+_LEAST_SEPARATION = 1e-6  # in deviations, so that rounding never decides which direction matters
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,24 +63,45 @@ def extrapolate(curves: FloatArray, linear: FloatArray, shares: FloatArray) -> E
     return Extrapolation(plain, bend, trust, (1 - trust) * np.sqrt(prior))
 
 
-def least_squares_curves(observed: ls.JointMoments, noise: FloatArray) -> FloatArray:
+def features_in_play(observed: ls.JointMoments, mean_residuals: FloatArray) -> BoolArray:
+    """Flag the features on which least squares best mimics a model's mean residuals by group.
+
+    Columns that only code the group close every gap of least squares, but the model may drop them.
+    """
+
+    def miss(kept: BoolArray) -> float:
+        fit = ls.solve(observed, use_group=False, kept=kept)
+        theirs = ls.evaluate(observed, fit.coef, fit.intercepts).mean_residual
+        return float(observed.weights @ (theirs - mean_residuals) ** 2)
+
+    within = np.diagonal(observed.covariance(within=True))[:-1]
+    varies = within / observed.scale**2 > ls.RANK_TOLERANCE
+    return min(np.ones_like(varies), varies, key=miss)
+
+
+def least_squares_curves(
+    observed: ls.JointMoments, noise: FloatArray, kept: BoolArray
+) -> FloatArray:
     """Return the mean residual and squared error of least squares, as (`GRID`, 2, groups)."""
     signal, curves = observed.deconvolve(noise), []
     for level in GRID:
         moments = replace(signal, noise=(1 + level) * noise)
-        fit = ls.solve(moments, use_group=False)
+        fit = ls.solve(moments, use_group=False, kept=kept)
         losses = ls.evaluate(moments, fit.coef, fit.intercepts)
         curves.append([losses.mean_residual, losses.mean_squared_error])
     return np.array(curves)
 
 
-def noise_shares_in_play(observed: ls.JointMoments, noise: FloatArray) -> FloatArray:
+def noise_shares_in_play(
+    observed: ls.JointMoments, noise: FloatArray, kept: BoolArray
+) -> FloatArray:
     """Return the noise's share of variance where it moves the gaps, and then for each feature."""
     joint, pooled = observed.covariance(within=False), observed.pool(noise)
-    root = ls.inverse_root(joint[:-1, :-1], observed.scale)
+    root = ls.inverse_root(joint[:-1, :-1] * np.outer(kept, kept), observed.scale)
     shares, rotation = np.linalg.eigh(root.T @ pooled @ root)
     shares, directions = shares.clip(0, 0.99), root @ rotation
     between = np.sqrt(observed.weights @ (observed.centred_means()[:, :-1] @ directions) ** 2)
+    between = np.maximum(between, _LEAST_SEPARATION)
     effects = np.abs(joint[-1, :-1] @ directions) * between * shares / (1 - shares)
     overall = np.average(shares, weights=effects) if effects.any() else shares[-1]
     return np.append(overall, np.minimum(np.diagonal(pooled) * (root**2).sum(axis=1), 0.99))

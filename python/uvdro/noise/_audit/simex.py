@@ -21,6 +21,7 @@ from uvdro.noise._audit.extrapolation import (
     GRID,
     Extrapolation,
     extrapolate,
+    features_in_play,
     least_squares_curves,
     noise_shares_in_play,
 )
@@ -86,11 +87,8 @@ def simulate(
             "Use more rows.",
             n=count(np.bincount(refitter.outcomes.astype(np.int64)).min(), "row"),
         )
-    linear, shares, noises = [], [], []
-    for observed, noise in map(estimate, [None, *(~held for held in halves)]):
-        linear.append(least_squares_curves(observed, noise))
-        shares.append(noise_shares_in_play(observed, noise)[np.append(0, 1 + noisy)])
-        noises.append(noise[:, noisy[:, None], noisy])
+    estimates = [estimate(rows) for rows in (None, *(~held for held in halves))]
+    noises = [noise[:, noisy[:, None], noisy] for _, noise in estimates]
 
     seeds = iter(rng.integers(2**31, size=N_FOLDS + n_half_samples).tolist())
     jobs = [partial(refitter.losses, held, noises[0], next(seeds)) for held in folds]
@@ -108,10 +106,12 @@ def simulate(
         # on the other half, as the change from the cross-validated losses there.
         own, other = (np.apply_along_axis(groups.among(k).means, -1, losses) for k in (~held, held))
         means.append(own + found - other)
+    kept = features_in_play(estimates[0][0], groups.means(losses[0, 0]))
+    shares = np.array([noise_shares_in_play(*split, kept) for split in estimates])
     return Simulation(
         means=np.array(means),
-        linear=np.array(linear),
-        shares=np.array(shares),
+        linear=np.array([least_squares_curves(*split, kept) for split in estimates]),
+        shares=shares[:, np.append(0, 1 + noisy)],
         losses=losses[0],
         groups=groups,
     )
