@@ -138,6 +138,15 @@ def test_violations_below_single_precision_are_found():
     assert_certified(robust_risk(LOSSES, D, **PROBLEM), LOSSES, D, **PROBLEM)
 
 
+@pytest.mark.parametrize("apart", [1e-8, 1e-9])
+def test_nearly_tied_losses_reach_a_tight_tolerance(apart, backend):
+    D, rng = 1 - np.eye(12), np.random.default_rng(0)
+    for _ in range(60):
+        losses = np.append(1 + apart * rng.normal(size=4), rng.random(8) / 2)
+        problem = {"alpha": 0.2, "lipschitz": 3, "sample_weight": 1 + rng.random(12), "tol": 1e-10}
+        assert_certified(robust_risk(losses, D, backend=backend, **problem), losses, D, **problem)
+
+
 @pytest.mark.parametrize("alpha", [0.2, 0.8])
 def test_warm_starts_stay_certified_whatever_came_before(alpha, backend):
     problem = {"alpha": alpha, "lipschitz": 2}

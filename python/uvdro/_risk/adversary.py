@@ -186,5 +186,10 @@ class Adversary:
                 pool_is_lacking = self.scan() > 0
             center, mu = bounds.weights, mu * _MU_DECAY
         best = min(certified, key=lambda bounds: bounds.gap)
+        if best.gap > tol:
+            # Near ties the plan needs a mu so small that rounding spoils the weights.
+            mended = self.certify(losses, best.weights, _FIRST_MU * self.spread(losses))
+            mended = mended.with_best_plan(min(certified, key=lambda bounds: bounds.upper))
+            best = min(best, mended, key=lambda bounds: bounds.gap)
         self._center = best.weights
         return best
