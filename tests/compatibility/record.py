@@ -1,7 +1,7 @@
-"""Records what a release offers and saves, in a folder named after its version.
+"""Records what a release offers and saves.
 
-Run it once for each release, with that release installed: ``python record.py``. The tests use the
-same functions to describe the current code. All data are made up.
+Run it once for each release, with that release installed: ``python record.py FOLDER``. The tests
+use the same functions to describe the current code. All data are made up.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import inspect
 import io
 import json
 import shlex
+import sys
 from importlib import import_module
 from pathlib import Path
 from unittest import mock
@@ -18,13 +19,20 @@ from unittest import mock
 import joblib
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import uvdro
 from uvdro._cli import main
 
 MODULES = ["datasets", "explain", "model_selection", "noise", "plot", "sheets", "theory", "torch"]
 FIT = "fit table.csv --target severity --id id"
+COMPARE = "compare table.csv --target severity --id id --text note --group city --baselines"
 COMMANDS = {
+    "compare": f"{COMPARE} intercept --save robust --output compared-linear.json",
+    "compare trees": f"{COMPARE} --model trees --save robust --output compared-trees.json",
     "fit": f"{FIT} --text note --output table-model.json",
     "predict": "predict table-model.json table.csv --output predictions.csv",
     "audit": "audit table.csv --target severity --group city --features report test "
@@ -50,7 +58,7 @@ def describe_module(path):
         value = getattr(module, name)
         is_message = inspect.isclass(value) and issubclass(value, Exception)
         found[name] = parameters(value) if callable(value) and not is_message else None
-        if not inspect.isclass(value):
+        if is_message or not inspect.isclass(value):
             continue
         own = [base for base in value.__mro__ if base.__module__.startswith("uvdro")]
         members = {member for base in own for member in vars(base)}
@@ -176,6 +184,53 @@ def record_objects(table):
     return expected
 
 
+def is_misreported(table):
+    return (table["report"] * table["severity"] < 0).to_numpy()
+
+
+def record_shift_models(table):
+    few = {"n_estimators": 5, "min_child_samples": 5, "num_leaves": 4, "verbose": -1}
+    models = {
+        "ShiftRobustRegressor": uvdro.ShiftRobustRegressor(),
+        "ShiftRobustClassifier": uvdro.ShiftRobustClassifier(by_class=True),
+        "ShiftRobustRegressor-trees": uvdro.ShiftRobustRegressor(LGBMRegressor(**few)),
+        "ShiftRobustClassifier-trees": uvdro.ShiftRobustClassifier(LGBMClassifier(**few)),
+        "ShiftRobustRegressor-pipeline": uvdro.ShiftRobustRegressor(
+            make_pipeline(StandardScaler(), Ridge())
+        ),
+    }
+    expected = {}
+    for name, model in models.items():
+        X, y, _ = training_data(table, name)
+        model.set_params(random_state=0).fit(X, y, annotations=is_misreported(table))
+        joblib.dump(model, f"{name}.joblib", compress=9)
+        if "pipeline" not in name:
+            uvdro.save(model, f"{name}.json")
+        expected[name] = {"outputs": outputs(model, X), "weights": model.sample_weight_.tolist()}
+    for name in ("compared-linear", "compared-trees"):
+        model = uvdro.load(f"{name}.json")
+        joblib.dump(model, f"{name}.joblib", compress=9)
+        expected[name] = model.predict("table.csv").tolist()
+    return expected
+
+
+def record_results(table):
+    X, y, _ = training_data(table, "")
+    cities, options = table["city"].tolist(), {"random_state": 0}
+    results = {
+        "Comparison": uvdro.compare(
+            X, y, is_misreported(table), baselines=["intercept"], **options
+        ),
+        "Audit-refits": uvdro.noise.audit(
+            X, y, cities, estimator=Ridge(), reliability=0.9, n_half_samples=4, **options
+        ),
+        "DecisionGaps": uvdro.noise.decision_gaps(y > 0, X[:, 0] > 0, cities),
+    }
+    for name, result in results.items():
+        joblib.dump(result, f"{name}.joblib", compress=9)
+    return {name: result.to_dict() for name, result in results.items()}
+
+
 def record_sheets(table):
     """Fill in a sheet that has the table's ids, and one whose ids are hashes of the cells."""
     table.drop(columns="id").to_csv("table-without-ids.csv", index=False)
@@ -212,11 +267,12 @@ def record():
     for scratch in ("predictions.csv", "blank.csv", "notes.csv", "sheet-model.json"):
         Path(scratch).unlink()
     results = {"estimators": record_estimators(table), "objects": record_objects(table)}
+    results |= {"shift models": record_shift_models(table), "results": record_results(table)}
     write_json("expected.json", results | {"keys": keys})
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).with_name(uvdro.__version__)
+    folder = Path(__file__).with_name(sys.argv[1])
     folder.mkdir()  # a release is recorded once
     with contextlib.chdir(folder):
         record()

@@ -29,7 +29,22 @@ def table(release):
 @pytest.fixture
 def expected(release):
     content = json.loads(Path("expected.json").read_text(encoding="utf-8"))
-    return content["estimators"] | content["objects"]
+    return {name: value for section in content.values() for name, value in section.items()}
+
+
+def recorded(path):
+    if not Path(path).exists():
+        pytest.skip(f"this release could not write {path}")
+    return joblib.load(path) if path.endswith(".joblib") else uvdro.load(path)
+
+
+def holds(new, old):
+    """Whether `new` has all that `old` has."""
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
 
 
 def assert_predicts(model, X, outputs, atol=1e-12):
@@ -108,14 +123,42 @@ def test_a_pickled_solver_gives_the_same_risk(table, expected):
 
 
 def test_a_pickled_audit_holds_the_same_figures(expected):
-    def holds(new, old):
-        if isinstance(old, dict):
-            return all(holds(new[key], value) for key, value in old.items())
-        if isinstance(old, list):
-            return len(new) == len(old) and all(map(holds, new, old))
-        return new == old
-
     audit = joblib.load("Audit.joblib")
     assert holds(json.loads(audit.to_json()), expected["Audit"])
     assert "York" in repr(audit)
     assert len(audit.to_frame()) == len(audit.gaps)
+
+
+@pytest.mark.parametrize("suffix", ["joblib", "json"])
+@pytest.mark.parametrize("kind", ["Regressor", "Classifier", "Regressor-trees", "Classifier-trees"])
+def test_a_saved_shift_model_predicts_the_same(record, table, expected, kind, suffix):
+    name = f"ShiftRobust{kind}"
+    model, (X, y, _) = recorded(f"{name}.{suffix}"), record.training_data(table, name)
+    uvdro.save(model, "again.json")
+    for copy in (model, uvdro.load("again.json"), pickle.loads(pickle.dumps(model))):
+        assert_predicts(copy, X, expected[name]["outputs"])
+        assert "True" in str(copy.subpopulations_)
+    assert clone(model).fit(X, y, record.is_misreported(table)).route_ == "labels"
+
+
+def test_a_pickled_shift_model_keeps_its_pipeline_and_weights(record, table, expected):
+    name = "ShiftRobustRegressor-pipeline"
+    model = recorded(f"{name}.joblib")
+    assert_predicts(model, record.training_data(table, name)[0], expected[name]["outputs"])
+    assert model.sample_weight_.tolist() == expected[name]["weights"]
+
+
+@pytest.mark.parametrize("suffix", ["joblib", "json"])
+@pytest.mark.parametrize("name", ["compared-linear", "compared-trees"])
+def test_a_model_that_compare_saved_predicts_the_same(expected, name, suffix):
+    model = recorded(f"{name}.{suffix}")
+    uvdro.save(model, "again.json")
+    for copy in (model, uvdro.load("again.json")):
+        assert_allclose(copy.predict("table.csv"), expected[name], atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["Comparison", "Audit-refits", "DecisionGaps"])
+def test_a_pickled_result_holds_the_same_figures(expected, name):
+    result = recorded(f"{name}.joblib")
+    assert holds(json.loads(result.to_json()), expected[name])
+    assert ("Verdict" if name == "Comparison" else "York") in repr(result)
