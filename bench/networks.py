@@ -18,7 +18,7 @@ from sklearn.model_selection import train_test_split
 from torch import nn
 
 import uvdro
-from uvdro._utils.formatting import format_table
+from uvdro._results.formatting import format_table
 from uvdro.datasets import make_confounded_digits, simulate_notes
 from uvdro.torch import StreamingUVDROLoss, UVDROLoss
 

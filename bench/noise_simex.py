@@ -17,7 +17,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from uvdro._utils.formatting import format_table
+from uvdro._results.formatting import format_table
 from uvdro._utils.typing import FloatArray
 from uvdro.noise import Population, Sample, audit
 

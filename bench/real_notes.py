@@ -24,8 +24,8 @@ from sklearn.preprocessing import StandardScaler
 import uvdro
 from bench import real_tasks
 from bench.real_tasks import Task
+from uvdro._results.formatting import format_table
 from uvdro._shift.evidence import DEFAULT_EMBEDDER
-from uvdro._utils.formatting import format_table
 from uvdro.sheets import choose_rows
 
 SUITES = {

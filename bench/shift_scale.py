@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from uvdro import ShiftRobustClassifier
-from uvdro._utils.formatting import format_table
+from uvdro._results.formatting import format_table
 from uvdro.datasets import simulate_notes
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from uvdro import Comparison, compare
-from uvdro._utils.formatting import format_table
+from uvdro._results.formatting import format_table
 from uvdro.datasets import make_medical, simulate_notes
 from uvdro.sheets import choose_rows
 

@@ -88,7 +88,7 @@ Metric parse_metric(const std::string& name) {
     return simd::kManhattan;
 }
 
-/// Reads a sequence of `uvdro._backend.Term`, and keeps its arrays alive.
+/// Reads a sequence of `uvdro._solver.backend.Term`, and keeps its arrays alive.
 class BoundDistances : public Distances {
   public:
     BoundDistances(Index n_rows, const py::sequence& source) : Distances{n_rows, {}} {
@@ -254,7 +254,7 @@ Array<T> column(const Items& items, Field field) {
     return out;
 }
 
-/// In the order of the fields of `uvdro._backend.Projection`.
+/// In the order of the fields of `uvdro._solver.backend.Projection`.
 py::tuple to_tuple(const Projection& p) {
     return py::make_tuple(
         column<double>(p.weights, std::identity{}), column<Index>(p.trees, std::identity{}),

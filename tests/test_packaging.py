@@ -15,7 +15,7 @@ import pytest
 
 import uvdro
 from uvdro import _core
-from uvdro._backend import fallback
+from uvdro._solver.backend import fallback
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(uvdro.__file__).parent
@@ -174,7 +174,7 @@ def test_a_broken_extension_and_no_numba_give_the_cause_and_the_fix(without_exte
 @pytest.mark.parametrize("has_user_cache", [True, False])
 def test_the_fallback_works_where_it_cannot_write(without_extension, has_user_cache):
     # A file in a folder's place stops even root, which permissions would not.
-    in_package = without_extension / "uvdro" / "_backend" / "fallback" / "__pycache__"
+    in_package = without_extension / "uvdro" / "_solver" / "backend" / "fallback" / "__pycache__"
     shutil.rmtree(in_package, ignore_errors=True)
     in_package.touch()
     cache = without_extension / "cache" if has_user_cache else in_package / "cache"

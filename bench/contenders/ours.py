@@ -9,8 +9,8 @@ import uvdro
 from bench import checks
 from bench.problems import ALPHA, Array, Fit, Risk
 from bench.trial import Answer, Trial, expect
-from uvdro._backend import resolve_backend
-from uvdro._training.adagrad import DensePlan
+from uvdro._solver.backend import resolve_backend
+from uvdro._solver.training.adagrad import DensePlan
 
 
 def fit(task: Fit, n_threads: int) -> Trial:

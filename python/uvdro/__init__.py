@@ -1,55 +1,22 @@
-"""Training against shifts in unmeasured variables, with a certificate on every answer."""
+"""Find where a model fails, guard against that group's growth, and adapt when new data comes."""
 
-from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import lazy_loader as _lazy_loader
 
-from uvdro._utils import startup as _startup  # noqa: F401 (before the slow imports)
-
-# isort: split
-from uvdro._annotations import EncodedAnnotations
-from uvdro._backend import show_config
-from uvdro._compare import Comparison, compare
-from uvdro._distances import RowDistances, pairwise_distances
-from uvdro._estimators import UVDROClassifier, UVDRORegressor
-from uvdro._io.model_file import load, save
-from uvdro._io.table_model import TableModel
-from uvdro._risk import DualObjective, RiskSolver, RobustRisk, dual_objective, robust_risk
-from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor, Subpopulations
-from uvdro._utils.messages import RobustnessWarning
+from uvdro._migrations import keep_old_pickles_loading as _keep_old_pickles_loading
 from uvdro._version import __version__ as __version__
-from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
-__all__ = [
-    "Comparison",
-    "DualObjective",
-    "EncodedAnnotations",
-    "RiskSolver",
-    "RobustRisk",
-    "RobustnessWarning",
-    "RowDistances",
-    "ShiftRobustClassifier",
-    "ShiftRobustRegressor",
-    "Subpopulations",
-    "TableModel",
-    "UVDROClassifier",
-    "UVDROClassifierCV",
-    "UVDRORegressor",
-    "UVDRORegressorCV",
-    "compare",
-    "dual_objective",
-    "load",
-    "pairwise_distances",
-    "robust_risk",
-    "save",
-    "show_config",
-]
+_keep_old_pickles_loading()
 
-_SUBMODULES = ("datasets", "explain", "noise", "plot", "sheets", "theory", "torch")
-
-if not _TYPE_CHECKING:  # a type checker should still catch a misspelt name
-
-    def __getattr__(name: str) -> object:
-        """Import a submodule on first use, so that ``import uvdro`` is enough and stays quick."""
-        if name in _SUBMODULES:
-            return _import_module(f"uvdro.{name}")
-        raise AttributeError(f"module 'uvdro' has no attribute {name!r}")
+# The public names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, _names = _lazy_loader.attach_stub(__name__, __file__)
+_SUBMODULES = {
+    "datasets",
+    "explain",
+    "model_selection",
+    "noise",
+    "plot",
+    "sheets",
+    "theory",
+    "torch",
+}
+__all__ = [name for name in _names if name not in {*_SUBMODULES, "__version__"}]

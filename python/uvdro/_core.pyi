@@ -3,7 +3,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from uvdro._backend import Term
+from uvdro._solver.backend import Term
 from uvdro._utils.typing import FloatArray, IndexArray
 
 class Distances:

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from uvdro._annotations import EncodedAnnotations
 from uvdro._annotations.combined import training_distances
-from uvdro._distances import RowDistances
 from uvdro._estimators.fitted import fitted_model, relative_weights, training_index
-from uvdro._utils.axes import get_axes
+from uvdro._results.axes import get_axes
+from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import read_groups
 from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray

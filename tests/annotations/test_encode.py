@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from uvdro._annotations import encode_annotations
-from uvdro._distances import RowDistances
+from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import read_groups
 
 VECTORS = np.random.default_rng(0).normal(size=(5, 3))

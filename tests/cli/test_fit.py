@@ -40,7 +40,7 @@ def test_it_says_what_it_decided_and_trades_average_for_worst_case(uvdro, patien
         "Certified gap",
     ]:
         assert sentence in out
-    result = uvdro.json(f"{FIT} --category honest --holdout 0.5")
+    result = uvdro.json(f"{FIT} --category honest --holdout 0.5 --seed 2")
     erm, robust = result["holdout"]["erm"], result["holdout"]["uvdro"]
     assert erm["average_loss"] < robust["average_loss"]
     assert erm["worst_case_loss"] > robust["worst_case_loss"]
@@ -178,7 +178,7 @@ def test_ctrl_c_keeps_the_old_model(uvdro, patients, monkeypatch):
 
     Path("model.json").write_text("old")
     monkeypatch.setattr(UVDRORegressor, "fit", interrupt)
-    assert uvdro.run(f"{FIT} --text note")[0] == 130
+    assert uvdro.run(f"{FIT} --text note --force")[0] == 130
     assert Path("model.json").read_text() == "old"
 
 
@@ -221,12 +221,11 @@ def test_warnings_name_options_and_the_fit_that_they_are_about(uvdro, patients):
     assert last.endswith("Raise --max-iter or --tol.")
 
 
-def test_the_verdict_claims_one_split_and_shows_what_auc_did(uvdro, patients):
+def test_the_split_shows_what_auc_did_and_leaves_the_verdict_to_compare(uvdro, patients):
     save(patients.assign(severity=patients.severity > 0))
     held = uvdro.json(f"{FIT} --text note")["holdout"]
     out = uvdro.text(f"{FIT} --text note")
-    assert f"its AUC {held['uvdro']['roc_auc']:.3f} against {held['erm']['roc_auc']:.3f}" in out
-    assert "On this one split" in out
+    assert f"AUC {held['erm']['roc_auc']:.3f} {held['uvdro']['roc_auc']:.3f}" in out
     assert "run uvdro compare" in out
 
 

@@ -82,6 +82,8 @@ class Interrupt:
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.meta_path.insert(0, Interrupt())
 from uvdro._cli import main
+
+main() if sys.argv[0].endswith("uvdro") else __import__("uvdro").compare
 """
 
 
@@ -93,3 +95,17 @@ def test_ctrl_c_during_start_up_is_quiet_in_the_command_only(tmp_path, program):
         assert (result.returncode, result.stderr) == (130, b"uvdro: error: interrupted\n")
     else:
         assert b"KeyboardInterrupt" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--help", "--version"])
+def test_help_and_version_import_nothing_heavy(flag):
+    command = [sys.executable, "-X", "importtime", "-m", "uvdro", flag]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "uvdro._cli" in imported
+    assert not imported & {"numpy", "pandas", "scipy", "sklearn"}
+
+
+def test_help_keeps_rare_options_for_help_all(uvdro):
+    assert "--separator" not in uvdro.text("fit --help")
+    assert {"--target", "--separator", "--eta"} <= set(uvdro.text("fit --help-all").split())

@@ -44,7 +44,7 @@ def test_bad_input(uvdro, trained):
     assert "no column 'report'. Did you mean 'reprot'?" in uvdro.error(PREDICT)
     assert "not a uvdro model" in uvdro.error("predict new.csv model.json --output out.csv")
     assert "is an input" in uvdro.error("predict model.json data.csv --output model.json")
-    assert "the output is CSV" in uvdro.error("predict model.json data.csv --output out.xlsx")
+    assert "is written as CSV" in uvdro.error("predict model.json data.csv --output out.xlsx")
 
 
 def test_an_estimator_saved_from_python(uvdro, patients):

@@ -6,7 +6,7 @@ from scipy import stats
 
 from uvdro._compare.grounds import Partition, weigh_grounds
 from uvdro._compare.intervals import GroupMeans
-from uvdro._evaluation import Predictions, echoes
+from uvdro._held_out import Predictions, echoes
 
 
 def with_losses(losses):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from uvdro._evaluation import Predictions
+from uvdro._held_out import Predictions
 
 
 def chances_of(p):

@@ -73,7 +73,7 @@ def describe_module(path):
     return found
 
 
-def describe_command(command="uvdro"):
+def describe_command(command="uvdro", *, deep=True):
     """Map a command, and each one under it, to its options and positional arguments."""
     with (
         mock.patch.object(argparse.ArgumentParser, "print_help", autospec=True) as print_help,
@@ -83,7 +83,7 @@ def describe_command(command="uvdro"):
     found, n_positional = {command: {}}, 0
     for action in print_help.call_args.args[0]._actions:
         if action.nargs == argparse.PARSER:
-            for name in action.choices:
+            for name in action.choices if deep else ():
                 found |= describe_command(f"{command} {name}")
             continue
         n_positional += not action.option_strings

@@ -62,9 +62,10 @@ def test_names_and_parameters_are_kept(record, module):
 
 
 def test_commands_and_flags_are_kept(record):
-    released, current = read("flags.json"), record.describe_command()
-    assert released.keys() - current.keys() == set()
-    faults = [flag_breaks(name, flags, current[name]) for name, flags in released.items()]
+    faults = [
+        flag_breaks(name, flags, record.describe_command(name, deep=False)[name])
+        for name, flags in read("flags.json").items()
+    ]
     assert [fault for group in faults for fault in group] == []
 
 

@@ -7,8 +7,8 @@ from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from uvdro import UVDRORegressor, robust_risk
-from uvdro._backend import resolve_backend
-from uvdro._training.adagrad import DensePlan
+from uvdro._solver.backend import resolve_backend
+from uvdro._solver.training.adagrad import DensePlan
 
 from .reference import equation_8, medical, row_losses, training_distances
 

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from uvdro import RiskSolver, RowDistances, UVDROClassifier, UVDRORegressor, _core, robust_risk
 from uvdro._estimators.forecast import SlowFitWarning
-from uvdro._training import newton
+from uvdro._solver.training import newton
 
 from .reference import assert_certified, assert_feasible, distance_matrix, medical
 from .test_fitting import assert_optimal

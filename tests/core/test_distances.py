@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from uvdro import RowDistances, pairwise_distances, robust_risk
-from uvdro._distances import duplicates
+from uvdro._solver.distances import duplicates
 
 from .reference import distance_matrix
 

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import uvdro
 from uvdro import RiskSolver, RowDistances, UVDRORegressor, _core
-from uvdro._backend import limit_blas, resolve_backend, selection, threads
+from uvdro._solver.backend import limit_blas, resolve_backend, selection, threads
 
 from .reference import assert_certified, distance_matrix, medical
 

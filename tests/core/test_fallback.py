@@ -17,9 +17,9 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from uvdro import RowDistances, _core, pairwise_distances, robust_risk
-from uvdro._backend import Term, fallback
-from uvdro._backend.fallback.pricing import violated_edges
-from uvdro._backend.fallback.runtime import run_tasks
+from uvdro._solver.backend import Term, fallback
+from uvdro._solver.backend.fallback.pricing import violated_edges
+from uvdro._solver.backend.fallback.runtime import run_tasks
 
 N = 1200  # more than one tile each way, and no multiple of a tile's sides
 KINDS = [

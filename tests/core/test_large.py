@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from uvdro import RowDistances, UVDROClassifier, UVDRORegressor, _core
-from uvdro._backend import resolve_backend
-from uvdro._distances.rows import bind
+from uvdro._solver.backend import resolve_backend
+from uvdro._solver.distances.rows import bind
 
 from .reference import classes_of, medical
 from .test_execution import many_cores, needs_openmp, restored_target  # noqa: F401

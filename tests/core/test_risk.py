@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from uvdro import RiskSolver, RowDistances, dual_objective, pairwise_distances, robust_risk
-from uvdro._risk.adversary import Adversary, relative_gap
+from uvdro._solver.risk.adversary import Adversary, relative_gap
 
 from .reference import CASES, assert_certified, distance_matrix
 

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from uvdro import UVDRORegressor
-from uvdro._annotations.words import split_words
+from uvdro._inputs.words import split_words
 from uvdro.explain import effective_size, overrepresented, predictive_words, worst_case_rows
 
 

@@ -22,7 +22,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from uvdro import ShiftRobustClassifier, ShiftRobustRegressor
-from uvdro._shift import labelling_chances
+from uvdro._held_out.selection import labelling_chances
 from uvdro.sheets import choose_rows
 
 

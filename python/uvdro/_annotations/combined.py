@@ -6,8 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from uvdro._annotations.variable import Variable
-from uvdro._backend import Backend, resolve_backend
-from uvdro._distances.rows import RowDistances, mean_distance, tabulate_costly, zero_distances
+from uvdro._solver.backend import Backend, resolve_backend
+from uvdro._solver.distances.rows import (
+    RowDistances,
+    mean_distance,
+    tabulate_costly,
+    zero_distances,
+)
 from uvdro._utils.typing import FloatArray, Matrix
 
 # One row alone in its category makes the mean about 2/n; dividing by that would cut the row loose.

@@ -1,7 +1,6 @@
 """Turns strings into unit vectors with the default embedder or the user's."""
 
 import os
-import unicodedata
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from uvdro._annotations.cache import EMBEDDINGS
+from uvdro._inputs.words import fold_case
 from uvdro._utils.labels import positions
 from uvdro._utils.messages import InputError, InputWarning, warn
 from uvdro._utils.optional import require
@@ -65,12 +65,6 @@ def embed(strings: list[str], embedder: Any, corpus: list[str] | None = None) ->
         return _unit_rows(partial(_fit_transform, embedder, corpus), strings)
     function = getattr(embedder, "encode", None) or getattr(embedder, "transform", embedder)
     return _unit_rows(function, strings)
-
-
-def fold_case(text: str) -> str:
-    """Remove the differences of case and of Unicode form."""
-    text = text.encode(errors="replace").decode()  # a lone surrogate cannot be hashed
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _count_ngrams(strings: list[str]) -> Matrix:

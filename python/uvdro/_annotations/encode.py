@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro._annotations.columns import (
-    SEQUENCE_TYPES,
-    AnnotationColumn,
-    split_columns,
-)
 from uvdro._annotations.embedders import check_embedder
 from uvdro._annotations.kinds import asked_metrics, resolve_metrics, warn_if_ambiguous
 from uvdro._annotations.labels import categorical_variable, find_labels, warn_if_labels
 from uvdro._annotations.notes import text_variable, unembedded_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
+from uvdro._inputs.columns import (
+    SEQUENCE_TYPES,
+    InputColumn,
+    split_columns,
+)
 from uvdro._utils.messages import InputWarning, warn
 from uvdro._utils.validation import check_choice, check_sample_weight
 
@@ -137,7 +137,7 @@ def _check_rows(label: str, found: int, n_rows: int | None, hint: str = "") -> N
         raise ValueError(f"{label} has no rows. Give one entry for each row.")
 
 
-def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[AnnotationColumn]:
+def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[InputColumn]:
     if metric == "precomputed" and hasattr(annotations, "columns"):
         annotations = np.asarray(annotations)
     by_column = isinstance(metric, Mapping) or metric == "categorical"
@@ -154,10 +154,10 @@ def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[
 
 
 def _group(
-    metrics: Mapping[AnnotationColumn, str], text_columns: str
-) -> list[tuple[str, list[AnnotationColumn]]]:
+    metrics: Mapping[InputColumn, str], text_columns: str
+) -> list[tuple[str, list[InputColumn]]]:
     """Join replicate notes, and join columns of single numbers into one vector a metric."""
-    groups: dict[Hashable, tuple[str, list[AnnotationColumn]]] = {}
+    groups: dict[Hashable, tuple[str, list[InputColumn]]] = {}
     for k, (column, metric) in enumerate(metrics.items()):
         if metric == "text":
             joins = text_columns == "replicates"
@@ -172,11 +172,11 @@ def _group(
     return list(groups.values())
 
 
-def _holds_lists(column: AnnotationColumn) -> bool:
+def _holds_lists(column: InputColumn) -> bool:
     return column.is_matrix or any(isinstance(cell, SEQUENCE_TYPES) for cell in column.cells)
 
 
-def _name(members: Sequence[AnnotationColumn], columns: Sequence[AnnotationColumn]) -> str:
+def _name(members: Sequence[InputColumn], columns: Sequence[InputColumn]) -> str:
     if [member.key for member in members] == list(range(len(columns))):
         return "annotations"
     names = [member.name for member in members]

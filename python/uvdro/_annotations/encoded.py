@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from uvdro._annotations.combined import training_distances
 from uvdro._annotations.encode import Encoded, Metric, encode_annotations
 from uvdro._annotations.variable import Variable, unannotated
-from uvdro._distances import RowDistances
+from uvdro._solver.distances import RowDistances
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_sample_weight, row_shares
 

@@ -12,8 +12,8 @@ from scipy.special import bdtr
 from sklearn.preprocessing import StandardScaler
 
 from uvdro._annotations.variable import Variable
-from uvdro._distances import RowDistances
-from uvdro._distances.duplicates import joint_codes, row_codes
+from uvdro._solver.distances import RowDistances
+from uvdro._solver.distances.duplicates import joint_codes, row_codes
 from uvdro._utils.messages import RobustnessWarning, warn
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
 

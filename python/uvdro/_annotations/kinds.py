@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._annotations.columns import BOOL_TYPES, NUMBER_TYPES, SEQUENCE_TYPES, AnnotationColumn
-from uvdro._distances import RowDistances
+from uvdro._inputs.columns import BOOL_TYPES, NUMBER_TYPES, SEQUENCE_TYPES, InputColumn
+from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null
 from uvdro._utils.messages import warn
 
 _ROWS_TO_INSPECT = 64
 
-Metrics = dict[AnnotationColumn, str]
+Metrics = dict[InputColumn, str]
 
 
-def asked_metrics(columns: Sequence[AnnotationColumn], metric: str | Mapping[Any, str]) -> Metrics:
+def asked_metrics(columns: Sequence[InputColumn], metric: str | Mapping[Any, str]) -> Metrics:
     """Return the metric that the user gave each column."""
     if not isinstance(metric, Mapping):
         return dict.fromkeys(columns, metric)
@@ -50,7 +50,7 @@ def resolve_metrics(asked: Metrics) -> Metrics:
     return metrics
 
 
-def _infer_metric(column: AnnotationColumn) -> str:
+def _infer_metric(column: InputColumn) -> str:
     cells = column.cells
     if isinstance(cells, RowDistances):
         return "precomputed"
@@ -74,7 +74,7 @@ def _infer_metric(column: AnnotationColumn) -> str:
     )
 
 
-def _types_held(column: AnnotationColumn) -> set[type]:
+def _types_held(column: InputColumn) -> set[type]:
     """The types of the entries of an object column, looking inside lists and ignoring nulls."""
     return {
         type(entry)
@@ -123,7 +123,7 @@ def _looks_like_distances(cells: Any) -> bool:
     )
 
 
-def _could_be_codes(column: AnnotationColumn) -> bool:
+def _could_be_codes(column: InputColumn) -> bool:
     cells = column.cells
     if sparse.issparse(cells):
         return False

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._annotations.columns import AnnotationColumn
-from uvdro._annotations.embedders import fold_case
 from uvdro._annotations.notes import read_notes
 from uvdro._annotations.variable import Variable
-from uvdro._distances import RowDistances
+from uvdro._inputs.columns import InputColumn
+from uvdro._inputs.words import fold_case
+from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null, label_codes, object_array
 from uvdro._utils.messages import InputWarning, warn
 from uvdro._utils.wording import listing
@@ -28,7 +28,7 @@ _MAX_CODE_COLUMNS = 8  # more columns of numbers are one vector, such as a bag o
 _REPLICATE_NAME = re.compile(r"(note[_ ]?)?\d+")  # an array's columns, or a sheet's
 
 
-def categorical_variable(column: AnnotationColumn) -> Variable:
+def categorical_variable(column: InputColumn) -> Variable:
     """Read a column as labels; the rows without one form a category of their own.
 
     Lists of any length are replicate answers, and give their majority.
@@ -57,8 +57,8 @@ def categorical_variable(column: AnnotationColumn) -> Variable:
 
 
 def find_labels(
-    metrics: Mapping[AnnotationColumn, str], *, replicates: bool
-) -> dict[AnnotationColumn, AnnotationColumn]:
+    metrics: Mapping[InputColumn, str], *, replicates: bool
+) -> dict[InputColumn, InputColumn]:
     """Map each column of text or numbers that holds a few repeated values to those labels.
 
     Replicate answers to one closed question map to the same column, of each row's majority.
@@ -66,7 +66,7 @@ def find_labels(
     texts = [c for c, metric in metrics.items() if metric == "text" and not _starts_as_prose(c)]
     numbers = [column for column, metric in metrics.items() if metric == "euclidean"]
     answers = [column for column in texts if _REPLICATE_NAME.fullmatch(column.name)]
-    found: dict[AnnotationColumn, AnnotationColumn | None] = {}
+    found: dict[InputColumn, InputColumn | None] = {}
     if replicates and len(answers) > 1 and _share_values(answers):
         found = dict.fromkeys(answers, _text_labels(answers))
     found |= {column: _text_labels([column]) for column in texts if column not in found}
@@ -75,7 +75,7 @@ def find_labels(
     return {column: labels for column, labels in found.items() if labels is not None}
 
 
-def warn_if_labels(metrics: Mapping[AnnotationColumn, str], *, replicates: bool) -> None:
+def warn_if_labels(metrics: Mapping[InputColumn, str], *, replicates: bool) -> None:
     """Warn of each column that "auto" reads as text, though it holds labels."""
     texts = {column: metric for column, metric in metrics.items() if metric == "text"}
     for column in dict.fromkeys(find_labels(texts, replicates=replicates).values()):
@@ -93,7 +93,7 @@ def warn_if_labels(metrics: Mapping[AnnotationColumn, str], *, replicates: bool)
             )
 
 
-def _starts_as_prose(column: AnnotationColumn) -> bool:
+def _starts_as_prose(column: InputColumn) -> bool:
     """A quick look, which spares a second reading of a long column of notes."""
     masked = None if column.masked is None else column.masked[:_ROWS_TO_GLANCE_AT]
     head = replace(column, cells=column.cells[:_ROWS_TO_GLANCE_AT], masked=masked)
@@ -124,14 +124,14 @@ def _are_few_and_repeated(counts: list[int], limit: int) -> bool:
     return 0 < len(counts) <= limit and counts.count(1) <= _MAX_LONE_SHARE * sum(counts)
 
 
-def _share_values(columns: Sequence[AnnotationColumn]) -> bool:
+def _share_values(columns: Sequence[InputColumn]) -> bool:
     """Whether the columns could answer one question: each that has values shares one."""
     notes = (set(chain.from_iterable(read_notes([column]))) for column in columns)
     values = [set(map(_fold, distinct)) for distinct in notes]
     return all(not own or own & max(values, key=len) for own in values)
 
 
-def _text_labels(columns: Sequence[AnnotationColumn]) -> AnnotationColumn | None:
+def _text_labels(columns: Sequence[InputColumn]) -> InputColumn | None:
     rows = read_notes(columns)
     spellings = _usual_spellings(chain.from_iterable(rows))
     if spellings is None:
@@ -140,7 +140,7 @@ def _text_labels(columns: Sequence[AnnotationColumn]) -> AnnotationColumn | None
     key = columns[0].key
     if len(columns) > 1:
         key = None if isinstance(key, int) else ", ".join(column.name for column in columns)
-    return AnnotationColumn(key, object_array([label_of[row] for row in rows]))
+    return InputColumn(key, object_array([label_of[row] for row in rows]))
 
 
 def _answers(cell: Any) -> list[Any]:
@@ -155,7 +155,7 @@ def _majority(answers: list[Any]) -> Any:
     return ranked[0][0] if ranked and not is_tie else None
 
 
-def _number_labels(column: AnnotationColumn) -> AnnotationColumn | None:
+def _number_labels(column: InputColumn) -> InputColumn | None:
     if not isinstance(column.cells, np.ndarray) or column.cells.size != len(column.cells):
         return None
     cells = column.cells.ravel()
@@ -173,4 +173,4 @@ def _number_labels(column: AnnotationColumn) -> AnnotationColumn | None:
         return None
     labels = np.full(len(cells), None)
     labels[~missing] = [int(value) for value in cells[~missing].tolist()]
-    return AnnotationColumn(column.key, labels)
+    return InputColumn(column.key, labels)

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from uvdro._annotations.columns import SEQUENCE_TYPES, AnnotationColumn
 from uvdro._annotations.embedders import embed
 from uvdro._annotations.variable import Variable
-from uvdro._distances import RowDistances
-from uvdro._distances.duplicates import representatives, row_codes
-from uvdro._distances.rows import zero_distances
+from uvdro._inputs.columns import SEQUENCE_TYPES, InputColumn
+from uvdro._solver.distances import RowDistances
+from uvdro._solver.distances.duplicates import representatives, row_codes
+from uvdro._solver.distances.rows import zero_distances
 from uvdro._utils.labels import factorize, is_null, object_array, positions
 from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
@@ -22,7 +22,7 @@ Notes = tuple[str, ...]
 _NARROW = 1 / 3  # two notes are typically 0.15 to 0.2 apart under e5, and 0.5 to 0.7 under MiniLM
 
 
-def read_notes(columns: Sequence[AnnotationColumn]) -> list[Notes]:
+def read_notes(columns: Sequence[InputColumn]) -> list[Notes]:
     """Gather each row's notes from all the columns, leaving out the null and the blank."""
     by_column = [_column_notes(column) for column in columns]
     if len(by_column) == 1:
@@ -31,7 +31,7 @@ def read_notes(columns: Sequence[AnnotationColumn]) -> list[Notes]:
 
 
 def text_variable(
-    columns: Sequence[AnnotationColumn],
+    columns: Sequence[InputColumn],
     *,
     name: str,
     embedder: Any,
@@ -56,7 +56,7 @@ def text_variable(
     )
 
 
-def unembedded_variable(columns: Sequence[AnnotationColumn], *, name: str) -> Variable:
+def unembedded_variable(columns: Sequence[InputColumn], *, name: str) -> Variable:
     """Read the columns as notes, for a caller that compares them in its own way."""
     notes = read_notes(columns)
     return Variable(
@@ -95,7 +95,7 @@ def _place_missing(
     return np.where(is_empty[:, None], missing, np.pad(points, [(0, 0), (0, 1)]))
 
 
-def _column_notes(column: AnnotationColumn) -> list[Notes]:
+def _column_notes(column: InputColumn) -> list[Notes]:
     if not isinstance(column.cells, np.ndarray):
         raise ValueError(
             f'{column.label} is a matrix of numbers, not text. Use annotation_metric="cosine" '

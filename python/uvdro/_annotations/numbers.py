@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._annotations.columns import NUMBER_TYPES, SEQUENCE_TYPES, AnnotationColumn
 from uvdro._annotations.variable import Variable
-from uvdro._distances import RowDistances
+from uvdro._inputs.columns import NUMBER_TYPES, SEQUENCE_TYPES, InputColumn
+from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null
 from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
 
 def numeric_variable(
-    columns: Sequence[AnnotationColumn],
+    columns: Sequence[InputColumn],
     *,
     name: str,
     metric: str,
@@ -39,7 +39,7 @@ def numeric_variable(
     )
 
 
-def precomputed_variable(column: AnnotationColumn) -> Variable:
+def precomputed_variable(column: InputColumn) -> Variable:
     """Take a square matrix or a `RowDistances` as it is."""
     distances = column.cells
     n_rows = distances.shape[0]
@@ -69,7 +69,7 @@ def precomputed_variable(column: AnnotationColumn) -> Variable:
     )
 
 
-def _read_finite(column: AnnotationColumn, blank_elsewhere: BoolArray) -> tuple[Matrix, BoolArray]:
+def _read_finite(column: InputColumn, blank_elsewhere: BoolArray) -> tuple[Matrix, BoolArray]:
     """Return a column as a float matrix, and its missing rows."""
     cells = column.cells
     missing = np.zeros(cells.shape[0], dtype=bool)
@@ -96,7 +96,7 @@ def _read_finite(column: AnnotationColumn, blank_elsewhere: BoolArray) -> tuple[
     return vectors, missing
 
 
-def _from_objects(column: AnnotationColumn) -> tuple[FloatArray, BoolArray]:
+def _from_objects(column: InputColumn) -> tuple[FloatArray, BoolArray]:
     rows = [
         list(cell) if isinstance(cell, SEQUENCE_TYPES) else [cell] for cell in column.cells.tolist()
     ]
@@ -119,7 +119,7 @@ def _from_objects(column: AnnotationColumn) -> tuple[FloatArray, BoolArray]:
     return vectors, missing
 
 
-def _not_numbers(column: AnnotationColumn, found: Any) -> ValueError:
+def _not_numbers(column: InputColumn, found: Any) -> ValueError:
     return ValueError(
         f"{column.label} {found}, but its metric needs real numbers. Convert it to numbers, or "
         'set annotation_metric to "text" for notes or "categorical" for labels.'

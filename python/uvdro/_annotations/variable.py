@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from uvdro._distances import RowDistances
+from uvdro._solver.distances import RowDistances
 from uvdro._utils.typing import BoolArray, IndexArray
 
 

@@ -6,12 +6,12 @@ import json
 import os
 import re
 import sys
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from uvdro._cli.messages import with_options
-from uvdro._utils.formatting import format_table, jsonable
+from uvdro._results.formatting import format_table, jsonable
+from uvdro._results.render import wrap
 
 # A cell or a column name must not be able to steer the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -38,7 +38,7 @@ class Console:
     def tell(self, sentences: Iterable[str]) -> None:
         """Print each sentence as a wrapped paragraph."""
         for sentence in sentences:
-            self.say(textwrap.fill(sentence, 100, subsequent_indent="  ", break_on_hyphens=False))
+            self.say(wrap([sentence]))
 
     def table(self, rows: Sequence[Sequence[str]]) -> None:
         self.say(format_table(rows))

@@ -8,6 +8,7 @@ _NOT_ALIKE = {
     "X": "the features",
     "y": "the target",
     "annotations": "--text, --category, --numeric or --notes",
+    "clusters": "--cluster",
     "cv": "--folds",
     "estimator": "--model",
     "groups": "--group",

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from uvdro import UVDROClassifier, UVDROClassifierCV, UVDRORegressor, UVDRORegressorCV
-from uvdro._cli.parser import given_options, option_name, whole_number
+from uvdro._cli.parser import Parser, given_options, option_name, whole_number
 from uvdro._cli.problem import TableProblem
 from uvdro._estimators.settings import read_settings
 from uvdro._losses import regression_losses
@@ -43,8 +43,8 @@ _TUNING: dict[str, dict[str, Any]] = {
 _FOLDS = 5
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    model, tuning = parser.add_argument_group("model"), parser.add_argument_group("tuning")
+def add_model_options(parser: Parser) -> None:
+    model, tuning = parser.add_advanced_group("the model"), parser.add_advanced_group("tuning")
     tuning.add_argument(
         "--tune", action="store_true", help="choose lipschitz and l2 by the held-out worst case"
     )

@@ -1,14 +1,14 @@
 """The options that give each column its role, which `fit` and `compare` share."""
 
-import argparse
 from pathlib import Path
 
 from uvdro._cli.columns import add_feature_options
+from uvdro._cli.files import add_file
 from uvdro._cli.notes import add_id
-from uvdro._cli.parser import COLUMNS, add_file
+from uvdro._cli.parser import COLUMNS, Parser
 
 
-def add_problem_options(parser: argparse.ArgumentParser, *, default_embedder: str) -> None:
+def add_problem_options(parser: Parser, *, default_embedder: str) -> None:
     """Declare all that `read_problem` reads."""
     add_file(parser)
     parser.add_argument("--target", required=True, metavar="COL", help="the column to predict")

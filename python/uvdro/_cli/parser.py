@@ -1,21 +1,27 @@
-"""What the commands' options have in common."""
+"""What the commands' options have in common. ``uvdro --help`` imports little more than this."""
 
 import argparse
-import errno
-import os
-from collections.abc import Callable, Collection, Iterable, Mapping
-from pathlib import Path
-from typing import Any, NoReturn, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from uvdro._cli.console import Console
-from uvdro._io.tables import Table, read_table
-from uvdro._io.tables.cells import is_number
-from uvdro._utils.optional import require
+if TYPE_CHECKING:
+    from uvdro._cli.console import Console
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
-Run: TypeAlias = Callable[[argparse.Namespace, Console], Mapping[str, Any]]
+Run: TypeAlias = Callable[[argparse.Namespace, "Console"], Mapping[str, Any]]
 
 COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COL"}
+SUMMARIES = {  # in the order of a user's work
+    "demo": "follow the whole path on digits: diagnose, label, compare and adapt",
+    "diagnose": "find and name the groups of rows on which a model fails",
+    "annotate": "write a sheet of rows to label, and read the answers back",
+    "compare": "find out whether robust training helps, and save the better model",
+    "predict": "apply a saved model to a file, matching columns by name",
+    "adapt": "update a saved model from a new batch of rows",
+    "audit": "measure the gaps between named groups, and the part due to noisy features",
+    "fit": "train the paper's UV-DRO model on a table, with a certificate",
+    "reproduce": "rerun the experiments of the two papers",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,15 +30,48 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(allow_abbrev=False, formatter_class=formatter, **options)
+        self._advanced: list[argparse._ArgumentGroup] = []
+
+    def add_advanced_group(self, title: str) -> argparse._ArgumentGroup:
+        """Options that few people need, which only ``--help-all`` lists."""
+        if not self._advanced:
+            self.add_argument("--help-all", action=_HelpAll, nargs=0, help="list every option")
+        self._advanced.append(self.add_argument_group(title))
+        return self._advanced[-1]
+
+    def format_help(self) -> str:
+        """The usage shows only what is required."""
+        formatter = self._get_formatter()
+        formatter.add_usage(None, [action for action in self._actions if action.required], [])
+        formatter.add_text(self.description)
+        for group in self._action_groups:
+            if group not in self._advanced:
+                formatter.start_section(group.title)
+                formatter.add_text(group.description)
+                formatter.add_arguments(group._group_actions)
+                formatter.end_section()
+        if self._advanced:
+            titles = "; ".join(str(group.title) for group in self._advanced)
+            formatter.add_text(f"--help-all adds:\n  {titles}")
+        formatter.add_text(self.epilog)
+        return formatter.format_help()
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"uvdro: error: {message}. See {self.prog} --help.\n")
 
 
+class _HelpAll(argparse.Action):
+    def __call__(self, parser: Any, *_: Any, **__: Any) -> None:
+        parser._advanced.clear()
+        parser.print_help()
+        parser.exit()
+
+
 def add_command(
-    commands: Commands, name: str, run: Run, *, summary: str, example: str
-) -> argparse.ArgumentParser:
-    """Declare a command, with its example and ``--json``."""
+    commands: Commands, name: str, run: Run, *, example: str, summary: str = ""
+) -> Parser:
+    """Declare a command, with its example and ``--json``. One below another needs a `summary`."""
+    summary = summary or SUMMARIES[name]
     parser = commands.add_parser(
         name,
         help=summary,
@@ -70,92 +109,3 @@ def add_seed(parser: argparse._ActionsContainer, purpose: str) -> None:
     parser.add_argument(
         "--seed", type=whole_number(0), default=0, metavar="N", help=f"{purpose} (default: 0)"
     )
-
-
-def add_file(parser: argparse.ArgumentParser) -> None:
-    """Declare the input table, and the options that settle an ambiguous one."""
-    parser.add_argument(
-        "file", type=Path, metavar="FILE", help="CSV or TSV (also .gz or .zip), Parquet or xlsx"
-    )
-    group = parser.add_argument_group("reading FILE (only needed when a message asks)")
-    group.add_argument("--encoding", metavar="NAME", help="such as cp1251 or utf-16-le")
-    group.add_argument("--separator", type=_separator, metavar="CHAR", help="a character, or tab")
-    group.add_argument("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
-    group.add_argument(
-        "--na-values",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="[COL=]CODE",
-        help="codes for a missing value, such as -999 or age=99; a model remembers them",
-    )
-    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
-    header = group.add_mutually_exclusive_group()
-    header.add_argument(
-        "--header-row", type=whole_number(1), metavar="N", help="the row that names the columns"
-    )
-    header.add_argument(
-        "--no-header",
-        dest="header_row",
-        action="store_const",
-        const=0,
-        help="call the columns column1, column2, ...",
-    )
-
-
-def _separator(text: str) -> str:
-    character = {"tab": "\t", "\\t": "\t"}.get(text, text)
-    if len(character) != 1 or not character.isascii() or character in '"\r\n':
-        raise argparse.ArgumentTypeError(f"{text!r} is not one character, such as ';', or tab")
-    return character
-
-
-def _decimal(text: str) -> str:
-    mark = {"point": ".", "comma": ","}.get(text, text)
-    if mark not in (".", ","):
-        raise argparse.ArgumentTypeError(f"{text!r} is neither point nor comma")
-    return mark
-
-
-def _codes(setting: str) -> list[str]:
-    """Split "-999,-200", but not "-999,0" or "refused, twice"."""
-    return (
-        [setting] if is_number(setting) or " " in setting or "=" in setting else setting.split(",")
-    )
-
-
-def read_file(
-    args: argparse.Namespace, expect: Collection[str | None], path: Path | None = None
-) -> Table:
-    """Read the table that `add_file` declared, or another with the same options."""
-    require("pandas", extra="cli", purpose="This command")  # said now, not after a long fit
-    return read_table(
-        path or args.file,
-        expect=[name for name in expect if name],
-        encoding=args.encoding,
-        separator=args.separator,
-        decimal=args.decimal,
-        sheet=args.sheet,
-        header_row=args.header_row,
-        na_values=[code for setting in args.na_values for code in _codes(setting)],
-    )
-
-
-def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace another file."""
-    taken = [(path, "an input") for path in inputs if path]
-    for output in filter(None, outputs):
-        for other, role in taken:
-            exist = output.exists() and other.exists()
-            if output.samefile(other) if exist else output.resolve() == other.resolve():
-                raise ValueError(
-                    f"{output} is {role}, and is not overwritten. Choose another name."
-                )
-        folder = output.resolve().parent
-        if output.is_dir():
-            raise ValueError(f"{output} is a folder. Name a file to write.")
-        if not folder.is_dir():
-            raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
-        if not os.access(output if output.exists() else folder, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), output)
-        taken.append((output, "another output"))

@@ -15,15 +15,16 @@ from uvdro._annotations import EncodedAnnotations
 from uvdro._compare.baselines import BASELINES, NEED_LABELS
 from uvdro._compare.grounds import MIN_GROUP_ROWS, Partition
 from uvdro._compare.methods import TrainingSet, as_matrix
-from uvdro._evaluation.trials import trial_warnings
+from uvdro._held_out.trials import trial_warnings
+from uvdro._inputs.frames import first_index
+from uvdro._inputs.targets import holds_classes
 from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor
 from uvdro._shift.arguments import count_rows, read_weighted_targets
-from uvdro._shift.choice import holds_classes
 from uvdro._shift.evidence import read_evidence
 from uvdro._shift.folds import Split, make_folds
 from uvdro._shift.wrapped import check_estimator
 from uvdro._utils.messages import InputError
-from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import as_floats, check_choice, check_entries, check_sample_weight
 from uvdro._utils.wording import listing

@@ -15,10 +15,10 @@ from sklearn.base import clone
 
 from uvdro._compare.methods import ModelPair, TrainingSet, as_matrix
 from uvdro._compare.scores import TITLES
-from uvdro._evaluation import Predictions
-from uvdro._evaluation.trials import trial_warnings
+from uvdro._held_out import Predictions
+from uvdro._held_out.trials import trial_warnings
+from uvdro._inputs.matrices import column_scales, divide_columns, sample_rows
 from uvdro._shift.learner import Learner
-from uvdro._shift.numeric import column_scales, divide_columns, sample_rows
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 

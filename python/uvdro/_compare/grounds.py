@@ -5,8 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from uvdro._compare import selection
-from uvdro._evaluation import Predictions, echoes
+from uvdro._held_out import Predictions, echoes, selection
 from uvdro._utils.labels import positions, read_groups
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count, listing

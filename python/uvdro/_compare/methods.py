@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing  # public, in spite of its name
 
 from uvdro._annotations import EncodedAnnotations
-from uvdro._estimators import UVDRORegressor
-from uvdro._estimators.data import Targets, read_features
-from uvdro._evaluation.trials import trial_warnings
+from uvdro._held_out.trials import trial_warnings
+from uvdro._inputs.features import read_features
+from uvdro._inputs.targets import Targets
 from uvdro._losses import predict
 from uvdro._shift.arguments import make_learner
 from uvdro._shift.evidence import Evidence
@@ -22,7 +22,7 @@ from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 
 def as_matrix(X: Any) -> Matrix:
-    return read_features(UVDRORegressor(), X)
+    return read_features(X)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from uvdro._compare.scores import TITLES, MethodScores
 from uvdro._compare.verdict import Mix
-from uvdro._utils.axes import get_axes, literal
+from uvdro._results.axes import get_axes, literal
 
 _PALETTE = ("black", "#0072B2", "#56B4E9", "#E69F00", "#CC79A7", "#009E73", "#D55E00")
 _COLOURS = dict(zip(TITLES, _PALETTE, strict=True))

@@ -10,8 +10,8 @@ from uvdro._compare.grounds import Source
 from uvdro._compare.intervals import Interval
 from uvdro._compare.scores import TITLES, MethodScores
 from uvdro._compare.verdict import Mix, Verdict, format_change
-from uvdro._evaluation import format_measure, measure_title
-from uvdro._utils.formatting import format_table, jsonable
+from uvdro._held_out import format_measure, measure_title
+from uvdro._results.formatting import format_table, jsonable
 from uvdro._utils.optional import require
 from uvdro._utils.validation import check_choice
 

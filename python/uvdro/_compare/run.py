@@ -18,7 +18,7 @@ from uvdro._compare.methods import ModelPair, TrainingSet, fit_pair
 from uvdro._compare.result import Comparison
 from uvdro._compare.scores import score_methods
 from uvdro._compare.verdict import decide, explain, shifting_mix
-from uvdro._evaluation import Predictions
+from uvdro._held_out import Predictions
 from uvdro._losses import default_loss, find_loss
 from uvdro._shift.folds import Split
 from uvdro._shift.routes import find_grouping

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from uvdro._compare.grounds import Grounds, Partition
 from uvdro._compare.intervals import GroupMeans, Interval
-from uvdro._evaluation import Predictions
+from uvdro._held_out import Predictions
 
 _NEGLIGIBLE = 1e-10  # of a constant prediction's loss
 

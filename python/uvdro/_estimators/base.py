@@ -13,21 +13,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uvdro._annotations import Variable, unannotated
 from uvdro._annotations.combined import training_distances
-from uvdro._backend import Backend, resolve_backend
-from uvdro._distances import RowDistances
-from uvdro._distances.rows import tabulate_costly
 from uvdro._estimators import diagnostics
 from uvdro._estimators.data import TrainingData, read_data, unchanged_on_failure
 from uvdro._estimators.forecast import announce_slow_fit
-from uvdro._estimators.problem import Problem
-from uvdro._estimators.settings import Settings, read_settings, solving_threads
+from uvdro._estimators.settings import read_settings
+from uvdro._inputs.frames import first_index
 from uvdro._losses import Loss, Model
-from uvdro._training.exact import Solution
-from uvdro._training.progress import Progress
-from uvdro._training.rows import TrainingRows
+from uvdro._solver.backend import Backend, resolve_backend
+from uvdro._solver.distances import RowDistances
+from uvdro._solver.distances.rows import tabulate_costly
+from uvdro._solver.training.exact import Solution
+from uvdro._solver.training.problem import Problem
+from uvdro._solver.training.progress import Progress
+from uvdro._solver.training.rows import TrainingRows
+from uvdro._solver.training.settings import Settings, solving_threads
 from uvdro._utils.memory import require_memory
 from uvdro._utils.messages import Message
-from uvdro._utils.pandas import first_index
 from uvdro._utils.typing import FloatArray, Matrix
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from uvdro._annotations import Variable, unannotated
 from uvdro._annotations.guards import warn_if_only_hard_rows, warn_if_outcome_leaks
-from uvdro._distances.rows import coincident_groups
 from uvdro._estimators.data import TrainingData
-from uvdro._estimators.settings import Settings
-from uvdro._training.exact import Solution
+from uvdro._solver.distances.rows import coincident_groups
+from uvdro._solver.training.exact import Solution
+from uvdro._solver.training.settings import Settings
 from uvdro._utils.messages import (
     CollapseWarning,
     Message,

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from uvdro._utils.pandas import first_index
+from uvdro._inputs.frames import first_index
 from uvdro._utils.typing import FloatArray
 
 

@@ -7,10 +7,10 @@ constants are seconds on one core of the machine in docs/performance.md.
 from collections.abc import Sequence
 
 from uvdro._annotations import Variable
-from uvdro._backend import Backend
-from uvdro._distances.duplicates import joint_codes
-from uvdro._distances.rows import RowDistances, coincident_groups, seconds_a_pair
-from uvdro._estimators.settings import Settings
+from uvdro._solver.backend import Backend
+from uvdro._solver.distances.duplicates import joint_codes
+from uvdro._solver.distances.rows import RowDistances, coincident_groups, seconds_a_pair
+from uvdro._solver.training.settings import Settings
 from uvdro._utils.messages import Message, warn
 from uvdro._utils.typing import Matrix
 

@@ -1,15 +1,11 @@
 """An estimator's parameters, validated."""
 
-import math
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from uvdro._backend import Backend, limit_blas
+from uvdro._solver.training.settings import Settings
 from uvdro._utils.messages import Argument, InputError, InputWarning, warn
-from uvdro._utils.typing import Matrix
 from uvdro._utils.validation import (
     check_alpha,
     check_choice,
@@ -21,32 +17,6 @@ from uvdro._utils.validation import (
 
 _DEFAULT_MAX_ITER = {"exact": 500, "adagrad": 3000}
 _DEFAULT_LEARNING_RATE = 0.01
-_MIN_THREADED_BLAS = 500_000  # entries of X; on fewer, BLAS threads only get in OpenMP's way
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
-    alpha: float
-    lipschitz: float
-    feature_weight: float
-    normalize_distances: bool
-    l2: float
-    fit_intercept: bool
-    solver: str
-    tol: float
-    max_iter: int
-    learning_rate: float
-    etas: tuple[float | None, ...]  # None stands for the exact minimiser
-    verbose: bool
-
-    @property
-    def uses_distances(self) -> bool:
-        return 0 < self.lipschitz < math.inf
-
-
-def solving_threads(X: Matrix, backend: Backend) -> AbstractContextManager[None]:
-    """Set BLAS's threads for fitting a linear model of X."""
-    return limit_blas(backend.n_threads if X.size >= _MIN_THREADED_BLAS else 1)
 
 
 def _read_etas(eta: Any) -> tuple[float | None, ...]:

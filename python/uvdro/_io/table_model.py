@@ -6,11 +6,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from uvdro._inputs.frames import is_pandas
 from uvdro._io.tables import read_table, table_from_frame
 from uvdro._io.tables.features import Feature, encode_features
 from uvdro._io.tables.read import as_pandas
 from uvdro._utils.messages import warn
-from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray
 
 

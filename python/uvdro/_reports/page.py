@@ -8,8 +8,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from uvdro._results.formatting import format_table
 from uvdro._utils.atomic import write_atomically
-from uvdro._utils.formatting import format_table
 from uvdro._utils.optional import require
 from uvdro._version import __version__
 

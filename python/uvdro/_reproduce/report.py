@@ -13,8 +13,8 @@ from scipy import stats
 
 from uvdro._io.tables import write_csv
 from uvdro._reproduce.run import Record
+from uvdro._results.formatting import format_table
 from uvdro._utils.atomic import write_atomically
-from uvdro._utils.formatting import format_table
 
 
 @dataclass(frozen=True, slots=True)

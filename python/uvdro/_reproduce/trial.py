@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
-from uvdro._evaluation import Predictions
+from uvdro._held_out import Predictions
 from uvdro._reproduce.run import Record
 from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import CollapseWarning, RobustnessWarning

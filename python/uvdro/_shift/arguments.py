@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, indexable
 
-from uvdro._estimators.data import Targets, read_targets
+from uvdro._inputs.targets import Targets, read_targets
 from uvdro._shift.folds import make_folds
 from uvdro._shift.linear import LinearLearner
 from uvdro._shift.wrapped import WrappedLearner
@@ -44,6 +45,12 @@ def count_rows(X: Any) -> int:
 
 def read_weighted_targets(estimator: Any, y: Any, sample_weight: Any, n_rows: int) -> Targets:
     """As `read_targets`, but the weights keep their total, to which many estimators respond."""
-    targets = read_targets(estimator, y, sample_weight, n_rows=n_rows)
+    targets = read_targets(
+        y,
+        sample_weight,
+        n_rows,
+        classifies=is_classifier(estimator),
+        class_weight=getattr(estimator, "class_weight", None),
+    )
     given = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
     return targets._replace(weights=targets.weights * (given.mean() / targets.weights.mean()))

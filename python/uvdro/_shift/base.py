@@ -13,7 +13,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
-from uvdro._estimators.data import read_features, unchanged_on_failure
+from uvdro._estimators.data import unchanged_on_failure
+from uvdro._inputs.features import read_features
+from uvdro._inputs.frames import first_index
 from uvdro._shift.arguments import count_rows, make_learner, read_weighted_targets
 from uvdro._shift.evidence import read_evidence, read_shifts
 from uvdro._shift.linear import CertifiedFit, LinearLearner
@@ -26,7 +28,7 @@ from uvdro._utils.messages import (
     UnconvergedWarning,
     warn,
 )
-from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.parallel import progress_bar
 from uvdro._utils.typing import Seed
 from uvdro._utils.validation import check_alpha, check_flag, check_number, check_share, make_rng
@@ -110,7 +112,7 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         warn_if_reordered(annotations, "annotations", first_index(X, y))
         warn_if_reordered(groups, "groups", first_index(X, y))
         if self.estimator is None:
-            X = read_features(self, X)
+            X = read_features(X, self)
         else:
             check_estimator(self.estimator, classifies=is_classifier(self))
             validate_data(self, X, skip_check_array=True)

@@ -3,12 +3,14 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from uvdro._inputs.matrices import column_scales, components, divide_columns
+from uvdro._inputs.view import as_numbers
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.learner import Learner
 from uvdro._shift.membership import MembershipModel, fit_membership, match_shift
 from uvdro._shift.neighbours import neighbours_votes
-from uvdro._shift.numeric import as_numbers, column_scales, components, divide_columns, one_hot
 from uvdro._shift.routes import Grouping, note_components
+from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _FEATURE_COMPONENTS, _NOTE_COMPONENTS = 64, 40

@@ -12,8 +12,8 @@ from scipy import sparse
 from uvdro._annotations import Variable, encode_annotations
 from uvdro._annotations.embedders import check_embedder
 from uvdro._annotations.notes import Notes, mean_embeddings
-from uvdro._annotations.words import word_presence
-from uvdro._shift.numeric import column_scales, divide_columns
+from uvdro._inputs.matrices import column_scales, divide_columns
+from uvdro._inputs.words import word_presence
 from uvdro._utils.labels import factorize, read_groups
 from uvdro._utils.messages import InputError, InputWarning, warn
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix

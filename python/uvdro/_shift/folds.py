@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from uvdro._estimators.data import Targets
-from uvdro._shift.numeric import sample_rows
+from uvdro._inputs.matrices import sample_rows
+from uvdro._inputs.targets import Targets
 from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import InputError, InputWarning, warn
 from uvdro._utils.typing import IndexArray

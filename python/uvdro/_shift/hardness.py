@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uvdro._shift.numeric import one_hot
+from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _PENALTIES = (0.03, 0.3, 3.0)  # in units of the mean eigenvalue

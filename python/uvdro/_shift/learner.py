@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from uvdro._estimators.data import Targets
+from uvdro._inputs.targets import Targets
 from uvdro._losses import prediction_losses
 from uvdro._shift.folds import Folds, Split
 from uvdro._utils.parallel import run_jobs

@@ -8,20 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from uvdro._backend import resolve_backend
-from uvdro._distances.rows import zero_distances
 from uvdro._estimators import UVDRORegressor
-from uvdro._estimators.data import Targets
-from uvdro._estimators.problem import Problem
-from uvdro._estimators.settings import Settings, read_settings, solving_threads
+from uvdro._estimators.settings import read_settings
+from uvdro._inputs.matrices import column_scales, divide_columns, sample_rows
+from uvdro._inputs.targets import Targets
 from uvdro._losses import Loss, Model
 from uvdro._losses.catalogue.log_loss import LogisticLoss
 from uvdro._losses.catalogue.squared_error import SquaredError
 from uvdro._shift.folds import MAX_FOLD_ROWS, Folds, Split
 from uvdro._shift.learner import Learner, spread_chances
-from uvdro._shift.numeric import column_scales, divide_columns, sample_rows
-from uvdro._training.exact import Solution
-from uvdro._training.progress import Progress
+from uvdro._solver.backend import resolve_backend
+from uvdro._solver.distances.rows import zero_distances
+from uvdro._solver.training.exact import Solution
+from uvdro._solver.training.problem import Problem
+from uvdro._solver.training.progress import Progress
+from uvdro._solver.training.settings import Settings, solving_threads
 from uvdro._utils.typing import FloatArray, Matrix
 
 _FIRST_L2, _L2_STEP, _L2_RANGE = 0.01, 10**0.5, (1e-7, 20.0)

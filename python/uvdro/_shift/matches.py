@@ -6,10 +6,10 @@ Training for such a mixture can harm the very rows that were meant.
 
 import numpy as np
 
+from uvdro._inputs.matrices import components
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.hardness import Forecaster
 from uvdro._shift.learner import Learner
-from uvdro._shift.numeric import components
 from uvdro._shift.routes import Grouping
 from uvdro._shift.search import Weighting
 

@@ -14,7 +14,8 @@ from scipy import linalg
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, softmax
 
-from uvdro._shift.numeric import one_hot, sample_rows
+from uvdro._inputs.matrices import sample_rows
+from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 _MAX_ROWS = 5_000

@@ -7,7 +7,8 @@ But its rows lie together, so labels spread through it along a graph of nearest 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from uvdro._shift.numeric import one_hot, sample_rows
+from uvdro._inputs.matrices import sample_rows
+from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _N_NEIGHBOURS = 5

@@ -3,8 +3,8 @@
 import numpy as np
 
 from uvdro._annotations.guards import warn_if_only_hard_rows
-from uvdro._evaluation import Predictions
-from uvdro._evaluation.echoes import echoes_outcome
+from uvdro._held_out import Predictions
+from uvdro._held_out.echoes import echoes_outcome
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.folds import MAX_FOLD_ROWS
 from uvdro._shift.learner import Learner

@@ -5,11 +5,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from uvdro._inputs.matrices import components, sample_rows
+from uvdro._inputs.words import weighted_words
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.folds import MAX_FOLD_ROWS
 from uvdro._shift.hardness import Forecaster, bands, natural_breaks, within_classes
 from uvdro._shift.learner import Learner
-from uvdro._shift.numeric import components, one_hot, sample_rows, weighted_words
+from uvdro._utils.labels import one_hot
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from uvdro._backend import resolve_backend
-from uvdro._distances import RowDistances
-from uvdro._risk import RiskSolver
 from uvdro._shift.cells import Cells
 from uvdro._shift.learner import Learner
+from uvdro._solver.backend import resolve_backend
+from uvdro._solver.distances import RowDistances
+from uvdro._solver.risk import RiskSolver
 from uvdro._utils.typing import FloatArray
 
 _FRACTIONS = np.linspace(0.1, 1, 10)  # of the way to a round from the nearest earlier one

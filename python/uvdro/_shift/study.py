@@ -9,10 +9,10 @@ from uvdro._shift.cells import Cells
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.learner import Learner
 from uvdro._shift.matches import no_gain_for_phrases, too_little_harder
-from uvdro._shift.numeric import one_hot
 from uvdro._shift.routes import Grouping, find_grouping
 from uvdro._shift.search import Weighting, find_weights
 from uvdro._shift.summary import Subpopulations
+from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import FloatArray, IndexArray
 
 # Nobody named the cells of the "notes" route, so a small gain on them is no evidence.

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvdro._utils.axes import get_axes, literal
-from uvdro._utils.formatting import format_table
+from uvdro._results.axes import get_axes, literal
+from uvdro._results.formatting import format_table
 from uvdro._utils.optional import require
 from uvdro._utils.typing import FloatArray
 

@@ -10,7 +10,7 @@ from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import _safe_indexing  # public, in spite of its name
 
-from uvdro._estimators.data import Targets
+from uvdro._inputs.targets import Targets
 from uvdro._losses import predict
 from uvdro._shift.folds import Folds, Split
 from uvdro._shift.learner import Learner, spread_chances

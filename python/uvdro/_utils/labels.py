@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._utils.messages import Argument, InputError
-from uvdro._utils.typing import BoolArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 T = TypeVar("T", bound=Hashable)
 
@@ -48,6 +48,11 @@ def positions(items: Iterable[T], distinct: Sequence[T]) -> IndexArray:
     """Return the place of each item in `distinct`."""
     place = {item: k for k, item in enumerate(distinct)}
     return np.fromiter(map(place.__getitem__, items), dtype=np.int64)
+
+
+def one_hot(codes: IndexArray, n_codes: int) -> FloatArray:
+    """A column for each code. A row with code -1 has none."""
+    return np.asarray(codes[:, None] == np.arange(n_codes), dtype=np.float64)
 
 
 def label_codes(labels: Any) -> tuple[IndexArray, BoolArray]:

@@ -9,11 +9,6 @@ def is_pandas(value: object) -> bool:
     return hasattr(value, "iloc")
 
 
-def first_index(*values: Any) -> Any:
-    """The index of the first pandas object among `values`, or None."""
-    return next((value.index for value in values if is_pandas(value)), None)
-
-
 def warn_if_reordered(value: Any, name: str, index: Any) -> None:
     """Warn if `value` has the labels of `index` in another order, as after a sort or a merge."""
     if not is_pandas(value) or index is None or len(value) != len(index):

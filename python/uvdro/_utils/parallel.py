@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
@@ -24,8 +25,9 @@ def progress_bar(description: str, total: int | None, *, verbose: bool | None = 
 
 def run_jobs(jobs: Sequence[Callable[[], T]], *, n_jobs: int | None, bar: Any = None) -> list[T]:
     """Call each job on joblib's current back end, advancing `bar`, and keep their order."""
-    results = []
-    for result in Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs):
+    results, streams = [], get_active_backend()[0].supports_return_generator
+    parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
+    for result in parallel(delayed(job)() for job in jobs):
         results.append(result)
         if bar is not None:
             bar.update()

@@ -18,9 +18,10 @@ from uvdro._annotations import (
     unannotated,
 )
 from uvdro._estimators.fitted import fitted_model
+from uvdro._inputs.frames import first_index
 from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import RobustnessWarning
-from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import FloatArray, IndexArray, Seed
 from uvdro._utils.validation import as_floats, check_count, check_sample_weight, make_rng

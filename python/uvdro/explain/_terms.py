@@ -9,10 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_array
 
 from uvdro._annotations import EncodedAnnotations, Variable
-from uvdro._annotations.columns import split_columns
 from uvdro._annotations.notes import Notes, read_notes
-from uvdro._annotations.words import word_presence
 from uvdro._estimators.fitted import fitted_model, relative_weights, training_index
+from uvdro._inputs.columns import split_columns
+from uvdro._inputs.words import word_presence
 from uvdro._utils.labels import label_codes, read_groups
 from uvdro._utils.optional import require
 from uvdro._utils.pandas import warn_if_reordered

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from uvdro._utils.pandas import is_pandas
+from uvdro._inputs.frames import is_pandas
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import as_canonical_csr
 

@@ -12,14 +12,15 @@ from sklearn.utils.validation import column_or_1d
 
 from uvdro._annotations import EncodedAnnotations, encode_annotations
 from uvdro._annotations.combined import training_distances
-from uvdro._backend import resolve_backend
-from uvdro._distances.duplicates import joint_codes
-from uvdro._distances.rows import coincident_groups
+from uvdro._inputs.frames import first_index
 from uvdro._losses import METRICS, RowLoss, check_loss, model_outputs, row_losses
-from uvdro._risk import RiskSolver
+from uvdro._solver.backend import resolve_backend
+from uvdro._solver.distances.duplicates import joint_codes
+from uvdro._solver.distances.rows import coincident_groups
+from uvdro._solver.risk import RiskSolver
 from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import InputError, InputWarning, warn
-from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import (
     check_alpha,

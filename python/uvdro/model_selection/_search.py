@@ -18,8 +18,9 @@ from uvdro._annotations import ENCODING_DEFAULTS, EncodedAnnotations
 from uvdro._estimators import diagnostics
 from uvdro._estimators.base import BaseUVDRO
 from uvdro._estimators.settings import read_settings
+from uvdro._inputs.frames import first_index
 from uvdro._utils.messages import Argument, GridEdgeWarning, InputError, UnconvergedWarning, warn
-from uvdro._utils.pandas import first_index, warn_if_reordered
+from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_lipschitz, check_number, check_sample_weight
 from uvdro.model_selection._path import GridPoint, Outcome, SearchRows, score_path, snake

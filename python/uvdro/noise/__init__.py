@@ -5,11 +5,10 @@ SLD is the statistical loss discrepancy, a gap in mean loss between groups. CLD 
 counterfactual one: how much a person's expected loss changes when only their group does.
 """
 
-from uvdro._utils.moved import keep_importable
+from uvdro._results import Estimate
 from uvdro.noise._audit.result import Audit
 from uvdro.noise._audit.rows import CurvePoint, FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._audit.run import audit
-from uvdro.noise._bootstrap import Estimate
 from uvdro.noise._estimation.corrected import CorrectedLinearRegression
 from uvdro.noise._estimation.decisions import DecisionGaps, decision_gaps
 from uvdro.noise._estimation.empirical import (
@@ -67,13 +66,3 @@ __all__ = [
     "omitted_features_experiment",
     "shift_experiment",
 ]
-
-_MOVED = {
-    "_audit_result": "_audit.result",
-    "_audit_rows": "_audit.rows",
-    "_experiment_result": "_experiments.result",
-    "_theory_results": "_theory.results",
-    **{f"_{name}": f"_estimation.{name}" for name in ("empirical", "group_gaps")},
-    **{f"_{name}": f"_theory.{name}" for name in ("least_squares", "population", "shift")},
-}
-keep_importable({f"{__name__}.{old}": f"{__name__}.{new}" for old, new in _MOVED.items()})

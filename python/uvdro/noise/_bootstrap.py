@@ -1,31 +1,15 @@
 """Resampling of rows, and intervals that hold for many gaps at once."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
+from uvdro._results.intervals import Estimate as Estimate
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _TILE_ROWS = 512
 _TILE_VALUES = 2**21
 _SORTED_VALUES = 2**16  # what fits in a cache
-
-
-class Estimate(NamedTuple):
-    """A value and the ends of its confidence interval, which may be infinite."""
-
-    value: float
-    low: float
-    high: float
-
-    def __format__(self, spec: str) -> str:
-        """Apply a number format, as in ``f"{estimate:.3g}"``, to give "value [low, high]"."""
-        if not spec:
-            return str(self)
-        if np.isnan(self.value):
-            return "undefined"
-        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]" if any(self) else "0"
 
 
 def row_sums(

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, indexable  # public, in spite of its name
 
+from uvdro._inputs.frames import is_pandas
 from uvdro._utils.labels import is_null, read_groups
 from uvdro._utils.messages import Argument, InputError
-from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.validation import check_count, check_sample_weight, check_share
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvdro._utils.axes import get_axes
-from uvdro._utils.formatting import jsonable
+from uvdro._results.axes import get_axes
+from uvdro._results.formatting import jsonable
 from uvdro._utils.optional import require
 from uvdro.noise._bootstrap import Estimate
 from uvdro.noise._inputs import listed

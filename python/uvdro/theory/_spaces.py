@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from uvdro._annotations import Variable, encode_annotations
-from uvdro._annotations.columns import split_columns
 from uvdro._annotations.combined import training_distances
 from uvdro._annotations.encode import Metric
 from uvdro._annotations.notes import read_notes
-from uvdro._distances import RowDistances
+from uvdro._inputs.columns import split_columns
+from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import factorize, label_codes
 from uvdro._utils.typing import FloatArray, IndexArray
 

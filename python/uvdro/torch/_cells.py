@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._distances import RowDistances, as_row_distances
+from uvdro._solver.distances import RowDistances, as_row_distances
 from uvdro._utils.labels import read_groups
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import as_floats, check_entries

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from uvdro._distances import RowDistances, as_row_distances
-from uvdro._risk import RiskSolver, RobustRisk
+from uvdro._solver.distances import RowDistances, as_row_distances
+from uvdro._solver.risk import RiskSolver, RobustRisk
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import row_shares
 from uvdro.torch._tensors import (

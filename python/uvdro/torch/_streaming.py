@@ -19,8 +19,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import Sampler
 
-from uvdro._distances import RowDistances
-from uvdro._risk import RiskSolver
+from uvdro._solver.distances import RowDistances
+from uvdro._solver.risk import RiskSolver
 from uvdro._utils.messages import RobustnessWarning, warn
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_count, check_number

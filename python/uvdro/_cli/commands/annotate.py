@@ -10,17 +10,14 @@ import numpy as np
 
 from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
+from uvdro._cli.files import add_file, read_file
 from uvdro._cli.notes import add_id, id_column, join_sheets, read_sheets, row_ids
-from uvdro._cli.parser import (
-    COLUMNS,
-    Commands,
-    add_command,
-    add_file,
-    add_seed,
+from uvdro._cli.outputs import (
+    OutputKind,
+    add_force,
     check_outputs,
-    read_file,
-    whole_number,
 )
+from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, whole_number
 from uvdro._io.sheets.answers import Answers
 from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR
 from uvdro._io.sheets.export import DEFAULT_QUESTION, write_sheet
@@ -32,6 +29,9 @@ from uvdro._utils.wording import count
 _EXPORT_EXAMPLE = "uvdro annotate export data.csv --target outcome --output sheet.csv"
 _IMPORT_EXAMPLE = "uvdro annotate import data.csv answers.csv --output notes.csv"
 _CHOICES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "TEXT"}
+_SHEET = OutputKind("a blank sheet", "CSV or JSON", [".csv", ".txt", ".json"], lambda _: False)
+_CONFIGURATION = OutputKind("a configuration", "XML", [".xml"], lambda _: False)
+_NOTES = OutputKind("a file of notes", "CSV", [".csv", ".txt"], lambda _: False)
 
 
 def register(commands: Commands) -> None:
@@ -51,6 +51,7 @@ def register(commands: Commands) -> None:
         example=_EXPORT_EXAMPLE,
     )
     add_file(export)
+    add_force(export)
     export.add_argument("--target", required=True, metavar="COL", help="the label to explain")
     export.add_argument(
         "--output",
@@ -89,6 +90,7 @@ def register(commands: Commands) -> None:
         example=_IMPORT_EXAMPLE,
     )
     add_file(collect)
+    add_force(collect)
     collect.add_argument(
         "answers",
         type=Path,
@@ -107,7 +109,9 @@ def register(commands: Commands) -> None:
 
 def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     configuration = configuration_path(args.output)
-    check_outputs([args.output, configuration], inputs=[args.file])
+    check_outputs(
+        args, [(args.output, _SHEET), (configuration, _CONFIGURATION)], inputs=[args.file]
+    )
     table = read_file(args, [args.target, args.id])
     name = id_column(table, args)
     write_sheet(
@@ -151,7 +155,7 @@ def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
 
 def run_import(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs([args.output], inputs=[args.file, *args.answers])
+    check_outputs(args, [(args.output, _NOTES)], inputs=[args.file, *args.answers])
     table = read_file(args, [args.id or ID_COLUMN])
     sheets = read_sheets(args.answers, table, args)
     answers, found = join_sheets(sheets, table, args, args.text, args.choices)

@@ -21,17 +21,20 @@ from uvdro._cli.columns import (
     drop_weightless,
 )
 from uvdro._cli.console import Console
+from uvdro._cli.files import add_file, read_file
 from uvdro._cli.outcomes import AuditTarget, read_audit_target, read_predictions
+from uvdro._cli.outputs import (
+    REPORT,
+    add_force,
+    check_outputs,
+)
 from uvdro._cli.parser import (
     COLUMNS,
     Commands,
     add_command,
-    add_file,
     add_seed,
-    check_outputs,
     given_options,
     option_name,
-    read_file,
     whole_number,
 )
 from uvdro._io.tables import Column, Table
@@ -85,7 +88,6 @@ def register(commands: Commands) -> None:
         commands,
         "audit",
         run,
-        summary="split the gaps between groups into a part due to feature noise and the rest",
         example="uvdro audit students.csv --target grade --group sex --reliability exam=0.85",
     )
     add_file(parser)
@@ -94,6 +96,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--group", required=True, **COLUMNS, help="several give intersections")
     parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
     parser.add_argument("--weight", metavar="COL", help="each row's sampling weight")
+    add_force(parser)
 
     group = parser.add_argument_group("what to audit")
     subject = group.add_mutually_exclusive_group()
@@ -149,7 +152,7 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs([args.report], inputs=[args.file])
+    check_outputs(args, [(args.report, REPORT)], inputs=[args.file])
     if args.report:
         require_plots()
     _refuse_idle_options(args)

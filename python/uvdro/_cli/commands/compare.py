@@ -10,17 +10,15 @@ from joblib import cpu_count
 
 from uvdro import compare, save
 from uvdro._cli.console import Console
+from uvdro._cli.files import read_file
 from uvdro._cli.options import add_problem_options
-from uvdro._cli.parser import (
-    COLUMNS,
-    Commands,
-    add_command,
-    add_seed,
+from uvdro._cli.outputs import (
+    MODEL,
+    REPORT,
+    add_force,
     check_outputs,
-    given_options,
-    read_file,
-    whole_number,
 )
+from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, given_options, whole_number
 from uvdro._cli.problem import TableProblem, read_held_out, read_problem
 from uvdro._compare.arguments import TableInputs
 from uvdro._compare.baselines import BASELINES
@@ -44,7 +42,6 @@ def register(commands: Commands) -> None:
         commands,
         "compare",
         run,
-        summary="find out whether robust training helps, and save the better model",
         example="uvdro compare train.csv --target price --text note --category room "
         "--output model.json",
     )
@@ -54,6 +51,7 @@ def register(commands: Commands) -> None:
         "--save", choices=["plain", "robust"], help="save this model, whatever the verdict"
     )
     parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
+    add_force(parser)
 
     group = parser.add_argument_group("model")
     group.add_argument(
@@ -89,7 +87,11 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs([args.output, args.report], inputs=[args.file, args.test, *(args.notes or ())])
+    check_outputs(
+        args,
+        [(args.output, MODEL), (args.report, REPORT)],
+        inputs=[args.file, args.test, *(args.notes or ())],
+    )
     if args.save and not args.output:
         raise ValueError("--save chooses the model for --output. Add --output.")
     if args.shift_share and not args.shift:

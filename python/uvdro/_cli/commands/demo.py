@@ -11,11 +11,17 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from uvdro import UVDROClassifier, compare
-from uvdro._backend import describe_config
 from uvdro._cli.console import Console
-from uvdro._cli.parser import Commands, add_command, add_seed, check_outputs
-from uvdro._evaluation import Predictions
+from uvdro._cli.outputs import (
+    OutputKind,
+    add_force,
+    check_outputs,
+    read_end,
+)
+from uvdro._cli.parser import Commands, add_command, add_seed
+from uvdro._held_out import Predictions
 from uvdro._io.tables import write_csv
+from uvdro._solver.backend import describe_config
 from uvdro._utils.wording import count
 from uvdro.datasets import make_confounded_digits, simulate_notes
 from uvdro.sheets import choose_rows
@@ -29,6 +35,12 @@ _TITLES = {
     "uvdro": "The paper's UV-DRO, given every label",
     "uvdro_notes": "The paper's UV-DRO, given simulated notes",
 }
+_DIGITS = OutputKind(
+    "the demo's table",
+    "CSV",
+    [".csv", ".txt"],
+    lambda path: b"id,digit,note_1,note_2,pixel_0_0" in read_end(path),
+)
 
 
 def register(commands: Commands) -> None:
@@ -36,17 +48,17 @@ def register(commands: Commands) -> None:
         commands,
         "demo",
         run,
-        summary="label a few digits, compare the models, and test them after a shift",
         example="uvdro demo --write-data digits.csv",
     )
     parser.add_argument(
         "--write-data", type=Path, metavar="CSV", help="save the training rows and their notes"
     )
+    add_force(parser)
     add_seed(parser, "draws the split, the rotations and the notes")
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs([args.write_data])
+    check_outputs(args, [(args.write_data, _DIGITS)])
     pixels, digits = load_digits(return_X_y=True)
     train, test, train_digits, test_digits = train_test_split(
         pixels / 16, digits, test_size=0.3, stratify=digits, random_state=args.seed

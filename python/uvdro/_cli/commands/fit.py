@@ -4,35 +4,40 @@ import argparse
 import math
 import time
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from uvdro import save
 from uvdro._cli.console import Console
+from uvdro._cli.files import read_file
+from uvdro._cli.fit_report import describe_certificate, main_settings, summarize_fit
+from uvdro._cli.holdout import erm_twin, measure_holdout
 from uvdro._cli.model_options import add_model_options, count_fits, make_estimator
 from uvdro._cli.options import add_problem_options
-from uvdro._cli.parser import (
-    Commands,
-    add_command,
-    add_seed,
+from uvdro._cli.outputs import (
+    MODEL,
+    REPORT,
+    add_force,
     check_outputs,
-    given_options,
-    read_file,
+    write_report,
 )
+from uvdro._cli.parser import Commands, add_command, add_seed, given_options
 from uvdro._cli.problem import TEXT_OPTIONS, TableProblem, read_problem
-from uvdro._evaluation.holdout import draw_holdout, erm_twin, measure_holdout
+from uvdro._held_out.copies import find_clusters
+from uvdro._held_out.folds import draw_share
+from uvdro._inputs import read_rows
 from uvdro._io.table_model import with_features
 from uvdro._io.tables.features import encode_features
-from uvdro._reports.fit import describe_certificate, main_settings, write_fit_report
-from uvdro._reports.page import require_plots
+from uvdro._results import Summary
+from uvdro._results.render import as_text
 from uvdro._utils.messages import OutlierWarning
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.wording import count
 
+_MIN_HELD_ROWS = 10
 _LONG_JOB_ROWS = 5_000
 _LONG_JOB_CELLS = 1_000_000
 
@@ -42,20 +47,21 @@ def register(commands: Commands) -> None:
         commands,
         "fit",
         run,
-        summary="train a robust model on a table, and compare it with ERM",
         example="uvdro fit data.csv --target outcome --text notes --output model.json",
     )
     add_problem_options(parser, default_embedder="n-gram TF-IDF")
     parser.add_argument("--output", type=Path, required=True, metavar="JSON", help="the model")
     parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
-    parser.add_argument(
+    add_force(parser)
+    group = parser.add_advanced_group("measuring")
+    group.add_argument(
         "--holdout",
         type=_share,
         default=0.2,
         metavar="SHARE",
-        help="rows on which to compare with ERM; 0 skips that (default: 0.2)",
+        help="rows on which to measure it beside ERM; 0 skips that (default: 0.2)",
     )
-    add_seed(parser, "draws the held-out rows and the folds")
+    add_seed(group, "draws the held-out rows and the folds")
     add_model_options(parser)
 
 
@@ -69,23 +75,33 @@ def _share(text: str) -> float:
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs([args.output, args.report], inputs=[args.file, *(args.notes or ())])
-    if args.report:
-        require_plots()
+    check_outputs(
+        args, [(args.output, MODEL), (args.report, REPORT)], inputs=[args.file, *(args.notes or ())]
+    )
     table = read_file(args, [args.target, *args.text, *args.category, *args.numeric])
     problem = read_problem(table, args)
     table = problem.table
     features = problem.choice.learn(problem.rows)
     design = encode_features(features, table, problem.rows)
     fitted = make_estimator(problem, args, verbose=console.shows_progress)
-    held, split_remarks = draw_holdout(
-        problem.y, problem.weights, args.holdout, args.seed, classifies=is_classifier(fitted)
+    rows = read_rows(
+        design.X,
+        problem.y,
+        annotations=problem.annotations,
+        sample_weight=problem.weights,
+        task=problem.task,
     )
-    remarks = problem.remarks + design.remarks + split_remarks
+    present, rng = rows.weighted(), np.random.default_rng(args.seed)
+    held = present.positions[draw_share(args.holdout, present, find_clusters(present), rng)]
+    is_measured, remarks = len(held) >= _MIN_HELD_ROWS, problem.remarks + design.remarks
+    if args.holdout and not is_measured:
+        remarks.append(
+            f"Skipped the comparison with ERM: under {_MIN_HELD_ROWS} rows would be held out."
+        )
     console.tell(remarks)
 
     n_rows, n_inputs = design.X.shape
-    n_fits = sum(map(count_fits, [fitted] if held is None else [erm_twin(fitted), fitted, fitted]))
+    n_fits = sum(map(count_fits, [erm_twin(fitted), fitted, fitted] if is_measured else [fitted]))
     console.announce(
         f"The job is {count(n_fits, 'fit')} on up to {count(n_rows, 'row')} by "
         f"{count(n_inputs, 'input')}, with {math.comb(n_rows, 2):,} pairs of rows to check.",
@@ -93,14 +109,12 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     )
     start = time.perf_counter()
     holdout = None
-    if held is not None:  # the encoding, too, is learnt without those rows
+    if is_measured:  # the encoding, too, is learnt without those rows
         X = encode_features(
             problem.choice.learn(np.delete(problem.rows, held)), table, problem.rows
         ).X
-        holdout = measure_holdout(fitted, X, problem.y, problem.annotations, problem.weights, held)
-        console.say()
-        console.table(holdout.table())
-        console.tell([holdout.legend(), holdout.verdict()])
+        holdout = measure_holdout(fitted, replace(rows, X=X), held)
+        console.say("\n" + as_text(Summary("", [], [holdout.section()])))
 
     _fit(fitted, design.X, problem)
     estimator = fitted.best_estimator_ if args.tune else fitted
@@ -112,10 +126,8 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     console.tell(describe_certificate(estimator))
     console.say(f"Wrote {args.output} after {seconds:.1f} s.")
     if args.report:
-        write_fit_report(
-            args.report, fitted, model, table, problem.rows, holdout, remarks, console.warnings
-        )
-        console.say(f"Wrote {args.report}.")
+        summary = summarize_fit(fitted, model, table, problem.rows, holdout)
+        write_report(args.report, summary, console, remarks)
 
     return {
         "n_rows": n_rows,

@@ -9,11 +9,25 @@ from sklearn.base import is_classifier
 from uvdro import load
 from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
-from uvdro._cli.parser import COLUMNS, Commands, add_command, add_file, check_outputs, read_file
+from uvdro._cli.files import add_file, read_file
+from uvdro._cli.outputs import (
+    OutputKind,
+    add_force,
+    check_outputs,
+    read_end,
+)
+from uvdro._cli.parser import COLUMNS, Commands, add_command
 from uvdro._io.table_model import TableModel, features_of, with_features
 from uvdro._io.tables import write_csv
 from uvdro._io.tables.features import NumberFeature, encode_features
 from uvdro._utils.wording import count
+
+_PREDICTIONS = OutputKind(
+    "a file of predictions",
+    "CSV",
+    [".csv", ".txt"],
+    lambda path: b"prediction" in read_end(path).partition(b"\n")[0],
+)
 
 
 def register(commands: Commands) -> None:
@@ -21,17 +35,17 @@ def register(commands: Commands) -> None:
         commands,
         "predict",
         run,
-        summary="apply a saved model to a file, matching columns by name",
         example="uvdro predict model.json new.csv --output predictions.csv",
     )
     parser.add_argument("model", type=Path, metavar="MODEL", help="from uvdro fit or uvdro.save")
     add_file(parser)
     parser.add_argument("--output", type=Path, required=True, metavar="CSV", help="where to write")
     parser.add_argument("--keep", **COLUMNS, help="copy these to the output, besides any ids")
+    add_force(parser)
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs([args.output], inputs=[args.model, args.file])
+    check_outputs(args, [(args.output, _PREDICTIONS)], inputs=[args.model, args.file])
     model = _with_columns(load(args.model), args.model)
     features = features_of(model)
     table = read_file(args, [feature.column for feature in features])

@@ -21,7 +21,6 @@ def register(commands: Commands) -> None:
         commands,
         "reproduce",
         run,
-        summary="rerun an experiment of the papers, and write its tables and figures",
         example="uvdro reproduce medical --quick",
     )
     parser.add_argument(

@@ -26,8 +26,8 @@ from uvdro._io.tables import Table, table_from_frame
 from uvdro._io.tables.cells import label_key
 from uvdro._io.tables.formats import is_json, read_bytes
 from uvdro._io.tables.read import as_pandas, parse_table
+from uvdro._migrations import Upgraded
 from uvdro._utils.messages import InputError
-from uvdro._utils.moved import GrownRecord
 from uvdro._utils.optional import require
 from uvdro._utils.wording import count, listing
 
@@ -60,7 +60,7 @@ class Agreement:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Answers(GrownRecord):
+class Answers(Upgraded):
     """Notes joined to their rows. Printing it gives a summary.
 
     Attributes

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from uvdro._held_out.choice import choose_rows
+from uvdro._inputs.frames import is_pandas
 from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR, check_choices
 from uvdro._io.sheets.ids import (
     ASKED_COLUMN,
@@ -26,10 +28,8 @@ from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.read import as_pandas
 from uvdro._io.tables.roles import choose_kinds
 from uvdro._io.tables.target import as_classes, as_numbers, read_target
-from uvdro._shift import choose_rows
 from uvdro._utils.messages import InputError, Message
 from uvdro._utils.optional import require
-from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import IndexArray, Seed
 from uvdro._utils.validation import check_count
 

@@ -12,7 +12,7 @@ from uvdro._io.tables.column import Column
 from uvdro._io.tables.convention import Convention
 from uvdro._io.tables.limits import check_limit, check_shape
 from uvdro._io.tables.table import Table
-from uvdro._utils.moved import GrownRecord
+from uvdro._migrations import Upgraded
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 
@@ -36,7 +36,7 @@ class FeatureValues:
 
 
 @dataclass(frozen=True)
-class NumberFeature(GrownRecord):
+class NumberFeature(Upgraded):
     """A number, standardised."""
 
     kind: ClassVar[str] = "number"
@@ -80,7 +80,7 @@ class NumberFeature(GrownRecord):
 
 
 @dataclass(frozen=True)
-class FlagFeature(GrownRecord):
+class FlagFeature(Upgraded):
     """Yes or no, as 1 or 0."""
 
     kind: ClassVar[str] = "flag"
@@ -110,7 +110,7 @@ class FlagFeature(GrownRecord):
 
 
 @dataclass(frozen=True)
-class CategoryFeature(GrownRecord):
+class CategoryFeature(Upgraded):
     """One input a category. A cell of no known category gets each category's training share."""
 
     kind: ClassVar[str] = "category"

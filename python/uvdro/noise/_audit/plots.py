@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvdro._utils.axes import get_axes, literal
+from uvdro._results.axes import get_axes, literal
 from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES
 from uvdro.noise._audit.text import leading_features, main_measures, model_title
 from uvdro.noise._results import plot_intervals

@@ -9,8 +9,8 @@ from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
+from uvdro._inputs.frames import is_pandas
 from uvdro._losses import predict
-from uvdro._utils.pandas import is_pandas
 from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro.noise._inputs import Groups, as_floats, as_vector, column_names, take

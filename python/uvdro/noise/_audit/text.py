@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from uvdro._utils.formatting import format_table
+from uvdro._results.formatting import format_table
 from uvdro._utils.wording import count
 from uvdro.noise._audit.rows import MAIN_MEASURES, MEASURE_TITLES, MODEL_TITLES, FeatureEffect, Gap
 from uvdro.noise._results import wrap

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from uvdro._utils.axes import literal
-from uvdro._utils.formatting import format_table
+from uvdro._results.axes import literal
+from uvdro._results.formatting import format_table
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice, check_share

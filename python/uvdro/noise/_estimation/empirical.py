@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._inputs.frames import is_pandas
 from uvdro._losses import RowLoss, predict
-from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, make_rng
 from uvdro.noise._estimation.group_gaps import GroupGaps, group_gaps

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._utils.formatting import format_table
+from uvdro._results.formatting import format_table
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import make_rng
 from uvdro.noise._bootstrap import Estimate, row_sums, upper_quantile

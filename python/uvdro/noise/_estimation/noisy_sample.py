@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._inputs.frames import is_pandas
 from uvdro._utils.messages import InputError
-from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro.noise._bootstrap import row_sums
 from uvdro.noise._estimation.repeats import Repeats, read_repeats

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uvdro._inputs.frames import is_pandas
 from uvdro._losses import RowLoss, check_loss, find_loss, residuals, resolve_loss, row_losses
-from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray
 from uvdro.noise._inputs import Groups, as_vector, column_names, find_feature, is_missing
 

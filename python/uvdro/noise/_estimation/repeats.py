@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._inputs.frames import is_pandas
 from uvdro._utils.messages import InputError
-from uvdro._utils.pandas import is_pandas
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.noise._estimation.sample_moments import packed_products, unpack_symmetric
 from uvdro.noise._inputs import as_floats, check_aligned, find_feature, weighted_rows

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from uvdro._utils.axes import get_axes
+from uvdro._results.axes import get_axes
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice
 from uvdro.noise._audit.rows import MODEL_TITLES

@@ -1,0 +1,79 @@
+"""Which rows are held out, and which train the model that predicts them."""
+
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from uvdro._inputs import Rows
+from uvdro._solver.distances.duplicates import representatives
+from uvdro._utils.messages import InputError
+from uvdro._utils.typing import IndexArray
+from uvdro._utils.validation import check_count
+
+Split: TypeAlias = tuple[IndexArray, IndexArray]
+
+
+def make_splits(cv: Any, rows: Rows, clusters: IndexArray, rng: np.random.Generator) -> list[Split]:
+    """Split the rows that have weight; `clusters` and the result count those rows only.
+
+    A number gives shuffled, stratified folds or, if the rows have times, folds in time order.
+    Whatever `cv` is, no split trains on a row from the cluster of one that it holds out.
+    """
+    present = np.flatnonzero(rows.weights)
+    if len(present) < 2:
+        raise InputError("Holding rows out needs two or more of them, but there is 1 sample.")
+    if isinstance(cv, Integral):
+        check_count(cv, "cv", minimum=2)
+    if not isinstance(cv, Integral):
+        splits = _given_splits(cv, rows)
+    elif rows.times is None:
+        strata = np.zeros(len(present)) if rows.classes is None else rows.y[present]
+        fold = _deal(clusters, strata, rng) % int(cv)
+        splits = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(int(cv))]
+    else:
+        times = rows.times[present]
+        block = np.searchsorted(np.sort(times), times) * (int(cv) + 1) // len(times)
+        splits = [(np.flatnonzero(block < k), np.flatnonzero(block == k)) for k in np.unique(block)]
+
+    splits = [(train[~np.isin(clusters[train], clusters[test])], test) for train, test in splits]
+    if usable := [(train, test) for train, test in splits if train.size and test.size]:
+        return usable
+    raise InputError(
+        "{arg.cv} gave no split with rows of positive weight on both sides, once related rows are "
+        "kept together. Pass a number of folds, a splitter, or a list of (train, test) pairs, and "
+        "two or more clusters or times if any."
+    )
+
+
+def draw_share(
+    share: float, rows: Rows, clusters: IndexArray, rng: np.random.Generator
+) -> IndexArray:
+    """Hold out about this share of the clusters of each class, but never all of one."""
+    strata = np.zeros(len(rows), dtype=np.int64) if rows.classes is None else rows.y
+    turns = _deal(clusters, strata, rng)
+    first = np.full(strata.max() + 1, turns.max())
+    np.minimum.at(first, strata, turns)
+    turns = turns - first[strata[representatives(clusters)][clusters]]
+    return np.flatnonzero(np.floor((turns + 1) * share) > np.floor(turns * share))
+
+
+def splits_by_groups(cv: Any) -> bool:
+    return hasattr(cv, "split") and bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+
+
+def _deal(clusters: IndexArray, strata: Any, rng: np.random.Generator) -> IndexArray:
+    """Each row's turn, when the clusters are dealt out class by class, the largest first."""
+    sizes = np.bincount(clusters)
+    order = np.lexsort((rng.permutation(len(sizes)), -sizes, strata[representatives(clusters)]))
+    return np.argsort(order)[clusters]
+
+
+def _given_splits(cv: Any, rows: Rows) -> list[Split]:
+    splitter = check_cv(cv, rows.y, classifier=rows.classes is not None)
+    groups = rows.clusters if splits_by_groups(splitter) else None
+    place = np.where(rows.weights > 0, np.cumsum(rows.weights > 0) - 1, -1)
+    splits = [(place[train], place[test]) for train, test in splitter.split(rows.X, rows.y, groups)]
+    return [(train[train >= 0], test[test >= 0]) for train, test in splits]

@@ -1,0 +1,84 @@
+"""The plain linear model: ridge or logistic regression, on columns brought to one scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from uvdro._inputs.matrices import column_scales, divide_columns
+from uvdro._losses import Loss, Model
+from uvdro._losses.catalogue.log_loss import LogisticLoss
+from uvdro._losses.catalogue.squared_error import SquaredError
+from uvdro._solver.backend import resolve_backend
+from uvdro._solver.distances.rows import zero_distances
+from uvdro._solver.training.problem import Problem
+from uvdro._solver.training.progress import Progress
+from uvdro._solver.training.settings import Settings, solving_threads
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+
+TOL = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class PlainFit:
+    """`model` is for the columns as given. An uncertified fit has NaN for its objective and gap."""
+
+    model: Model
+    seen: IndexArray | None  # the classes that it was trained on
+    n_classes: int
+    l2: float
+    objective: float = np.nan
+    gap: float = np.nan
+
+    def outputs(self, X: Matrix) -> FloatArray:
+        """A number for each row, or a chance for every class."""
+        scores = np.asarray(X @ self.model.coef.T + self.model.intercept, dtype=np.float64)
+        if self.seen is None:
+            return scores[:, 0]
+        logits = np.column_stack([np.zeros(len(scores)), scores]) if len(self.seen) == 2 else scores
+        chances = np.zeros((len(scores), self.n_classes))
+        chances[:, self.seen] = softmax(logits, axis=1)
+        return chances
+
+
+def fit_linear(
+    X: Matrix,
+    y: NDArray[np.generic],
+    weights: FloatArray,
+    n_classes: int,
+    l2: float,
+    *,
+    scales: FloatArray | None = None,
+    start: PlainFit | None = None,
+    certify: bool = False,
+) -> PlainFit:
+    """`y` holds numbers if `n_classes` is 0, and else places among the classes."""
+    scales = column_scales(X, weights) if scales is None else scales
+    if not weights.all():
+        rows = np.flatnonzero(weights)
+        X, y, weights = X[rows], y[rows], weights[rows]
+    seen: IndexArray | None = None
+    if n_classes:
+        seen, codes = np.unique(np.asarray(y, dtype=np.int64), return_inverse=True)
+        if len(seen) == 1:
+            return PlainFit(Model(np.zeros((1, X.shape[1])), np.zeros(1)), seen, n_classes, l2)
+        loss: Loss = LogisticLoss(codes, len(seen))
+    else:
+        loss = SquaredError().for_training(np.asarray(y, dtype=np.float64), fit_intercept=True)
+    first = None
+    if start is not None and np.array_equal(start.seen, seen):  # type: ignore[arg-type]
+        first = Model(start.model.coef * scales, start.model.intercept)
+
+    backend, shares = resolve_backend("auto", None), weights / weights.sum()
+    with solving_threads(X, backend):
+        settings = Settings(l2=l2, tol=TOL)
+        problem = Problem(
+            divide_columns(X, scales), loss, shares, zero_distances(len(y)), settings, backend
+        )
+        if certify:
+            solution = problem.solve(Progress(verbose=False), first, None)
+            (coef, intercept), bounds = problem.model(solution), (solution.objective, solution.gap)
+        else:
+            (coef, intercept), bounds = problem.approximate(first, TOL), (np.nan, np.nan)
+    return PlainFit(Model(coef / scales, intercept), seen, n_classes, l2, *bounds)

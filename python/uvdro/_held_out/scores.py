@@ -1,0 +1,188 @@
+"""Each row's prediction by a plain model that never saw it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from uvdro._held_out import estimators
+from uvdro._held_out.copies import find_clusters
+from uvdro._held_out.folds import Split, make_splits
+from uvdro._held_out.linear import PlainFit, fit_linear
+from uvdro._held_out.predictions import Predictions, smooth_chances
+from uvdro._inputs import Rows, take_rows
+from uvdro._inputs.matrices import column_scales, sample_rows
+from uvdro._inputs.view import as_numbers
+from uvdro._utils.parallel import run_jobs
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+
+_FIRST_L2, _L2_STEP, _L2_RANGE = 0.01, 10**0.5, (1e-7, 20.0)
+_WORTH_A_STEP = 2e-4  # the share of the held-out loss that another penalty must save
+_MAX_LINEAR_ROWS = 30_000  # to train a fold on; all of its other rows are still predicted
+
+
+class HeldOut:
+    """The folds of `rows`, and a plain model's predictions on them. Each fit is made once.
+
+    With no `estimator` the model is linear, on any X, and its penalty is cross-validated unless
+    `l2` gives it. A frozen estimator is never fitted, and counts as having seen none of the rows.
+    Rows of weight 0 are dropped: every attribute counts the others only.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        rows: Rows,
+        rng: np.random.Generator,
+        *,
+        cv: Any = 3,
+        l2: float | None = None,
+        fit_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+        bar: Any = None,
+    ) -> None:
+        if estimator is not None:
+            estimators.check_estimator(estimator, classifies=rows.classes is not None)
+        self.estimator = None if estimator is None else estimators.seeded(estimator, rng)
+        self.rows = rows.weighted()
+        self.clusters = find_clusters(self.rows)
+        self.splits = make_splits(cv, rows, self.clusters, rng)
+        self.scored: IndexArray = np.unique(np.concatenate([test for _, test in self.splits]))
+        self._fit_params = {
+            name: take_rows(value, np.flatnonzero(rows.weights))
+            if estimators.has_a_value_a_row(value, len(rows))
+            else value
+            for name, value in (fit_params or {}).items()
+        }
+        self._run: Callable[[Sequence[Any]], list[Any]] = partial(run_jobs, n_jobs=n_jobs, bar=bar)
+
+        # The start of a time series is never held out, so the later rows predict it.
+        rest = np.setdiff1d(np.arange(len(self.rows)), self.scored, assume_unique=True)
+        self._splits = [*self.splits, (self.scored, rest)] if rest.size else self.splits
+        self._given_l2, self._starts = l2, [None] * len(self._splits)
+        if estimator is None:
+            self._splits = [(sample_rows(a, _MAX_LINEAR_ROWS, rng), b) for a, b in self._splits]
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """X as numbers."""
+        return as_numbers(self.rows.X)
+
+    @property
+    def predictions(self) -> Predictions:
+        """For every row. Only those in `scored` were held out as `cv` asks."""
+        return self._plain[0]
+
+    @property
+    def losses(self) -> FloatArray:
+        return self.predictions.losses
+
+    @property
+    def l2(self) -> float:
+        """The linear model's penalty on all rows."""
+        return self._plain[1] if self._given_l2 is None else self._given_l2
+
+    @cached_property
+    def model(self) -> Any:
+        """The plain model of all rows."""
+        return self.fit(1.0)
+
+    def fit(self, factors: FloatArray | float, l2: float | None = None) -> Any:
+        """Fit all rows, each weight times its factor: the estimator, or a certified `PlainFit`."""
+        rows = replace(self.rows, weights=self.rows.weights * factors)
+        if self.estimator is not None:
+            return estimators.fit_estimator(self.estimator, rows, None, self._fit_params)
+        l2 = self.l2 if l2 is None else l2
+        data = self.matrix, rows.y, rows.weights, self._n_classes
+        return fit_linear(*data, l2, scales=self._scales, start=self._starts[0], certify=True)
+
+    def reweighted(self, factors: FloatArray | float, l2: float | None = None) -> Predictions:
+        """As `predictions`, but refitting the folds with each weight times its factor."""
+        rows = replace(self.rows, weights=self.rows.weights * factors)
+        if isinstance(self.estimator, FrozenEstimator):
+            outputs = estimators.estimator_outputs(self.estimator, rows.X, rows.classes)
+            parts = [outputs[test] for _, test in self._splits]
+        elif self.estimator is not None:
+            job = partial(_predict_fold, self.estimator, rows, self._fit_params)
+            parts = self._run([partial(job, split) for split in self._splits])
+        else:
+            # A penalty is worth a number of rows, so it is stronger on a fold than on all of them.
+            l2 = (self.l2 if l2 is None else l2) / self._fold_share
+            data = self.matrix, rows.y, rows.weights, self._n_classes, l2, self._scales
+            jobs = zip(self._splits, self._starts, strict=True)
+            results = self._run([partial(_predict_linear_fold, *data, *job) for job in jobs])
+            parts, self._starts = map(list, zip(*results, strict=True))
+
+        places = np.concatenate([test for _, test in self._splits])
+        totals = np.zeros((len(rows), *parts[0].shape[1:]))
+        np.add.at(totals, places, np.concatenate(parts))
+        values = smooth_chances((totals.T / np.bincount(places)).T, len(rows))
+        classes = None if rows.classes is None else np.arange(self._n_classes)
+        return Predictions(rows.y, values, classes, self.rows.weights)
+
+    @cached_property
+    def _plain(self) -> tuple[Predictions, float]:
+        """Walk the penalty down, or else up, for as long as the held-out loss falls."""
+        if self.estimator is not None or self._given_l2 is not None:
+            return self.reweighted(1.0), np.nan
+
+        def attempt(l2: float) -> tuple[float, float, Predictions]:
+            found = self.reweighted(1.0, l2 * self._fold_share)
+            return found.take(self.scored).average_loss, l2, found
+
+        first = best = attempt(_FIRST_L2)
+        for step in (1 / _L2_STEP, _L2_STEP):
+            while _L2_RANGE[0] <= best[1] * step <= _L2_RANGE[1]:
+                trial = attempt(best[1] * step)
+                if not trial[0] < (1 - _WORTH_A_STEP) * best[0]:
+                    break
+                best = trial
+            if best is not first:
+                break
+        return best[2], best[1] * self._fold_share
+
+    @property
+    def _n_classes(self) -> int:
+        return 0 if self.rows.classes is None else len(self.rows.classes)
+
+    @cached_property
+    def _scales(self) -> FloatArray:
+        return column_scales(self.matrix, self.rows.weights)
+
+    @cached_property
+    def _fold_share(self) -> float:
+        weights = self.rows.weights
+        return float(np.mean([weights[train].sum() for train, _ in self._splits]) / weights.sum())
+
+
+def _predict_fold(
+    estimator: Any, rows: Rows, fit_params: Mapping[str, Any], split: Split
+) -> FloatArray:
+    (train, test), classes, y = split, rows.classes, None
+    if classes is not None:
+        seen = np.unique(rows.y[train])
+        if len(seen) == 1:
+            return np.tile(np.arange(len(classes)) == seen, (len(test), 1)).astype(np.float64)
+        if len(seen) < len(classes) and classes.dtype.kind in "iu":  # XGBoost refuses gaps
+            classes = np.argsort(np.append(seen, np.setdiff1d(np.arange(len(classes)), seen)))
+            y = classes[rows.y]
+    model = estimators.fit_estimator(estimator, rows, train, fit_params, y=y)
+    return estimators.estimator_outputs(model, take_rows(rows.X, test), classes)
+
+
+def _predict_linear_fold(
+    X: Matrix,
+    y: Any,
+    weights: FloatArray,
+    n_classes: int,
+    l2: float,
+    scales: FloatArray,
+    split: Split,
+    start: PlainFit | None,
+) -> tuple[FloatArray, PlainFit]:
+    train, test = split
+    fit = fit_linear(X[train], y[train], weights[train], n_classes, l2, scales=scales, start=start)
+    return fit.outputs(X[test]), fit

@@ -1,0 +1,44 @@
+"""Reading X for a model that needs finite numbers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from uvdro._utils.messages import Argument, InputError
+from uvdro._utils.typing import Matrix
+from uvdro._utils.validation import as_canonical_csr
+
+_MAX_MAGNITUDE = 1e60
+
+
+def read_features(X: Any, estimator: Any = None) -> Matrix:
+    """Give a finite dense or CSR matrix, and note its width and names on any `estimator`."""
+    rules = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+    try:
+        X = (
+            check_array(X, **rules)
+            if estimator is None
+            else validate_data(estimator, X, y="no_validation", **rules)
+        )
+    except ValueError as error:  # several of scikit-learn's messages name no argument
+        raise InputError(
+            "{cause}\n{arg.X} must be a table of finite numbers with at least one row.",
+            cause=str(error),
+        ) from None
+    X = as_canonical_csr(X, "X") if sparse.issparse(X) else X
+    check_magnitude(X.data if sparse.issparse(X) else X, "X")
+    return X
+
+
+def check_magnitude(values: NDArray[Any], name: str) -> None:
+    largest = float(max(values.max(initial=0), -values.min(initial=0)))
+    if largest and not 1 / _MAX_MAGNITUDE <= largest <= _MAX_MAGNITUDE:
+        raise InputError(
+            "The largest value in {name} has size {largest:.1e}, at which the solver's squares "
+            "overflow or vanish. Rescale {name}.",
+            name=Argument(name),
+            largest=largest,
+        )

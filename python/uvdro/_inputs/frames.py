@@ -1,0 +1,64 @@
+"""Counting, matching and taking the rows of arrays, lists and any library's frames."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import _safe_indexing, indexable  # public, in spite of its name
+
+from uvdro._utils.messages import Argument, InputError
+from uvdro._utils.typing import IndexArray
+
+
+def is_pandas(value: object) -> bool:
+    return nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value)
+
+
+def first_index(*values: Any) -> Any:
+    """The index of the first pandas object among `values`, or None."""
+    return next((value.index for value in values if is_pandas(value)), None)
+
+
+def count_rows(table: Any, name: str = "X") -> int:
+    is_list = isinstance(table, list | tuple)
+    shape = (len(table),) if is_list else getattr(table, "shape", None) or np.asarray(table).shape
+    if not shape or not shape[0]:
+        raise InputError(
+            "{name} has shape {shape}, but needs one or more rows.",
+            name=Argument(name),
+            shape=shape,
+        )
+    return int(shape[0])
+
+
+def take_rows(table: Any, rows: IndexArray | None = None) -> Any:
+    """Copy some rows, or all, in the same type. Whatever edits the copy leaves `table` alone."""
+    (table,) = indexable(table)
+    taken = _safe_indexing(table, np.arange(count_rows(table)) if rows is None else rows)
+    return taken.copy() if is_pandas(taken) else taken  # pandas shares a run of rows until a write
+
+
+def align(value: Any, name: str, index: Any) -> Any:
+    """Put a pandas object, or each one in a mapping, in the order of `index`.
+
+    Anything else, and anything at all if `index` is None, is matched by position.
+    """
+    if isinstance(value, Mapping):
+        index = first_index(*value.values()) if index is None else index
+        return {key: align(column, name, index) for key, column in value.items()}
+    if index is None or not is_pandas(value) or len(value) != len(index):
+        return value  # whoever reads it reports a wrong length
+    if value.index.equals(index):
+        return value
+    order = value.index.get_indexer(index) if value.index.is_unique and index.is_unique else None
+    if order is None or (order < 0).any():
+        raise InputError(
+            "The index of {name} {fault}, so their rows cannot be matched. Give both the same "
+            "index, or pass .to_numpy() to match rows by position.",
+            name=Argument(name),
+            fault="differs from the data's, and has repeats"
+            if order is None
+            else f"lacks the label {index[order < 0].tolist()[0]!r} of the data's index",
+        )
+    return value.iloc[order]

@@ -1,0 +1,58 @@
+"""Samples, scales and components of dense or sparse matrices."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+
+_MAX_SAMPLE = 20_000
+
+
+def sample_rows(rows: IndexArray, limit: int, rng: np.random.Generator) -> IndexArray:
+    """All of `rows`, or `limit` of them."""
+    return rows if len(rows) <= limit else np.sort(rng.choice(rows, limit, replace=False))
+
+
+def column_scales(X: Matrix, weights: FloatArray) -> FloatArray:
+    """Each column's variance over its mean absolute deviation.
+
+    That follows a quantity's units, like the standard deviation. But it is 1/2 for every 0/1
+    column, so a rare category, word or pixel is not blown up to escape the penalty.
+    """
+    shares = weights / weights.sum()
+    means = np.asarray(shares @ X)
+    if sparse.issparse(X):
+        stored, width = np.repeat(shares, np.diff(X.indptr)), X.shape[1]
+        deviations = np.abs(X.data - means[X.indices])
+        zeros = np.maximum(1 - np.bincount(X.indices, stored, width), 0)
+        sizes = np.bincount(X.indices, stored * deviations, width) + zeros * np.abs(means)
+        variances = np.bincount(X.indices, stored * deviations**2, width) + zeros * means**2
+    else:
+        deviations = X - means
+        sizes = shares @ np.abs(deviations, out=deviations)
+        variances = shares @ np.square(deviations, out=deviations)
+    varies = sizes > 1e-13 * np.abs(means)
+    scales = np.where(means, np.abs(means), 1.0)
+    return np.asarray(np.divide(variances, sizes, out=scales, where=varies))
+
+
+def divide_columns(X: Matrix, scales: FloatArray) -> Matrix:
+    return X @ sparse.diags_array(1 / scales, format="csr") if sparse.issparse(X) else X / scales
+
+
+def components(
+    matrix: Matrix, width: int, rng: np.random.Generator, rows: IndexArray | None = None
+) -> FloatArray:
+    """At most `width` dense columns, which on `rows` are centred and have a mean square of 1."""
+    rows = sample_rows(np.arange(matrix.shape[0]) if rows is None else rows, _MAX_SAMPLE, rng)
+    if matrix.shape[1] > width:
+        sample = matrix[rows]
+        sample = sample if sparse.issparse(sample) else sample - sample.mean(axis=0)
+        seed = int(rng.integers(2**31))
+        matrix = matrix @ randomized_svd(sample, width, n_iter=2, random_state=seed)[2].T
+    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+    centred = dense - dense[rows].mean(axis=0)
+    size = float(np.sqrt(np.mean(centred[rows] ** 2))) if centred.size else 0.0
+    centred /= size or 1.0
+    return np.asarray(centred)

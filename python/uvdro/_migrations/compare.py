@@ -1,0 +1,6 @@
+"""Comparisons."""
+
+from typing import Any
+
+MOVED: dict[str, str] = {}
+UPGRADES: dict[str, Any] = {}

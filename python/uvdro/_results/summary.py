@@ -1,0 +1,40 @@
+"""What a result has to say, with nothing of how it is shown."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+
+class TextTable(NamedTuple):
+    rows: Sequence[Sequence[str]]  # the header, then the body
+    words: Collection[int] = (0,)  # the columns that hold text; the others hold numbers
+
+
+class Figure(NamedTuple):
+    kind: str  # what `plot` calls it
+    draw: Callable[[Any], object]  # on a matplotlib Axes
+    caption: str
+    height: float = 3.6  # inches
+
+
+Block: TypeAlias = str | list[str] | TextTable | Figure  # a paragraph, a list, a table or a plot
+
+
+class Section(NamedTuple):
+    heading: str
+    blocks: Sequence[Block]
+    is_detail: bool = False  # for the page, but too much for a terminal
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str  # of the page
+    findings: Sequence[str]  # sentences, the most important first
+    sections: Sequence[Section] = ()
+    values: Mapping[str, Any] = field(default_factory=dict)  # for JSON
+    frames: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)  # and pandas
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        blocks = (block for section in self.sections for block in section.blocks)
+        return {block.kind: block for block in blocks if isinstance(block, Figure)}

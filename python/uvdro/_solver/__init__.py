@@ -1,0 +1,1 @@
+"""The solver, from the compiled kernels up: `backend`, `distances`, `risk`, then `training`."""
