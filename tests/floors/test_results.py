@@ -11,7 +11,7 @@ class Example(Result):
     def _summarize(self):
         figure = Figure("line", lambda ax: ax.plot([1, 2]), MARKUP)
         sections = [
-            Section("TextTable", [TextTable([["name", "loss"], [MARKUP, "1.50"]]), figure]),
+            Section("Table", [TextTable([["name", "loss"], [MARKUP, "1.50"]]), figure]),
             Section("Small print", ["Only on the page."], is_detail=True),
         ]
         frames = {"rows": [{"loss": float("nan")}]}
