@@ -83,7 +83,7 @@ def weigh_grounds(
             "measured. Label more rows, or merge the groups."
         )
         return Grounds(whole, weights, [], doubt)
-    if selection.skips_easy_rows(plain.losses, is_known):
+    if selection.only_hard_rows(plain, is_known):
         doubt = (
             "Only hard rows are annotated, so nothing shows how each group's easy rows fare, and "
             "the table flatters any model that favours hard rows. Annotate some drawn at random."
@@ -100,14 +100,14 @@ def weigh_grounds(
             "The annotations mostly restate the outcome, so their worst group is only the rarest "
             "outcome. Ask about something else, or name the groups that you want judged."
         )
-    elif by_class and not echoes.matter_within_classes(known, labels):
+    elif by_class and not echoes.says_more_than_outcome(known, labels):
         doubt = (
             "Within a class the groups' losses are alike, so the worst of them is only the worst "
             "class, and any gain comes from rebalancing the classes. Class weights do that."
         )
     elif _worst_is_unjudged(known, judged.codes[is_known]):
         doubt = "The rows with the highest loss are in groups too small to judge. Add more of them."
-    elif is_annotation and echoes.may_echo_quantity(known, labels):
+    elif is_annotation and echoes.may_echo_outcome(known, labels):
         remarks.append(
             "The annotations go closely with the outcome. If they were read off it, the gain is "
             "only that of moving the intercept, and no real group's."

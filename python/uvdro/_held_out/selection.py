@@ -2,15 +2,14 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
+from scipy.special import bdtr, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
 from uvdro._held_out.predictions import Predictions
 from uvdro._utils.typing import BoolArray, FloatArray
 
 _FLOOR = 0.3  # of the mean loss, added to every row's, so that easy rows are asked about too
-_EASY_SHARE = 0.25
-_LEAST_EASY_RATE = 0.06  # of the overall rate of labelling; `choose_rows` gives at least 0.23
+_EASY_SHARES, _SHORTFALL, _LEVEL = (0.25, 0.5, 0.9), 1 / 3, 0.002
 _TILT_PENALTY = 0.01  # keeps the weights finite when a few rows cannot match the rest
 
 
@@ -33,10 +32,19 @@ def sampling_rates(losses: FloatArray) -> FloatArray:
     return losses / (float(losses.mean()) or 1.0) + _FLOOR
 
 
-def skips_easy_rows(losses: FloatArray, is_labelled: BoolArray) -> bool:
-    """Whether the easiest rows had no real chance of a label, so that no weights can stand in."""
-    is_easy = losses <= np.quantile(losses, _EASY_SHARE)
-    return bool(is_labelled[is_easy].mean() < _LEAST_EASY_RATE * is_labelled.mean())
+def only_hard_rows(plain: Predictions, is_annotated: BoolArray) -> bool:
+    """Whether far fewer easy rows are annotated than even `choose_rows` would draw.
+
+    Having an annotation then means being hard, and no weights can stand in for the easy rows.
+    """
+    if is_annotated.all() or not is_annotated.any():
+        return False
+    losses, n_annotated = plain.losses, int(is_annotated.sum())
+    rates = sampling_rates(losses)
+    is_easy = losses <= np.quantile(losses[~is_annotated], _EASY_SHARES)[:, None]
+    chances, counts = is_easy @ rates / rates.sum(), is_easy[:, is_annotated].sum(axis=1)
+    is_short = counts < _SHORTFALL * chances * n_annotated
+    return bool(np.any(is_short & (bdtr(counts, n_annotated, np.minimum(chances, 1)) < _LEVEL)))
 
 
 def fair_weights(plain: Predictions, robust: Predictions, is_labelled: BoolArray) -> FloatArray:
