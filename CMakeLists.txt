@@ -27,7 +27,8 @@ if(UVDRO_SANITIZE)
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
   # Optimising the instrumented pybind11 templates would take minutes.
-  set_source_files_properties(cpp/bindings.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(cpp/bindings.cpp cpp/search/bindings.cpp
+                              PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 
 pybind11_add_module(_core NO_EXTRAS
@@ -36,6 +37,8 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/objective.cpp
   cpp/pairwise.cpp
   cpp/tiles.cpp
+  cpp/search/bindings.cpp
+  cpp/search/conditions.cpp
   cpp/simd/dispatch.cpp
   cpp/solver/forest.cpp
   cpp/solver/levels.cpp

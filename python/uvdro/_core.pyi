@@ -61,6 +61,17 @@ def adagrad_step(
     squares: NDArray[Any],
     n_threads: int,
 ) -> tuple[FloatArray, float]: ...
+def best_conditions(
+    bins: NDArray[Any],
+    term_starts: IndexArray,
+    terms: NDArray[Any],
+    tallies: IndexArray,
+    conditions: IndexArray,
+    parents: Sequence[IndexArray],
+    limits: tuple[int, int, int],
+    keep: int,
+    n_threads: int,
+) -> tuple[IndexArray, FloatArray]: ...
 def openmp_threads() -> int: ...
 def supported_targets() -> list[str]: ...
 def current_target() -> str: ...

@@ -5,6 +5,7 @@ compiled on first use, for one signature, and cached on disk. It calls no kernel
 because Numba's cache would not notice that file changing.
 """
 
+from uvdro._solver.backend.fallback.conditions import best_conditions
 from uvdro._solver.backend.fallback.distances import Distances
 from uvdro._solver.backend.fallback.objective import (
     adagrad_step,
@@ -25,6 +26,7 @@ __all__ = [
     "Distances",
     "Projector",
     "adagrad_step",
+    "best_conditions",
     "distances_from_gram",
     "fill_distances",
     "mean_distance",
