@@ -24,11 +24,13 @@ def backend(request):
 
 @pytest.fixture
 def dask_client():
+    """Two worker processes, which listen on the loopback address only."""
     distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
-            n_workers=1,
-            threads_per_worker=2,
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health checks: any port

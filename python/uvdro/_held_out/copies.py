@@ -48,22 +48,29 @@ def _copies(rows: Rows) -> IndexArray | None:
 
 
 def _is_unlikely(X: Matrix, outcomes: IndexArray, rows: IndexArray, sizes: IndexArray) -> BoolArray:
-    """Whether so few rows would match each of these, were the columns independent."""
-    n_rows, least = len(outcomes), np.log(_CHANCE_MATCHES)
-    expected = np.log(np.bincount(outcomes)[outcomes[rows]] - sizes + 0.5)
+    """Whether so few rows would match each of these, were the columns independent.
+
+    One rare value is a category, not a coincidence, so each row's rarest is not counted unless its
+    outcome is as rare.
+    """
+    n_rows = len(outcomes)
+    same_outcome = np.bincount(outcomes)[outcomes[rows]] - sizes
+    total, rarest = np.zeros((2, len(rows)))  # of the logarithms of the chances of a match
     if sparse.issparse(X):
-        if not X.nnz:
-            return np.zeros(len(rows), dtype=bool)
-        entries = joint_codes([X.indices, np.unique(X.data, return_inverse=True)[1]], X.nnz)
-        counts = sparse.csr_array((np.bincount(entries)[entries], X.indices, X.indptr))[
-            rows
-        ].tocoo()
-        others = (counts.data - sizes[counts.row] + 0.5) / n_rows
-        expected += np.bincount(counts.row, np.log(np.maximum(others, 0.5 / n_rows)), len(rows))
-        return np.asarray(expected < least)
-    for column in X.T:
-        _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-        expected += np.log((counts[codes[rows]] - sizes + 0.5) / (n_rows - sizes + 0.5))
-        if expected.max() < least:
-            break
-    return np.asarray(expected < least)
+        if X.nnz:
+            entries = joint_codes([X.indices, np.unique(X.data, return_inverse=True)[1]], X.nnz)
+            counts = sparse.csr_array((np.bincount(entries)[entries], X.indices, X.indptr))
+            counts = counts[rows].tocoo()
+            others = np.maximum(counts.data - sizes[counts.row], 0)
+            chances = np.log((others + 0.5) / n_rows)
+            np.add.at(total, counts.row, chances)
+            np.minimum.at(rarest, counts.row, chances)
+    else:
+        for column in X.T:
+            _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+            chances = np.log((counts[codes[rows]] - sizes + 0.5) / (n_rows - sizes + 0.5))
+            total, rarest = total + chances, np.minimum(rarest, chances)
+            if np.max(total - rarest) < np.log(_CHANCE_MATCHES / n_rows):
+                break
+    expected = np.log(same_outcome + 0.5) + total - rarest * (same_outcome > 0)
+    return np.asarray(expected < np.log(_CHANCE_MATCHES))

@@ -34,9 +34,7 @@ def make_splits(cv: Any, rows: Rows, clusters: IndexArray, rng: np.random.Genera
         fold = _deal(clusters, strata, rng) % int(cv)
         splits = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(int(cv))]
     else:
-        times = rows.times[present]
-        block = np.searchsorted(np.sort(times), times) * (int(cv) + 1) // len(times)
-        splits = [(np.flatnonzero(block < k), np.flatnonzero(block == k)) for k in np.unique(block)]
+        splits = _forward_splits(int(cv), rows.times[present], clusters, rng)
 
     splits = [(train[~np.isin(clusters[train], clusters[test])], test) for train, test in splits]
     if usable := [(train, test) for train, test in splits if train.size and test.size]:
@@ -69,6 +67,30 @@ def _deal(clusters: IndexArray, strata: Any, rng: np.random.Generator) -> IndexA
     sizes = np.bincount(clusters)
     order = np.lexsort((rng.permutation(len(sizes)), -sizes, strata[representatives(clusters)]))
     return np.argsort(order)[clusters]
+
+
+def time_blocks(times: IndexArray, n_blocks: int) -> IndexArray:
+    """Cut time into blocks of about equal size. Rows of one moment stay together."""
+    return np.asarray(np.searchsorted(np.sort(times), times) * n_blocks // len(times))
+
+
+def _forward_splits(
+    n_folds: int, times: IndexArray, clusters: IndexArray, rng: np.random.Generator
+) -> list[Split]:
+    """Hold out each block of time, and train on those before it.
+
+    A held-out cluster's past is not trained on. So clusters that have one take turns to be held
+    out, or else a panel would leave nothing to train on.
+    """
+    block = time_blocks(times, n_folds + 1)
+    first = np.full(clusters.max() + 1, n_folds)
+    np.minimum.at(first, clusters, block)
+    turn = _deal(clusters, np.zeros(len(times)), rng) % n_folds + 1
+    is_held = (first[clusters] == block) | (turn == block)
+    return [
+        (np.flatnonzero(block < k), np.flatnonzero(is_held & (block == k)))
+        for k in np.unique(block)
+    ]
 
 
 def _given_splits(cv: Any, rows: Rows) -> list[Split]:
