@@ -9,6 +9,9 @@ from . import torch as torch
 from ._annotations import EncodedAnnotations as EncodedAnnotations
 from ._compare import Comparison as Comparison
 from ._compare import compare as compare
+from ._diagnose import Diagnosis as Diagnosis
+from ._diagnose import Finding as Finding
+from ._diagnose import diagnose as diagnose
 from ._estimators import UVDROClassifier as UVDROClassifier
 from ._estimators import UVDRORegressor as UVDRORegressor
 from ._io.model_file import load as load

@@ -1,0 +1,203 @@
+"""Confirming the groups that the search proposed, and saying what is wrong with each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import rel_entr
+from sklearn.metrics import roc_auc_score
+
+from uvdro._diagnose.errors import Errors
+from uvdro._diagnose.inference import LEVEL, holm, loss_ratio, mean, p_harder
+from uvdro._diagnose.search import Conditions, Rule
+from uvdro._inputs.groups import spell
+from uvdro._results import Estimate
+from uvdro._utils.typing import BoolArray, IndexArray
+from uvdro._utils.wording import listing
+
+_MIN_RATIO = 1.1  # enough rows confirm any difference, however idle
+_MAX_OVERLAP = 1 / 3  # of a group's rows, with the groups listed above it
+_MATERIAL = 0.25  # the share of a group's extra loss that a cause must explain
+_ECHO = 0.95  # how nearly the outcome alone must pick a group out, to raise the doubt
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Finding:
+    """A group of rows whose loss is higher than that of the rest.
+
+    The losses and the bias are measured on rows that the search did not see. Intervals are 95%.
+
+    Attributes
+    ----------
+    name : str
+        The conditions that define it, such as ``age >= 65 and note has "fell"``.
+    rows : ndarray of bool, shape (n_samples,)
+        Which of the given rows meet them.
+    n_rows : int
+        How many do.
+    share : float
+        Their share of the rows that were judged, by weight.
+    loss, rest_loss : float
+        The mean loss in the group, and on all other rows.
+    ratio : Estimate
+        `loss` over `rest_loss`, as ``(value, low, high)``.
+    bias : Estimate
+        The mean of the prediction less the outcome: positive if the model predicts too much.
+    bias_class : label or None
+        For a classifier, the class whose chance `bias` is about.
+    kind : {"biased", "overconfident", "noisy", "unsure"}
+        The model errs in one direction; or is surer than it should be; or errs both ways; or
+        gives middling chances that come true as stated.
+    advice : str
+        What to do next.
+    p_value : float
+        Corrected for every group that was tested.
+    """
+
+    name: str
+    rows: BoolArray = field(repr=False)
+    n_rows: int
+    share: float
+    loss: float
+    rest_loss: float
+    ratio: Estimate
+    bias: Estimate
+    bias_class: Any
+    kind: str
+    advice: str = field(repr=False)
+    p_value: float
+
+
+def confirm(
+    rules: Sequence[Rule],
+    conditions: Conditions,
+    errors: Errors,
+    places: IndexArray,
+    is_unseen: BoolArray,
+    classes: NDArray[Any] | None,
+) -> list[Finding]:
+    """`errors` are those of the rows at `places`, of which the search saw all but `is_unseen`."""
+    unseen, masks = errors.take(is_unseen), [conditions.holds(rule) for rule in rules]
+    p_values, is_left = np.ones(len(rules)), np.ones(len(unseen), dtype=bool)
+    for k, mask in enumerate(masks):
+        # A group must be harder on the whole, and not only where it meets an earlier one.
+        inside = mask[places[is_unseen]]
+        p_values[k] = max(p_harder(unseen, inside), p_harder(unseen.take(is_left), inside[is_left]))
+        is_left &= ~inside
+
+    findings = []
+    for rule, mask, p_value in zip(rules, masks, holm(p_values), strict=True):
+        if p_value > LEVEL:
+            continue
+        member = mask[places]
+        inside = member[is_unseen]
+        loss, rest, ratio = loss_ratio(unseen, inside)
+        if ratio.value < _MIN_RATIO:
+            continue
+        place = _leaning_class(errors.take(member & ~is_unseen))
+        bias = mean(unseen, unseen.overshoot(place), inside)
+        kind = _kind(unseen, inside, bias, place, loss - rest)
+        label = None if classes is None else classes.tolist()[place or 0]
+        hidden = conditions.annotations(rule)
+        advice = _advice(kind, bias.value, label, hidden, has_chances=errors.has_chances)
+        if hidden and _follows_outcome(errors, member):
+            advice += " But check first that the group does not just restate the outcome."
+        findings.append(
+            Finding(
+                name=conditions.name(rule),
+                rows=mask,
+                n_rows=int(mask.sum()),
+                share=float(np.average(member, weights=errors.weights)),
+                loss=loss,
+                rest_loss=rest,
+                ratio=ratio,
+                bias=bias,
+                bias_class=label,
+                kind=kind,
+                advice=advice,
+                p_value=float(p_value),
+            )
+        )
+    return _distinct(sorted(findings, key=_importance, reverse=True))
+
+
+def _importance(finding: Finding) -> tuple[bool, float]:
+    """Failures first, by how much of the variation in the loss they explain."""
+    spread = math.sqrt(finding.share * (1 - finding.share))
+    return finding.kind != "unsure", (finding.loss - finding.rest_loss) * spread
+
+
+def _distinct(findings: list[Finding]) -> list[Finding]:
+    listed, covered = [], np.False_
+    for finding in findings:
+        if np.sum(finding.rows & covered) <= _MAX_OVERLAP * finding.n_rows:
+            listed.append(finding)
+            covered = finding.rows | covered
+    return listed
+
+
+def _leaning_class(group: Errors) -> int | None:
+    """The second of two classes, or the one whose chance is most amiss."""
+    if (classes := group.predictions.classes) is None:
+        return None
+    gaps = np.abs(group.weights @ group.predictions.residuals)
+    return 1 if len(classes) == 2 else int(gaps.argmax())
+
+
+def _kind(
+    errors: Errors, inside: BoolArray, bias: Estimate, place: int | None, extra: float
+) -> str:
+    gain = bias.value**2  # the loss that a shift of the group's predictions would save
+    if place is not None and errors.has_chances:
+        stated = mean(errors, errors.predictions.values[:, place], inside).value
+        actual = np.clip(stated - bias.value, 0, 1)
+        gain = rel_entr([actual, 1 - actual], [stated, 1 - stated]).sum()
+    is_lopsided = abs(bias.value) >= mean(errors, np.abs(errors.overshoot(place)), inside).value / 2
+    if bias.low * bias.high > 0 and (is_lopsided or gain >= _MATERIAL * extra):
+        return "biased"
+    if not errors.has_chances:
+        return "noisy"
+    surprise = mean(errors, errors.surprise, inside)
+    # To be called rightly unsure, the model must have expected most of the extra loss.
+    least = _MATERIAL if surprise.low > 0 else 1 - _MATERIAL
+    return "overconfident" if surprise.value >= least * extra else "unsure"
+
+
+def _follows_outcome(errors: Errors, member: BoolArray) -> bool:
+    y = errors.predictions.y
+    if errors.predictions.classes is None:
+        return bool(abs(roc_auc_score(member, y) - 0.5) >= _ECHO - 0.5)
+    return bool(np.bincount(y[member]).max() >= _ECHO * member.sum())
+
+
+def _advice(kind: str, bias: float, label: Any, hidden: Sequence[str], *, has_chances: bool) -> str:
+    if kind == "unsure":
+        return (
+            "These rows are hard, and the model's chances say so. Reweighting will not help: find "
+            "a feature that tells the classes apart here, or send these rows to a person."
+        )
+    if kind == "overconfident":
+        return (
+            "The model is surer than it should be. Check these rows' outcomes, then calibrate its "
+            "chances on this group or regularise it more."
+        )
+    if kind == "noisy":
+        return (
+            "The errors are larger, but go both ways, so a shift will not mend them. Check these "
+            "rows' outcomes, look for a feature that explains them, or trust the model less here."
+        )
+    side = "high" if bias > 0 else "low"
+    if label is None:
+        fault = f"Predictions are too {side}."
+    else:
+        subject = "The chance of" if has_chances else "The rate of predicting"
+        fault = f'{subject} "{spell(label)}" is too {side}.'
+    if not hidden:
+        return f"{fault} Give the model this group as a feature, or use a more flexible model."
+    return (
+        f"{fault} The model does not see {listing(hidden)}. Make the group a feature if it is "
+        "known when predicting. If not, give the labels to compare, which tries guarding it."
+    )

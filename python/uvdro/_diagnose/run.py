@@ -1,0 +1,220 @@
+"""From a table and a model to confirmed groups."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from uvdro._diagnose.columns import Columns
+from uvdro._diagnose.errors import Errors
+from uvdro._diagnose.findings import Finding, confirm
+from uvdro._diagnose.given import read_predictions, task_of
+from uvdro._diagnose.inference import SHARES, detectable_ratios
+from uvdro._diagnose.result import Diagnosis
+from uvdro._diagnose.search import MIN_CLUSTERS, Conditions, Search
+from uvdro._diagnose.variables import MIN_ROWS, Variable
+from uvdro._held_out import HeldOut, Predictions
+from uvdro._held_out.copies import find_clusters
+from uvdro._held_out.folds import draw_share
+from uvdro._inputs import Rows, align, read_rows
+from uvdro._inputs.matrices import sample_rows
+from uvdro._solver.distances.duplicates import representatives
+from uvdro._utils.messages import InputError
+from uvdro._utils.typing import IndexArray, Seed
+from uvdro._utils.validation import make_rng
+from uvdro._utils.wording import count
+
+_ROUNDS = 5  # of each pass of the search
+_RESTATES, _NEARLY_RESTATES = 0.005, 0.05  # shares of the outcome that a column leaves unexplained
+
+
+def diagnose(
+    X: Any,
+    y: Any,
+    annotations: Any = None,
+    *,
+    estimator: Any = None,
+    predictions: Any = None,
+    clusters: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    task: str = "auto",
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+) -> Diagnosis:
+    """Find and name the groups of rows on which a model fails.
+
+    Half of the rows are searched for up to three conditions on categories, ranges, blanks, dates
+    and words. The other half tests what was found and measures it, so that the chance of listing
+    any group that is no worse than the rest is at most 5%.
+
+    Parameters
+    ----------
+    X : table of shape (n_samples, n_features)
+        What the model sees: an array, a sparse matrix or any data frame, with columns of any
+        type. It may be None if there are `predictions` and `annotations`.
+    y : array-like of shape (n_samples,)
+        The outcomes. A row with None or NaN is not judged, but is still placed in the groups.
+    annotations : array-like or table with n_samples rows, optional
+        Notes and other columns to search, which the model does not see.
+    estimator : estimator, optional
+        It is cross-fitted in three folds. Wrap a fitted model that never saw these rows in
+        ``FrozenEstimator``. By default, a linear model.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes), optional
+        In place of `estimator`, what a model that did not train on each row said of it: a number,
+        a decision, a chance for each class in sorted order, or the chance of the second of two.
+    clusters : array-like of shape (n_samples,), optional
+        Rows with one label, such as one patient's visits, stay on one side of every split and
+        count as one piece of evidence. So do exact copies of a row, without being named.
+    time : array-like of shape (n_samples,), optional
+        Dates or numbers. The model is then judged on rows later than those that trained it, and
+        rows close in time count as a cluster.
+    sample_weight : array-like of shape (n_samples,), optional
+        Weights for fitting and for every mean. A row of weight 0 is not judged.
+    task : {"auto", "regression", "classification"}, default="auto"
+        By default the estimator, the predictions and `y` decide.
+    n_jobs : int, optional
+        The number of folds to fit at once.
+    random_state : int, Generator or RandomState, optional
+        Seeds the folds and the two halves.
+
+    Returns
+    -------
+    Diagnosis
+        Its `findings` are the groups, and its `labels` can serve as annotations.
+    """
+    if predictions is not None and estimator is not None:
+        raise InputError("Pass {arg.predictions} or {arg.estimator}, but not both.")
+    if y is None or (X is None and (predictions is None or annotations is None)):
+        raise InputError(
+            "There is nothing to diagnose. Pass {arg.X} and {arg.y}, or else {arg.y}, "
+            "{arg.annotations} and {arg.predictions}."
+        )
+    if predictions is not None and task == "auto":
+        task = task_of(y, predictions)
+    by_row = {"clusters": clusters, "time": time, "sample_weight": sample_weight}
+    rows = read_rows(
+        X, y, annotations=annotations, task=task, estimator=estimator, allow_missing=True, **by_row
+    )
+    rng, columns = make_rng(random_state), Columns(len(rows))
+    rows = replace(rows, weights=rows.weights * rows.has_outcome)
+    if predictions is not None:
+        given, is_known = read_predictions(align(predictions, "predictions", rows.index), rows)
+        rows = replace(rows, weights=rows.weights * is_known)
+    if not rows.weights.any():
+        raise InputError("No row has both an outcome in {arg.y} and a prediction.")
+    for table, argument in ((X, "X"), (rows.annotations, "annotations")):
+        if table is not None:
+            columns.read(table, argument)
+
+    if predictions is None:
+        held_out = HeldOut(estimator, rows, rng, n_jobs=n_jobs)
+        return _examine(columns, *_scored(held_out), rng)
+    judged = np.flatnonzero(rows.weights)
+    return _examine(columns, replace(rows, X=None).take(judged), given.take(judged), rng)
+
+
+def failing_groups(held_out: HeldOut, annotations: Any, rng: np.random.Generator) -> list[Finding]:
+    """The confirmed groups among `annotations` alone, which has all of the caller's rows."""
+    columns = Columns()
+    columns.read(annotations, "annotations")
+    columns.sketch.clear()  # the folds already know the copies
+    return _examine(columns, *_scored(held_out), rng).findings
+
+
+def _scored(held_out: HeldOut) -> tuple[Rows, Predictions]:
+    rows = replace(held_out.rows, X=None, clusters=held_out.clusters)
+    return rows.take(held_out.scored), held_out.predictions.take(held_out.scored)
+
+
+def _examine(
+    columns: Columns, rows: Rows, predictions: Predictions, rng: np.random.Generator
+) -> Diagnosis:
+    errors = Errors.of(predictions, _related_rows(columns, rows))
+    is_unseen = np.zeros(len(rows), dtype=bool)
+    is_unseen[draw_share(0.5, rows, errors.clusters, rng)] = True
+    sample = sample_rows(np.flatnonzero(~is_unseen), 20_000, rng)
+    leaks = _leaks(columns.variables, rows.positions[sample], predictions.take(sample))
+    variables = [variable for variable in columns.variables if variable.name not in leaks]
+
+    findings, detectable, n_conditions = [], dict.fromkeys(SHARES, math.inf), 0
+    if variables and is_unseen.sum() >= MIN_ROWS and errors.clusters.max() + 1 >= 2 * MIN_CLUSTERS:
+        conditions, seen = Conditions(variables), errors.take(~is_unseen)
+        search = Search(conditions, rows.positions[~is_unseen], seen.weights, seen.clusters)
+        rules = [rule for aim in seen.objectives() for rule in search.rules(*aim, _ROUNDS)]
+        findings = confirm(rules, conditions, errors, rows.positions, is_unseen, rows.classes)
+        n_conditions = len(conditions)
+        detectable = detectable_ratios(errors.take(is_unseen), n_conditions)
+
+    remarks = []
+    if len(wild := rows.positions[errors.losses < predictions.losses]):
+        remarks.append(
+            f"The error is so large in {count(len(wild), 'row')} that an outcome or a feature may "
+            f"be mistyped. It is capped in these figures. Counting from 0, see {wild.tolist()}."
+        )
+    return Diagnosis(
+        findings=findings,
+        loss_name=_loss_name(errors),
+        loss=float(np.average(errors.losses, weights=errors.weights)),
+        n_rows=columns.n_rows,
+        n_searched=int(np.sum(~is_unseen)),
+        n_confirmed=int(is_unseen.sum()),
+        n_clusters=int(errors.clusters.max()) + 1,
+        n_conditions=n_conditions,
+        detectable=detectable,
+        left_out=columns.left_out | dict.fromkeys(leaks, "gives the target away"),
+        remarks=remarks,
+    )
+
+
+def _loss_name(errors: Errors) -> str:
+    if errors.predictions.classes is None:
+        return "squared error"
+    return "log loss" if errors.has_chances else "error rate"
+
+
+def _related_rows(columns: Columns, rows: Rows) -> IndexArray:
+    """The caller's clusters and exact copies, gathered into spans of time if there are times."""
+    # With the outcome as a column, copies are found among coarse features too.
+    parts = [part[rows.positions] for part in columns.sketch] + [rows.y] * (rows.classes is None)
+    clusters = find_clusters(replace(rows, X=np.column_stack(parts) if columns.sketch else None))
+    if rows.times is not None:
+        spans = rankdata(rows.times, "ordinal").astype(np.int64) // math.isqrt(len(rows))
+        clusters = spans[representatives(clusters)][clusters]
+    return np.unique(clusters, return_inverse=True)[1]
+
+
+def _leaks(variables: list[Variable], places: IndexArray, predictions: Predictions) -> list[str]:
+    """The columns that restate the outcome. Their groups would only say that y is hard to predict.
+
+    A column that the model has matched is a good feature, unless it leaves nothing to explain.
+    """
+    y, leaks = predictions.y, []
+    if len(y) < MIN_ROWS or not np.ptp(y):
+        return []
+    if predictions.classes is None:
+        ranks = rankdata(y)
+        by_model = _uncorrelated(ranks, rankdata(predictions.values))
+    else:
+        impurity = len(y) - np.sum(np.bincount(y) ** 2) / len(y)
+        by_model = np.sum(predictions.residuals**2) / impurity
+    for variable in (v for v in variables if not v.is_sparse):
+        codes = variable.codes[places].astype(np.int64)
+        sizes = np.bincount(codes, minlength=variable.n_bins)
+        if predictions.classes is not None:
+            cells, counts = np.unique(codes * (y.max() + 1) + y, return_counts=True)
+            mixed = len(y) - np.sum(counts**2 / sizes[cells // (y.max() + 1)])
+            left = mixed / impurity * len(y) / max(len(y) - np.count_nonzero(sizes), 1)
+        elif variable.is_ordered:
+            left = _uncorrelated(ranks, (np.cumsum(sizes) - sizes / 2)[codes])
+        else:
+            continue
+        if left < max(_RESTATES, min(_NEARLY_RESTATES, by_model / 2)):
+            leaks.append(variable.name)
+    return leaks
+
+
+def _uncorrelated(first: Any, second: Any) -> float:
+    return float(1 - np.corrcoef(first, second)[0, 1] ** 2) if np.ptp(second) else 1.0
