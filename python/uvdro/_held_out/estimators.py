@@ -38,6 +38,13 @@ def check_estimator(estimator: Any, *, classifies: bool) -> None:
         )
 
 
+def frozen_classes(estimator: Any) -> NDArray[Any] | None:
+    """A trained classifier may know classes that the rows at hand lack."""
+    if not isinstance(estimator, FrozenEstimator) or not hasattr(estimator, "classes_"):
+        return None
+    return np.sort(estimator.classes_)
+
+
 def copy_estimator(estimator: Any) -> Any:
     try:
         return clone(estimator)

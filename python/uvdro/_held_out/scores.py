@@ -15,7 +15,7 @@ from uvdro._held_out.linear import PlainFit, fit_linear
 from uvdro._held_out.predictions import Predictions, smooth_chances
 from uvdro._inputs import Rows, take_rows
 from uvdro._inputs.matrices import column_scales, sample_rows
-from uvdro._inputs.view import as_numbers
+from uvdro._inputs.view import NumericView
 from uvdro._utils.parallel import run_jobs
 from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
@@ -61,15 +61,21 @@ class HeldOut:
 
         # The start of a time series is never held out, so the later rows predict it.
         rest = np.setdiff1d(np.arange(len(self.rows)), self.scored, assume_unique=True)
-        self._splits = [*self.splits, (self.scored, rest)] if rest.size else self.splits
-        self._given_l2, self._starts = l2, [None] * len(self._splits)
+        self.all_splits = [*self.splits, (self.scored, rest)] if rest.size else self.splits
+        self._given_l2, self._starts = l2, [None] * len(self.all_splits)
         if estimator is None:
-            self._splits = [(sample_rows(a, _MAX_LINEAR_ROWS, rng), b) for a, b in self._splits]
+            self.all_splits = [
+                (sample_rows(a, _MAX_LINEAR_ROWS, rng), b) for a, b in self.all_splits
+            ]
+
+    @cached_property
+    def view(self) -> NumericView:
+        return NumericView.learn(self.rows.X)
 
     @cached_property
     def matrix(self) -> Matrix:
         """X as numbers."""
-        return as_numbers(self.rows.X)
+        return self.view(self.rows.X)
 
     @property
     def predictions(self) -> Predictions:
@@ -104,22 +110,19 @@ class HeldOut:
         rows = replace(self.rows, weights=self.rows.weights * factors)
         if isinstance(self.estimator, FrozenEstimator):
             outputs = estimators.estimator_outputs(self.estimator, rows.X, rows.classes)
-            parts = [outputs[test] for _, test in self._splits]
+            parts = [outputs[test] for _, test in self.all_splits]
         elif self.estimator is not None:
             job = partial(_predict_fold, self.estimator, rows, self._fit_params)
-            parts = self._run([partial(job, split) for split in self._splits])
+            parts = self._run([partial(job, split) for split in self.all_splits])
         else:
             # A penalty is worth a number of rows, so it is stronger on a fold than on all of them.
             l2 = (self.l2 if l2 is None else l2) / self._fold_share
             data = self.matrix, rows.y, rows.weights, self._n_classes, l2, self._scales
-            jobs = zip(self._splits, self._starts, strict=True)
+            jobs = zip(self.all_splits, self._starts, strict=True)
             results = self._run([partial(_predict_linear_fold, *data, *job) for job in jobs])
             parts, self._starts = map(list, zip(*results, strict=True))
 
-        places = np.concatenate([test for _, test in self._splits])
-        totals = np.zeros((len(rows), *parts[0].shape[1:]))
-        np.add.at(totals, places, np.concatenate(parts))
-        values = smooth_chances((totals.T / np.bincount(places)).T, len(rows))
+        values = smooth_chances(average_folds(self.all_splits, parts), len(rows))
         classes = None if rows.classes is None else np.arange(self._n_classes)
         return Predictions(rows.y, values, classes, self.rows.weights)
 
@@ -155,7 +158,18 @@ class HeldOut:
     @cached_property
     def _fold_share(self) -> float:
         weights = self.rows.weights
-        return float(np.mean([weights[train].sum() for train, _ in self._splits]) / weights.sum())
+        return float(
+            np.mean([weights[train].sum() for train, _ in self.all_splits]) / weights.sum()
+        )
+
+
+def average_folds(splits: Sequence[Split], parts: Sequence[FloatArray]) -> FloatArray:
+    """Each row's mean over the splits that hold it out, of which it must have one or more."""
+    counts = np.bincount(np.concatenate([test for _, test in splits]))
+    totals = np.zeros((len(counts), *parts[0].shape[1:]))
+    for (_, test), part in zip(splits, parts, strict=True):
+        totals[test] += part
+    return np.asarray((totals.T / counts).T)
 
 
 def _predict_fold(

@@ -41,16 +41,20 @@ def divide_columns(X: Matrix, scales: FloatArray) -> Matrix:
     return X @ sparse.diags_array(1 / scales, format="csr") if sparse.issparse(X) else X / scales
 
 
+def principal_axes(matrix: Matrix, width: int, rng: np.random.Generator) -> FloatArray:
+    """A column for each. A sparse matrix is not centred."""
+    matrix = matrix if sparse.issparse(matrix) else matrix - matrix.mean(axis=0)
+    seed = int(rng.integers(2**31))
+    return np.asarray(randomized_svd(matrix, width, n_iter=2, random_state=seed)[2].T, order="C")
+
+
 def components(
     matrix: Matrix, width: int, rng: np.random.Generator, rows: IndexArray | None = None
 ) -> FloatArray:
     """At most `width` dense columns, which on `rows` are centred and have a mean square of 1."""
     rows = sample_rows(np.arange(matrix.shape[0]) if rows is None else rows, _MAX_SAMPLE, rng)
     if matrix.shape[1] > width:
-        sample = matrix[rows]
-        sample = sample if sparse.issparse(sample) else sample - sample.mean(axis=0)
-        seed = int(rng.integers(2**31))
-        matrix = matrix @ randomized_svd(sample, width, n_iter=2, random_state=seed)[2].T
+        matrix = matrix @ principal_axes(matrix[rows], width, rng)
     dense = matrix.toarray() if sparse.issparse(matrix) else matrix
     centred = dense - dense[rows].mean(axis=0)
     size = float(np.sqrt(np.mean(centred[rows] ** 2))) if centred.size else 0.0

@@ -36,10 +36,14 @@ class NumericView:
     """It keeps only means, and terms that several rows share, so a model may store it."""
 
     codings: list[Coding]
+    picked: list[tuple[int, str]] | None = None  # the place and name of each column, if not all
 
     @classmethod
-    def learn(cls, X: Any) -> Self:
-        return cls([_learn(column) for column in _columns(X)])
+    def learn(cls, X: Any, places: list[int] | None = None) -> Self:
+        if places is None or sparse.issparse(X):
+            return cls([_learn(column) for column in _columns(X)])
+        columns = _columns(X, is_block=False)
+        return cls([_learn(columns[j]) for j in places], [(j, columns[j].name) for j in places])
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +51,10 @@ class NumericView:
 
     def __call__(self, X: Any) -> Matrix:
         """Finite numbers pass unchanged. An unknown category or word counts as none."""
-        columns = _columns(X, is_block=len(self.codings) == 1)
+        columns = _columns(X, is_block=len(self.codings) == 1 and self.picked is None)
+        if self.picked is not None:
+            named = {column.name: column for column in columns}
+            columns = [named.get(name) or columns[j] for j, name in self.picked]
         if len(self.codings) == 1 < len(columns) and self.codings[0].kind == "numbers":
             columns = [InputColumn(None, np.column_stack([_numbers(c) for c in columns]))]
         if len(columns) != len(self.codings):
@@ -63,7 +70,9 @@ def as_numbers(X: Any) -> Matrix:
 
 
 def _columns(X: Any, *, is_block: bool = True) -> list[InputColumn]:
-    if isinstance(X, np.ndarray) and X.ndim > 2:
+    if sparse.issparse(X):  # one format is a mapping too
+        X = sparse.csr_array(X)
+    elif isinstance(X, np.ndarray) and X.ndim > 2:
         X = X.reshape(len(X), -1)
     return split_columns(X, keep_matrix=is_block)
 
@@ -96,7 +105,8 @@ def _learn(column: InputColumn) -> Coding:
 def _learn_numbers(name: str, numbers: FloatArray, *, is_block: bool) -> Coding:
     is_known = np.isfinite(numbers)
     counts = is_known.sum(axis=0)
-    means = np.sum(numbers, axis=0, where=is_known) / np.maximum(counts, 1)
+    totals = np.sum(numbers, axis=0, where=is_known)
+    means = np.where(counts >= MIN_SHARED_ROWS, totals / np.maximum(counts, 1), 0)
     names = [f"{name}{j}" for j in range(numbers.shape[1])] if is_block else [name]
     flagged = np.flatnonzero(counts < len(numbers)).tolist()
     names += [f"{names[j]} is blank" for j in flagged]

@@ -1,42 +1,47 @@
-"""What the two ShiftRobust estimators share: everything but predicting."""
+"""What the two ShiftRobust estimators share."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._estimators.data import unchanged_on_failure
-from uvdro._inputs.features import read_features
-from uvdro._inputs.frames import first_index
-from uvdro._shift.arguments import count_rows, make_learner, read_weighted_targets
-from uvdro._shift.evidence import read_evidence, read_shifts
-from uvdro._shift.linear import CertifiedFit, LinearLearner
+from uvdro._held_out import HeldOut
+from uvdro._held_out.estimators import estimator_outputs, frozen_classes
+from uvdro._held_out.linear import TOL
+from uvdro._inputs import read_rows
+from uvdro._inputs.view import NumericView
+from uvdro._migrations import Upgraded
+from uvdro._shift.evidence import Evidence, read_evidence, read_shifts
+from uvdro._shift.introspection import picked_columns
+from uvdro._shift.mixture import Mixture, to_outputs
 from uvdro._shift.review import review
 from uvdro._shift.routes import check_labels
-from uvdro._shift.study import study
-from uvdro._shift.wrapped import check_estimator
-from uvdro._utils.messages import (
-    InputError,
-    UnconvergedWarning,
-    warn,
-)
-from uvdro._utils.pandas import warn_if_reordered
+from uvdro._shift.state import State
+from uvdro._shift.study import Options, study
+from uvdro._utils.messages import InputError, UnconvergedWarning, warn
 from uvdro._utils.parallel import progress_bar
-from uvdro._utils.typing import Seed
+from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_alpha, check_flag, check_number, check_share, make_rng
 
+_BY_ROW = ("memberships_", "sample_weight_", "training_losses_", "training_weights_")
+_LINEAR = ("coef_", "intercept_", "l2_", "objective_", "duality_gap_", "converged_")
 
-class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+
+class BaseShiftRobust(Upgraded, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
+
+    _state: State | None = None  # an earlier release's model has none
+    _given_weights: FloatArray
+    _sole_estimator: Any = None  # the fitted estimator, while it alone makes the predictions
 
     def __init__(
         self,
@@ -82,20 +87,24 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         annotations: Any = None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **fit_params: Any,
     ) -> Self:
-        """Fit the model. If that fails or is interrupted, the estimator is left as it was.
+        """Fit the model, for the worst mix. If that fails, the estimator is left as it was.
 
         Parameters
         ----------
         X : array-like, DataFrame, sparse matrix, or whatever `estimator` takes
         y : array-like of shape (n_rows,)
         annotations : array-like or DataFrame, optional
-            Labels, notes, numbers or embeddings, in the order of the rows, with None or NaN for a
-            row that has none. Predicting does not need them.
+            Labels, notes, numbers or embeddings, with None or NaN for a row that has none.
+            Predicting does not need them. Without any, the fit is plain, and can still `adapt`.
         sample_weight : array-like of shape (n_rows,), optional
         groups : array-like of shape (n_rows,), optional
             Rows that must stay on one side of every split, such as one patient's visits. These
             are not the subpopulations, which go in `annotations`.
+        **fit_params
+            For every fit of `estimator`, such as ``eval_set``. An array with a value for each row
+            is split with the rows.
 
         Returns
         -------
@@ -104,50 +113,68 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         with unchanged_on_failure(self):
             for name in [name for name in vars(self) if name[0] != "_" and name[-1] == "_"]:
                 delattr(self, name)
-            self._fit(X, y, annotations, sample_weight, groups)
+            self._fit(X, y, annotations, sample_weight, groups, fit_params)
         return self
 
-    def _fit(self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any) -> None:
-        options, l2, rng = self._study_options(), self._read_l2(), make_rng(self.random_state)
-        warn_if_reordered(annotations, "annotations", first_index(X, y))
-        warn_if_reordered(groups, "groups", first_index(X, y))
-        if self.estimator is None:
-            X = read_features(X, self)
-        else:
-            check_estimator(self.estimator, classifies=is_classifier(self))
-            validate_data(self, X, skip_check_array=True)
-        targets = read_weighted_targets(self, y, sample_weight, count_rows(X))
-        is_present = targets.weights > 0
-        evidence = read_evidence(
-            annotations,
-            len(is_present),
-            shift=self.shift,
-            embedder=self.embedder,
-            annotation_metric=self.annotation_metric,
+    def for_mix(self, mix: str | Mapping[Any, float]) -> Self:
+        """Give a fitted copy that predicts for another mix of the subpopulations, with no refit.
+
+        Parameters
+        ----------
+        mix : "training", "worst" or mapping from name to share
+            "training" predicts exactly as plain training does, and "worst" as `fit` left the
+            model. The names are those of `mix_`, and one that is left out gets no share.
+
+        Returns
+        -------
+        estimator
+            This one is unchanged.
+        """
+        state = self._fitted_state()
+        return copy(self)._set_state(replace(state, mix=state.read_mix(mix)))
+
+    def _fit(
+        self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any, fit_params: Any
+    ) -> None:
+        self._read_options()
+        l2, rng = self._read_l2(), make_rng(self.random_state)
+        if fit_params and self.estimator is None:
+            raise InputError(
+                "fit got {names}, which the linear model does not take. Other arguments are only "
+                "passed on to an {arg.estimator}.",
+                names=sorted(fit_params),
+            )
+        rows = read_rows(
+            X,
+            y,
+            annotations=annotations,
+            clusters=groups,
+            clusters_name="groups",
+            sample_weight=sample_weight,
+            estimator=self,
+            classes=frozen_classes(self.estimator),
+            class_weight=getattr(self, "class_weight", None),
+            numeric_for=self if self.estimator is None else None,
         )
-        evidence = evidence if is_present.all() else evidence[np.flatnonzero(is_present)]
+        reading = {name: getattr(self, name) for name in ("shift", "embedder", "annotation_metric")}
+        evidence = read_evidence(rows.annotations, len(rows), **reading)
+        present = np.flatnonzero(rows.weights)
+        evidence = evidence if len(present) == len(rows) else evidence[present]
         check_labels(evidence)
-        if targets.classes is not None:
-            self.classes_ = targets.classes
 
         with closing(progress_bar("Held-out fits", None, verbose=self.verbose)) as bar:
-            splitting = {"cv": self.cv, "groups": groups, "n_jobs": self.n_jobs, "bar": bar}
-            learner = make_learner(self.estimator, X, targets, rng, l2=l2, **splitting)
-            found = study(learner, evidence, rng, **options)
-            if isinstance(learner, LinearLearner):
-                self._store_linear(learner.fit(found.factors))
-            else:
-                self.estimator_ = learner.fit(found.factors)
+            options = {"cv": self.cv, "fit_params": fit_params, "n_jobs": self.n_jobs, "bar": bar}
+            fit_held_out(self, HeldOut(self.estimator, rows, rng, l2=l2, **options), evidence, rng)
+        if len(present) < len(rows):
+            for name in _BY_ROW:
+                values = getattr(self, name)
+                setattr(self, name, np.zeros((len(rows), *values.shape[1:])))
+                getattr(self, name)[present] = values
+            self._given_weights = rows.weights
+        if annotations is not None:
+            review(self.subpopulations_, evidence)
 
-        self.route_, self.subpopulations_ = found.table.route, found.table
-        self.held_out_risks_ = found.risks
-        self.memberships_ = np.zeros((len(is_present), found.memberships.shape[1]))
-        self.memberships_[is_present] = found.memberships
-        self.sample_weight_ = targets.weights.copy()
-        self.sample_weight_[is_present] *= found.factors
-        review(found, evidence, learner)
-
-    def _study_options(self) -> dict[str, Any]:
+    def _read_options(self) -> Options:
         shares = np.ravel(np.asarray(self.shift_share, dtype=object))
         for share in shares if shares.size else [self.shift_share]:
             check_share(share, "shift_share", strict=True)
@@ -162,11 +189,8 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         check_flag(self.by_class, "by_class")
         if self.by_class and not is_classifier(self):
             raise InputError("{arg.by_class} crosses the groups with classes, so it needs some.")
-        return {
-            "shares": np.resize(shares.astype(np.float64), n_shifts),
-            "by_class": bool(self.by_class),
-            "alpha": check_alpha(self.alpha),
-        }
+        shares = np.resize(shares.astype(np.float64), n_shifts)
+        return Options(shares, bool(self.by_class), check_alpha(self.alpha))
 
     def _read_l2(self) -> float | None:
         if isinstance(self.l2, str) and self.l2 == "auto":
@@ -178,33 +202,103 @@ class BaseShiftRobust(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             )
         return check_number(self.l2, "l2", hint='Pass "auto" to cross-validate it.')
 
-    def _store_linear(self, fit: CertifiedFit) -> None:
-        (coef, intercept), solution, settings = fit
-        self.coef_ = coef if is_classifier(self) else coef[0]
-        self.intercept_ = intercept if is_classifier(self) else float(intercept[0])
-        self.l2_, self.objective_, self.duality_gap_ = settings.l2, solution.objective, solution.gap
-        self.converged_ = solution.gap <= settings.tol
-        if not self.converged_:
+    def _fitted_state(self) -> State:
+        check_is_fitted(self)
+        if self._state is None:
+            raise InputError(
+                "An earlier release of uvdro fitted this model, so it predicts for one mix only, "
+                "and cannot adapt. Refit it on its training rows."
+            )
+        return self._state
+
+    @property
+    def _mixture(self) -> Mixture:
+        return self._fitted_state().mixture
+
+    def _set_state(self, state: State) -> Self:
+        """Set every attribute that depends on the mix."""
+        mixture, self._state = state.mixture, state
+        self.mix_ = dict(zip(mixture.names, state.mix.tolist(), strict=True))
+        self._sole_estimator = mixture.estimator if state.is_plain else None
+        if mixture.estimator is not None:
+            self.plain_estimator_ = mixture.estimator
+        if hasattr(self, "memberships_"):  # a model file has none
+            factors = 1.0 if state.is_plain else self.memberships_ @ (state.mix / mixture.shares)
+            self.sample_weight_ = self._given_weights * factors
+        for name in _LINEAR:
+            self.__dict__.pop(name, None)
+        if (fit := state.linear) is not None:
+            coef, intercept = fit.model
+            self.coef_ = coef if is_classifier(self) else coef[0]
+            self.intercept_ = intercept if is_classifier(self) else float(intercept[0])
+            self.l2_, self.objective_, self.duality_gap_ = fit.l2, fit.objective, fit.gap
+            self.converged_ = bool(fit.gap <= TOL)
+        return self
+
+    def _read_features(self, X: Any) -> Any:
+        """Check the columns of new rows."""
+        check_is_fitted(self)
+        fitted = self._sole_estimator if self._state is None else self._mixture.estimator
+        if fitted is None:
+            return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        # LightGBM takes reordered columns in silence. A ColumnTransformer checks its own.
+        if hasattr(X, "columns") and picked_columns(fitted) is None:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return X
+
+    def _outputs(self, X: Any) -> FloatArray:
+        """A number for each row, or a chance for each class."""
+        X, classes = self._read_features(X), getattr(self, "classes_", None)
+        if hasattr(self, "coef_"):
+            return to_outputs(self._linear_scores(X), classes is not None)
+        if self._sole_estimator is not None:
+            return estimator_outputs(self._sole_estimator, X, classes)
+        return self._fitted_state().outputs(X)
+
+    def _linear_scores(self, X: Any) -> FloatArray:
+        return np.asarray(X @ self.coef_.T + self.intercept_).reshape(X.shape[0], -1)
+
+
+Model = TypeVar("Model", bound=BaseShiftRobust)
+
+
+def fit_held_out(
+    model: Model, held_out: HeldOut, evidence: Evidence, rng: np.random.Generator
+) -> Model:
+    """Fit `model` on the rows of `held_out`, whose fits it shares. `evidence` is for those rows."""
+    rows, view, matrix = held_out.rows, held_out.view, held_out.matrix
+    if held_out.estimator is None:
+        model.n_features_in_ = matrix.shape[1]
+        if hasattr(model, "feature_names_in_") and len(view.codings) == 1:
+            view = NumericView([replace(view.codings[0], names=list(model.feature_names_in_))])
+    else:
+        validate_data(model, rows.X, skip_check_array=True)
+        if (places := picked_columns(held_out.model)) is not None:
+            view = NumericView.learn(rows.X, places)
+            matrix = view(rows.X)
+    found = study(held_out, evidence, view, matrix, model._read_options(), rng)
+
+    if rows.classes is not None:
+        model.classes_ = rows.classes
+    model.route_, model.subpopulations_ = found.table.route, found.table
+    model.held_out_risks_, model.memberships_ = found.risks, found.memberships
+    model._given_weights, model.training_losses_ = rows.weights, held_out.losses
+    model.training_weights_ = rows.weights / rows.weights.sum()
+    state = State(
+        mixture=found.mixture,
+        worst_mix=found.worst_mix,
+        worst_linear=found.worst_linear,
+        mix=found.worst_mix,
+    )
+    for fit in (found.mixture.linear, found.worst_linear):
+        if fit is not None and fit.gap > TOL:
             warn(
                 UnconvergedWarning(
                     "The fit stopped at a relative duality gap of {gap:.1e}, above {tol:g}. Raise "
                     "{arg.l2}, which is {l2:g}.",
-                    gap=solution.gap,
-                    tol=settings.tol,
-                    l2=settings.l2,
+                    gap=fit.gap,
+                    tol=TOL,
+                    l2=fit.l2,
                 )
             )
-
-    def _call(self, method: str, X: Any) -> Any:
-        """Predict with the fitted estimator, or with our coefficients."""
-        check_is_fitted(self)
-        if hasattr(self, "estimator_"):
-            # LightGBM takes reordered columns in silence. A pipeline may pick its own by name.
-            if hasattr(X, "columns") and not isinstance(self.estimator_, Pipeline):
-                validate_data(self, X, reset=False, skip_check_array=True)
-            return getattr(self.estimator_, method)(X)
-        X = validate_data(self, X, accept_sparse=["csr", "csc"], dtype=np.float64, reset=False)
-        linear = UVDROClassifier() if is_classifier(self) else UVDRORegressor()
-        shared = ("coef_", "intercept_", "classes_", "n_features_in_")
-        linear.__dict__ = vars(linear) | {k: v for k, v in vars(self).items() if k in shared}
-        return getattr(linear, method)(X)
+    return model._set_state(state)

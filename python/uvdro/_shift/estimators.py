@@ -1,35 +1,39 @@
-"""Robust training round any model, over subpopulations that are learned from annotations."""
+"""The two public estimators, and their ways to predict."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.metaestimators import available_if
 
 from uvdro._shift.base import BaseShiftRobust
+from uvdro._shift.introspection import decide
+from uvdro._shift.mixture import to_scores
 from uvdro._utils.typing import FloatArray, Seed
 
 
 class ShiftRobustRegressor(RegressorMixin, BaseShiftRobust):  # type: ignore[misc]
     """A regressor that holds up when a subpopulation becomes more common.
 
-    It learns a few soft subpopulations from the annotations, and trains against the UV-DRO risk of
-    the squared error over them. Held-out rows decide how far to go, down to plain training. The
-    first of these routes that applies is taken:
+    It learns a few soft subpopulations from the annotations, and a correction of the plain model
+    for each. `fit` sets it to their worst mix, by the UV-DRO risk of the held-out squared error.
+    `for_mix` and `adapt` then set it to another, with no refit. The first of these routes that
+    applies is taken:
 
     - "labels": a column of labels, on some rows or all. The others' are inferred.
     - "words": `shift` is given. The rows whose notes are most like it stand for it.
     - "notes": the notes, numbers or embeddings forecast which rows are hard.
-    - "plain": the words or notes give nothing that can be trusted. The fit warns with the reason,
-      and lists candidates.
+    - "plain": there are no annotations, or they give nothing that can be trusted. In that case the
+      fit warns with the reason, and lists candidates.
 
     Parameters
     ----------
     estimator : estimator, optional
-        Anything whose `fit` takes `sample_weight`, or a Pipeline that ends in one. X reaches it
-        untouched, and it is fitted at most 16 times with three folds. Such a fit has no
-        certificate. The default is a linear model, whose fit is certified.
+        Any regressor. It is fitted plainly, on a copy of X: once for each fold, and once on all
+        rows. A ``FrozenEstimator`` is never fitted, so give it rows that it has not seen. The
+        default is one linear model, whose fit is certified.
     shift : str or list of str, optional
         What might become more common, in words, such as "elderly patient".
     shift_share : float in (0, 1), or one for each shift, default=0.1
@@ -58,20 +62,23 @@ class ShiftRobustRegressor(RegressorMixin, BaseShiftRobust):  # type: ignore[mis
 
     Attributes
     ----------
+    mix_ : dict
+        The mix that the model predicts for, from each subpopulation's name to its share.
     route_ : {"labels", "words", "notes", "plain"}
     subpopulations_ : Subpopulations
         The route and its reason, and each subpopulation's size, words, weight and held-out loss.
     memberships_ : ndarray of shape (n_rows, n_subpopulations)
         Each training row's chance of belonging to each. On the "plain" route it has one column.
     sample_weight_ : ndarray of shape (n_rows,)
-        The final row weights, any that were given included.
-    held_out_risks_ : ndarray of shape (n_rounds,)
-        The held-out robust risk of each round, starting with plain training.
-    estimator_ : estimator
-        The fitted clone, if there is an `estimator`.
+        The weights under which the training rows have `mix_`, any that were given included.
+    held_out_risks_ : ndarray of shape (n_steps,)
+        The held-out robust risk at each step towards the worst mix, starting with plain training.
+    plain_estimator_ : estimator
+        The fitted clone of any `estimator`, with no correction.
     coef_, intercept_, objective_, duality_gap_, converged_
         For the linear model, as in `UVDRORegressor`. The gap certifies the fit under
-        `sample_weight_`, not the choice of those weights, which held-out rows made.
+        `sample_weight_`, not the choice of those weights, which held-out rows made. Only the worst
+        mix and the training mix have them: for any other, the model is a mixture of linear ones.
     l2_ : float
         The linear model's penalty.
     n_features_in_ : int
@@ -84,20 +91,13 @@ class ShiftRobustRegressor(RegressorMixin, BaseShiftRobust):  # type: ignore[mis
     >>> model = ShiftRobustRegressor(random_state=0).fit(X, y, annotations=c)
     >>> model.route_, model.converged_
     ('labels', True)
+    >>> model.for_mix({-1: 0.8, 1: 0.2}).mix_
+    {'-1': 0.8, '1': 0.2}
     """
 
     def predict(self, X: Any) -> FloatArray:
         """Predict a target for each row of X."""
-        predictions: FloatArray = self._call("predict", X)
-        return predictions
-
-
-def _model_has(method: str) -> Callable[[Any], bool]:
-    def check(self: Any) -> bool:
-        model = getattr(self, "estimator_", self.estimator)
-        return model is None or hasattr(model, method)
-
-    return check
+        return self._outputs(X)
 
 
 class ShiftRobustClassifier(ClassifierMixin, BaseShiftRobust):  # type: ignore[misc]
@@ -153,23 +153,30 @@ class ShiftRobustClassifier(ClassifierMixin, BaseShiftRobust):  # type: ignore[m
         self.class_weight = class_weight
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the most probable class for each row of X."""
-        labels: NDArray[Any] = self._call("predict", X)
-        return labels
+        """Predict the most probable class for each row of X, or by the estimator's threshold."""
+        chances = self.predict_proba(X)
+        fitted = getattr(self, "plain_estimator_", self._sole_estimator)
+        return np.asarray(self.classes_[decide(fitted, chances)])
 
     def predict_proba(self, X: Any) -> FloatArray:
         """Give each row's probabilities, in the order of `classes_`."""
-        probabilities: FloatArray = self._call("predict_proba", X)
-        return probabilities
+        return self._outputs(X)
 
-    @available_if(_model_has("predict_log_proba"))  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> FloatArray:
-        """Give the logarithm of `predict_proba`, if the estimator does."""
-        logarithms: FloatArray = self._call("predict_log_proba", X)
-        return logarithms
+        """Give the logarithm of `predict_proba`."""
+        if hasattr(self, "coef_"):  # without its underflow
+            scores = self._linear_scores(self._read_features(X))
+            logits = np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores
+            return np.asarray(log_softmax(logits, axis=1))
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
-    @available_if(_model_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> FloatArray:
-        """Give the model's scores, if the estimator has them."""
-        scores: FloatArray = self._call("decision_function", X)
-        return scores
+        """Give the log-odds of the second class, or a score for each of more classes."""
+        if hasattr(self, "coef_"):
+            scores = self._linear_scores(self._read_features(X))
+        elif self._state is None and hasattr(self._sole_estimator, "decision_function"):
+            return np.asarray(self._sole_estimator.decision_function(self._read_features(X)))
+        else:
+            scores = to_scores(self.predict_proba(X))
+        return scores[:, 0] if scores.shape[1] == 1 else scores

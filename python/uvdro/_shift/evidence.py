@@ -12,6 +12,7 @@ from scipy import sparse
 from uvdro._annotations import Variable, encode_annotations
 from uvdro._annotations.embedders import check_embedder
 from uvdro._annotations.notes import Notes, mean_embeddings
+from uvdro._inputs.groups import spell
 from uvdro._inputs.matrices import column_scales, divide_columns
 from uvdro._inputs.words import word_presence
 from uvdro._utils.labels import factorize, read_groups
@@ -40,6 +41,7 @@ class Evidence:
     shifts: tuple[str, ...]
     similarities: FloatArray  # of each row's notes to each shift; NaN without notes
     readings: tuple[str, ...]  # how each column was read
+    source: tuple[Any]  # the annotations of all rows, as they were given
 
     @property
     def shape(self) -> tuple[int]:
@@ -121,6 +123,7 @@ def read_evidence(
         shifts=shifts,
         similarities=similarities,
         readings=readings,
+        source=(annotations,),
     )
 
 
@@ -151,11 +154,7 @@ def _joint_labels(variables: Sequence[Variable], n_rows: int) -> tuple[list[str]
     joint = columns[0] if len(columns) == 1 else np.array([c.astype(object) for c in columns]).T
     _, codes[rows] = read_groups(joint)
     examples = np.unique(codes[rows], return_index=True)[1]
-    return [" & ".join(_spell(column[row]) for column in columns) for row in examples], codes
-
-
-def _spell(label: Any) -> str:
-    return f"{label:.15g}" if isinstance(label, float) else str(label)
+    return [" & ".join(spell(column[row]) for column in columns) for row in examples], codes
 
 
 def _embed(

@@ -1,7 +1,5 @@
 """Learning from notes which rows are hard, and knowing when the notes cannot tell."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from uvdro._utils.labels import one_hot
@@ -12,11 +10,6 @@ _N_PERMUTATIONS = 199
 _MAX_TESTED_ROWS = 10_000
 _MIN_Z = 3.0
 _N_BANDS = 8
-
-
-class Forecast(NamedTuple):
-    values: FloatArray  # none of them has seen its own row's target
-    explained: float  # the share of the target's variance
 
 
 class Forecaster:
@@ -39,10 +32,10 @@ class Forecaster:
         errors = np.array([np.sum((targets - values) ** 2, axis=0) for values in forecasts])
         return forecasts, 1 - errors / np.maximum(np.sum(targets**2, axis=0), 1e-300)
 
-    def forecast(self, target: FloatArray) -> Forecast:
+    def forecast(self, target: FloatArray) -> FloatArray:
+        """No forecast has seen its own row's target."""
         forecasts, explained = self._forecasts((target - target.mean())[:, None])
-        best = int(explained.argmax())
-        return Forecast(forecasts[best][:, 0], float(explained[best, 0]) if np.ptp(target) else 0.0)
+        return forecasts[int(explained.argmax())][:, 0]
 
     def p_value(self, target: FloatArray, rng: np.random.Generator) -> float:
         """How often shuffled inputs would forecast the target as well as these do."""
@@ -76,22 +69,26 @@ def within_classes(values: FloatArray, classes: IndexArray) -> FloatArray:
     return np.asarray(values - means[classes])
 
 
-def bands(quantities: FloatArray) -> FloatArray:
-    """Add a column for each band of each quantity, since both of its ends may be hard."""
+def quantile_bands(quantities: FloatArray) -> list[IndexArray]:
     edges = np.quantile(quantities, np.arange(1, _N_BANDS) / _N_BANDS, axis=0)
-    codes = [np.searchsorted(*pair) for pair in zip(edges.T, quantities.T, strict=True)]
-    return np.hstack([quantities, *(2 * one_hot(column, _N_BANDS) for column in codes)])
+    return [np.searchsorted(*pair) for pair in zip(edges.T, quantities.T, strict=True)]
 
 
-def natural_breaks(values: FloatArray, n_cells: int, min_rows: int) -> IndexArray:
-    """Cut values into ordered cells of least variance, none of them under `min_rows`.
+def with_bands(quantities: FloatArray) -> FloatArray:
+    """Add a column for each band of each quantity, since both of its ends may be hard."""
+    columns = (2 * one_hot(codes, _N_BANDS) for codes in quantile_bands(quantities))
+    return np.hstack([quantities, *columns])
+
+
+def natural_breaks(values: FloatArray, n_bands: int, min_rows: int) -> IndexArray:
+    """Cut values into ordered bands of least variance, none of them under `min_rows`.
 
     Equal shares would cut through a small, hard subpopulation, and join half of it to easy rows.
     """
     ordered = np.sort(values)
     sums = np.append(0, np.cumsum(ordered))
     edges = [0, len(values)]
-    for _ in range(n_cells - 1):
+    for _ in range(n_bands - 1):
         cuts = np.arange(1, len(values))
         segment = np.searchsorted(edges, cuts, side="right")
         start, stop = np.take(edges, segment - 1), np.take(edges, segment)

@@ -1,132 +1,121 @@
-"""Inferring the labels of all rows from those of a few, with the uncertainty of that.
-
-The model is Bayesian logistic regression, by Laplace's approximation. Its inputs come in blocks:
-the outcome, the features and the notes. Each block learns its own prior variance from the evidence
-(MacKay's updates), and each input may stray from its block's. So 200 labels can ignore a hundred
-useless inputs, and still find one that gives the label away.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""Every row's chance of belonging to each subpopulation."""
 
 import numpy as np
-from scipy import linalg
-from scipy.optimize import brentq
-from scipy.special import expit, log_expit, softmax
 
-from uvdro._inputs.matrices import sample_rows
+from uvdro._held_out import HeldOut, Predictions
+from uvdro._inputs.matrices import components
+from uvdro._inputs.words import MIN_SHARED_ROWS
+from uvdro._shift.bayes import MembershipModel, fit_membership, match_shift
+from uvdro._shift.evidence import Evidence
+from uvdro._shift.neighbours import neighbours_votes
+from uvdro._shift.routes import Route, note_components
 from uvdro._utils.labels import one_hot
-from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray
 
-_MAX_ROWS = 5_000
-_N_STEPS, _N_QUICK_STEPS = 25, 4
-_TIE_TO_BLOCK = 2.0  # the degrees of freedom of each coefficient's prior
-_INTERCEPT_PRECISION = 0.01
-_TRUST_IN_WORDS = 2.0  # log-odds for a standard deviation of similarity
-_FIRST_SHARPNESS, _N_SHARPENINGS = 10.0, 2
+_FEATURE_COMPONENTS, _NOTE_COMPONENTS = 64, 40
+_OUTLYING = 4.0  # times a loss that several rows reach
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class MembershipModel:
-    """One logistic model for two labels, and one against the rest for each of more."""
+class Memberships:
+    """A route's groups, extended to the rows that it leaves out, and crossed with the class."""
 
-    inputs: FloatArray
-    codes: IndexArray  # -1 where unknown
-    coefficients: FloatArray  # (n_models, width)
-    spreads: FloatArray  # (n_models, width, width): square roots of the posterior covariances
-
-    def chances(
-        self, rows: IndexArray | slice, rng: np.random.Generator | None = None
-    ) -> FloatArray:
-        """Each row's chance of each label: the likeliest or, given `rng`, a plausible set."""
-        coefficients = self.coefficients
-        if rng is not None:
-            noise = rng.standard_normal(coefficients.shape)
-            coefficients = coefficients + np.einsum("kij,kj->ki", self.spreads, noise)
-        scores = self.inputs[rows] @ coefficients.T
-        if scores.shape[1] == 1:
-            inferred = expit(np.hstack([-scores, scores]))
+    def __init__(
+        self,
+        route: Route,
+        evidence: Evidence,
+        held_out: HeldOut,
+        features: FloatArray,
+        rng: np.random.Generator,
+        *,
+        by_class: bool,
+    ) -> None:
+        rows, codes = held_out.rows, route.groups.codes
+        self.is_outlier = find_outliers(held_out.predictions)
+        self._model: MembershipModel | None = None
+        # Bands of a forecast are noisy themselves, so a model of them is too unsure.
+        self._sharpness = 2 if route.name == "notes" else 1
+        if route.name != "words" and route.groups.is_known.all():
+            self.groups = route.groups.memberships
         else:
-            inferred = softmax(log_expit(scores), axis=1)
-        codes = self.codes[rows]
-        return np.where(codes[:, None] < 0, inferred, one_hot(codes, inferred.shape[1]))
+            blocks = [_outcomes(held_out.predictions, self.is_outlier)]
+            blocks.append(components(features, _FEATURE_COMPONENTS, rng))
+            if route.name == "words":
+                self.groups = _matches(route, evidence, blocks, rows.weights, rng)
+            else:
+                if rows.classes is not None and len(rows.classes) > 2:
+                    votes = neighbours_votes(blocks[1], rows.y, codes, rng)
+                    blocks.append(components(votes, votes.shape[1], rng))
+                if evidence.is_described[codes < 0].any():
+                    blocks.append(note_components(evidence, _NOTE_COMPONENTS, rng))
+                self._model = fit_membership(blocks, codes, rng)
+                self.groups = self._inferred(self._model, None)
+
+        names, self.pairs, self._y = route.groups.names, None, rows.y
+        if by_class and rows.classes is not None:
+            self._n_classes = len(rows.classes)
+            sizes = self.groups.T @ one_hot(rows.y, self._n_classes)
+            self.pairs = np.flatnonzero(sizes >= 0.5)  # one needs about a row
+            crossed = [f"{name}, class {label}" for name in names for label in rows.classes]
+            names = [crossed[k] for k in self.pairs]
+        self.names, self.chances = tuple(names), self._crossed(self.groups)
+        self.shares: FloatArray = rows.weights @ self.chances / rows.weights.sum()
+
+    def draw(self, rng: np.random.Generator) -> FloatArray:
+        """Chances that fit the annotations about as well as `chances` do."""
+        if self._model is None:
+            return self.chances
+        return self._crossed(self._inferred(self._model, rng))
+
+    def _inferred(self, model: MembershipModel, rng: np.random.Generator | None) -> FloatArray:
+        chances = model.chances(rng) ** self._sharpness
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+
+    def _crossed(self, groups: FloatArray) -> FloatArray:
+        if self.pairs is None:
+            return groups
+        group, label = np.divmod(self.pairs, self._n_classes)
+        chances = groups[:, group] * (self._y[:, None] == label) + 1e-300
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
-def fit_membership(
-    blocks: Sequence[FloatArray], codes: IndexArray, rng: np.random.Generator
-) -> MembershipModel:
-    """Learn from the rows whose code is not -1. The blocks' columns must be of about unit size."""
-    inputs, widths = _stack(blocks)
-    rows = sample_rows(np.flatnonzero(codes >= 0), _MAX_ROWS, rng)
-    labels = [1] if codes.max() == 1 else range(codes.max() + 1)
-    fits = [_posterior(inputs[rows], codes[rows] == label, widths, _N_STEPS) for label in labels]
-    return MembershipModel(inputs, codes, *map(np.array, zip(*fits, strict=True)))
+def find_outliers(plain: Predictions) -> BoolArray:
+    """The few rows, if any, whose error is far beyond all others', as a mistyped row's is.
+
+    They say nothing of their group. The log loss of held-out chances is bounded, so it has none.
+    """
+    losses = plain.losses
+    if plain.classes is not None or len(losses) < 4 * MIN_SHARED_ROWS:
+        return np.zeros(len(losses), dtype=bool)
+    return np.asarray(losses > _OUTLYING * np.partition(losses, -MIN_SHARED_ROWS)[-MIN_SHARED_ROWS])
 
 
-def match_shift(
-    blocks: Sequence[FloatArray],
-    similarities: FloatArray,
+def _matches(
+    route: Route,
+    evidence: Evidence,
+    blocks: list[FloatArray],
     weights: FloatArray,
-    share: float,
     rng: np.random.Generator,
 ) -> FloatArray:
-    """Each row's chance of belonging to a shift, of which its similarity is a noisy sign.
-
-    The best matches are a blurred sample of the shift. A few rounds of expectation-maximisation
-    sharpen it by whatever else its rows have in common. `similarities` is NaN without a note.
-    """
-    inputs, widths = _stack(blocks)
-    has_note = ~np.isnan(similarities)
-    rows = sample_rows(np.flatnonzero(has_note), _MAX_ROWS, rng)
-    noted = similarities[has_note]
-    signs = _TRUST_IN_WORDS * (similarities - noted.mean()) / (noted.std() or 1.0)
-
-    def calibrated(log_odds: FloatArray, among: IndexArray | BoolArray) -> FloatArray:
-        """Move all log-odds alike, until the rows `among` have the stated share."""
-        part, reach = log_odds[among], np.abs(log_odds[among]).max() + 50
-        offset = brentq(
-            lambda c: np.average(expit(part + c), weights=weights[among]) - share, -reach, reach
-        )
-        return np.asarray(expit(log_odds + offset))
-
-    chances = calibrated(_FIRST_SHARPNESS * signs, rows)
-    for _ in range(_N_SHARPENINGS):
-        shown = inputs @ _posterior(inputs[rows], chances[rows], widths, _N_QUICK_STEPS)[0]
-        chances = np.where(has_note, calibrated(shown + signs, has_note), expit(shown))
-    return chances
+    """A column of chances for each shift, and one for belonging to none."""
+    shifts = np.column_stack(
+        [
+            match_shift(blocks, similarities, weights, share, rng)
+            for similarities, share in zip(evidence.similarities.T, route.shares, strict=True)
+        ]
+    )
+    chances = np.column_stack([shifts, np.prod(1 - shifts, axis=1)])
+    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
-def _stack(blocks: Sequence[FloatArray]) -> tuple[FloatArray, IndexArray]:
-    """The inputs, after a column of ones, and the blocks' widths."""
-    blocks = [block for block in blocks if block.shape[1]]
-    inputs = np.hstack([np.ones((len(blocks[0]), 1)), *blocks])
-    return inputs, np.array([block.shape[1] for block in blocks])
-
-
-def _posterior(
-    inputs: FloatArray, is_member: FloatArray | BoolArray, widths: IndexArray, n_steps: int
-) -> tuple[FloatArray, FloatArray]:
-    """Interleave Newton steps on the coefficients with updates of their prior variances."""
-    block = np.repeat(np.arange(len(widths)), widths)
-    usual = 1 / widths  # so that a block moves the log-odds by about 1, however wide it is
-    block_variances, variances = usual, usual[block]
-    coefficients, identity = np.zeros(inputs.shape[1]), np.eye(inputs.shape[1])
-    for _ in range(n_steps):
-        precisions = np.append(_INTERCEPT_PRECISION, 1 / variances)
-        chances = expit(inputs @ coefficients)
-        weighted = inputs * np.sqrt(chances * (1 - chances))[:, None]
-        factor = linalg.cholesky(weighted.T @ weighted + np.diag(precisions), check_finite=False)
-        spread = linalg.solve_triangular(factor, identity, check_finite=False)
-        gradient = inputs.T @ (chances - is_member) + precisions * coefficients
-        step = spread @ (spread.T @ gradient)
-        # Where the labels are separable, a full step can overshoot without end.
-        coefficients -= step / max(1.0, np.sqrt(np.mean((inputs @ step) ** 2)) / 3)
-
-        determined = (1 - precisions * np.sum(spread**2, axis=1))[1:]
-        squares = coefficients[1:] ** 2
-        pooled = np.bincount(block, squares * block_variances[block] / variances)
-        block_variances = (pooled + usual) / (np.bincount(block, determined) + 1)
-        variances = (squares + _TIE_TO_BLOCK * block_variances[block]) / (
-            determined + _TIE_TO_BLOCK
-        )
-    return coefficients, spread
+def _outcomes(plain: Predictions, is_outlier: BoolArray) -> FloatArray:
+    """The outcome is a fair input, since memberships are used in training only."""
+    values, residuals = plain.values, plain.residuals
+    if plain.classes is None:
+        columns = np.column_stack([residuals, np.abs(residuals), values])
+    else:
+        parts = [residuals + values, residuals]
+        if len(plain.classes) == 2:
+            parts = [plain.y, residuals[:, 1], np.log(values[:, 1] / values[:, 0])]
+        columns = np.column_stack([*parts, np.sqrt(plain.losses)])
+    columns = (columns - columns[~is_outlier].mean(axis=0)) * ~is_outlier[:, None]
+    return np.asarray(columns / np.maximum(columns.std(axis=0), 1e-300))

@@ -1,54 +1,86 @@
 """From the annotations to a group for each annotated row: one function a route."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, Literal
 
 import numpy as np
 
-from uvdro._inputs.matrices import components, sample_rows
-from uvdro._inputs.words import weighted_words
+from uvdro._held_out import HeldOut
+from uvdro._held_out.echoes import echoes_outcome, notes_echo_outcome
+from uvdro._held_out.selection import only_hard_rows
+from uvdro._inputs import Groups, read_rows
+from uvdro._inputs.matrices import components
+from uvdro._inputs.words import MIN_SHARED_ROWS, weighted_words
 from uvdro._shift.evidence import Evidence
-from uvdro._shift.folds import MAX_FOLD_ROWS
-from uvdro._shift.hardness import Forecaster, bands, natural_breaks, within_classes
-from uvdro._shift.learner import Learner
-from uvdro._utils.labels import one_hot
+from uvdro._shift.hardness import (
+    Forecaster,
+    natural_breaks,
+    quantile_bands,
+    with_bands,
+    within_classes,
+)
 from uvdro._utils.messages import InputError
-from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count
-
-Route: TypeAlias = Literal["labels", "words", "notes", "plain"]
 
 MIN_LABELS = 20
 MIN_NOTES = 40
-_MAX_WORDS_A_NAME = 4
 _N_COMPONENTS = 64
-_N_CELLS, _MIN_CELL_SHARE = 4, 0.04
+_N_BANDS, _MIN_BAND_SHARE = 4, 0.04
 _SIGNIFICANCE = 0.01
-# The share of the signed residual's variance above which annotations carry the outcome. A quantity
-# was measured on purpose, and may well move the outcome, so it only must not be the outcome.
-_LEAK_OF_NOTES, _LEAK_OF_QUANTITIES = 0.02, 0.5
+_ECHO = "give the outcome away, so guarding against them would only lean towards the rarer outcome."
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Grouping:
+@dataclass(frozen=True, eq=False)
+class Route:
     """On the "plain" route the groups are not to be trained on, and `reason` says why."""
 
-    route: Route
+    name: Literal["labels", "words", "notes", "plain"]
     reason: str
-    names: list[str]
-    codes: IndexArray  # -1 for a row without an annotation
+    groups: Groups
     shares: tuple[float, ...] = ()  # of the shifts, on the "words" route
 
+    def declined(self, reason: str) -> "Route":
+        return replace(self, name="plain", reason=reason)
 
-def find_grouping(
-    evidence: Evidence, learner: Learner, shares: FloatArray, rng: np.random.Generator
-) -> Grouping:
+
+def find_route(
+    evidence: Evidence, held_out: HeldOut, shares: FloatArray, rng: np.random.Generator
+) -> Route:
     """Take the route of the strongest evidence. `shares` has one for each shift."""
     if evidence.label_names:
-        return _from_labels(evidence)
-    if evidence.shifts:
-        return _from_words(evidence, learner.weights, shares)
-    return _from_notes(evidence, learner, rng)
+        route = _from_labels(evidence)
+    elif evidence.shifts:
+        route = _from_words(evidence, held_out.rows.weights, shares)
+    else:
+        route = _from_notes(evidence, held_out, rng)
+    if route.name == "plain":
+        return route
+    plain, groups = held_out.predictions, route.groups
+    if only_hard_rows(plain, groups.is_known):
+        return route.declined(
+            "Only the highest-loss rows are annotated, so having an annotation just means being "
+            "hard. uvdro.sheets.choose_rows draws some easy rows too."
+        )
+    if route.name != "notes" and _is_echo(groups.codes, held_out):
+        subject = "labels" if route.name == "labels" else "rows that the words match"
+        return route.declined(f"The {subject} {_ECHO}")
+    return route
+
+
+def _is_echo(codes: IndexArray, held_out: HeldOut) -> bool:
+    return echoes_outcome(held_out.predictions, codes, held_out.matrix, held_out.clusters)
+
+
+def _no_groups(reason: str, n_rows: int) -> Route:
+    return Route("plain", reason, Groups((), np.full(n_rows, -1)))
+
+
+def _named(names: list[str], codes: IndexArray, is_kept: BoolArray) -> Groups:
+    """The rows of the other groups count as unannotated."""
+    places = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
+    return Groups(tuple(names[k] for k in np.flatnonzero(is_kept)), places[codes])
 
 
 def check_labels(evidence: Evidence) -> None:
@@ -83,32 +115,28 @@ def note_components(evidence: Evidence, width: int, rng: np.random.Generator) ->
     return joined
 
 
-def _from_labels(evidence: Evidence) -> Grouping:
-    known = evidence.labels >= 0
-    used, places = np.unique(evidence.labels[known], return_inverse=True)
-    codes = np.full(len(known), -1)
-    codes[known] = places
-    reason = "Every row has a label."
+def _from_labels(evidence: Evidence) -> Route:
+    """A label on a few rows may be a slip or a private remark, and its loss would be noise."""
+    sizes = Groups(tuple(evidence.label_names), evidence.labels).sizes
+    is_common = sizes >= MIN_SHARED_ROWS
+    if is_common.sum() < 2:
+        reason = f"Fewer than two labels are each on {MIN_SHARED_ROWS} rows or more."
+        return _no_groups(reason, len(evidence.labels))
+    groups = _named(evidence.label_names, evidence.labels, is_common)
+    known, reason = groups.is_known, "Every row has a label."
     if not known.all():
         reason = (
             f"{known.sum():,} of {len(known):,} rows have a label, and the others' are inferred."
         )
+        if n_rare := np.count_nonzero(sizes[~is_common]):
+            rare = count(n_rare, "label", "labels")
+            reason += f" That leaves out {rare} on under {MIN_SHARED_ROWS} rows."
         if evidence.shifts:
             reason += " The shift's words help only with that."
-    return Grouping("labels", reason, _short_names([evidence.label_names[k] for k in used]), codes)
+    return Route("labels", reason, groups)
 
 
-def _short_names(labels: list[str]) -> list[str]:
-    """A repeated sentence is read as a label, but a fitted model must not keep it."""
-    return [
-        label
-        if len(words := label.split()) <= _MAX_WORDS_A_NAME or " & " in label
-        else f"{k + 1}: {' '.join(words[: _MAX_WORDS_A_NAME - 1])}..."
-        for k, label in enumerate(labels)
-    ]
-
-
-def _from_words(evidence: Evidence, weights: FloatArray, shares: FloatArray) -> Grouping:
+def _from_words(evidence: Evidence, weights: FloatArray, shares: FloatArray) -> Route:
     """Each shift takes its share of the notes, those most like it; the keener claim wins a row."""
     rows = np.flatnonzero(~np.isnan(evidence.similarities[:, 0]))
     if len(rows) < min(MIN_LABELS, len(weights)):
@@ -122,9 +150,9 @@ def _from_words(evidence: Evidence, weights: FloatArray, shares: FloatArray) -> 
     codes = np.full(len(weights), -1)
     codes[rows] = np.where(claims.min(axis=1) <= 1, claims.argmin(axis=1), len(shares))
     if np.ptp(evidence.similarities[rows], axis=0).max() < 1e-9:
-        return Grouping("plain", "The notes are all equally like the shift.", [], codes)
+        return _no_groups("The notes are all equally like the shift.", len(codes))
     reason = "The rows whose notes are most like the shift's words stand for it."
-    return Grouping("words", reason, [*evidence.shifts, "the rest"], codes, tuple(shares))
+    return Route("words", reason, Groups((*evidence.shifts, "the rest"), codes), tuple(shares))
 
 
 def _depths(similarities: FloatArray, weights: FloatArray) -> FloatArray:
@@ -136,52 +164,49 @@ def _depths(similarities: FloatArray, weights: FloatArray) -> FloatArray:
     return np.asarray(depths[ranks])
 
 
-def _from_notes(evidence: Evidence, learner: Learner, rng: np.random.Generator) -> Grouping:
-    """Forecast each row's held-out loss from its annotations, and cut the forecast into cells."""
-    rows, codes = np.flatnonzero(evidence.is_described), np.full(len(learner.y), -1)
+def _from_notes(evidence: Evidence, held_out: HeldOut, rng: np.random.Generator) -> Route:
+    """Forecast each row's held-out loss from its annotations, and cut the forecast into bands."""
+    rows, codes = np.flatnonzero(evidence.is_described), np.full(len(held_out.rows), -1)
     if len(rows) < MIN_NOTES:
         found = count(len(rows), "row has", "rows have")
         reason = f"Only {found} an annotation, and learning from them takes {MIN_NOTES}."
-        return Grouping("plain", reason if rows.size else "No row has an annotation.", [], codes)
-    inputs = note_components(evidence, _N_COMPONENTS, rng)[rows]
-    is_quantities = inputs.shape[1] == evidence.quantities.shape[1]
-    inputs = bands(inputs) if is_quantities else inputs
-    sample = sample_rows(np.arange(len(rows)), MAX_FOLD_ROWS, rng)
-    leak = _leak(Forecaster(inputs[sample]), learner, rows[sample])
-    leaks = leak > (_LEAK_OF_QUANTITIES if is_quantities else _LEAK_OF_NOTES)
-    remark = ""
-    if leaks:
-        remark = (
-            f"The annotations give the outcome away: they forecast {leak:.0%} of what the features "
-            "miss. "
-        )
-    hardness = np.sqrt(learner.plain_losses[rows])  # so that a few rows do not decide
-    if learner.classes is not None:
-        inputs, hardness = (within_classes(part, learner.y[rows]) for part in (inputs, hardness))
+        return _no_groups(reason if rows.size else "No row has an annotation.", len(codes))
+    plain, inputs = held_out.predictions.take(rows), note_components(evidence, _N_COMPONENTS, rng)
+    inputs = inputs[rows]
+    if inputs.shape[1] == evidence.quantities.shape[1]:
+        # A quantity was measured on purpose, and may well move the outcome, as a label may.
+        levels = np.full((inputs.shape[1], len(codes)), -1)
+        levels[:, rows] = quantile_bands(inputs)
+        is_echo = any(_is_echo(column, held_out) for column in levels)
+        inputs = with_bands(inputs)
+    else:
+        is_echo = notes_echo_outcome(plain, inputs)
+    if is_echo and plain.classes is None:
+        return _no_groups(f"The annotations {_ECHO}", len(codes))
+
+    subject = "The annotations"
+    hardness = np.sqrt(plain.losses)  # so that a few rows do not decide
+    if plain.classes is not None:
+        subject += " give the outcome away. Within each class, they" if is_echo else ""
+        inputs, hardness = (within_classes(part, plain.y) for part in (inputs, hardness))
     if np.ptp(inputs, axis=0).max(initial=0) < 1e-6:
-        reason = f"{remark}They say nothing else." if leaks else "The annotations are all alike."
-        return Grouping("plain", reason, [], codes)
+        return _no_groups(f"{subject} are all alike.", len(codes))
 
     forecaster = Forecaster(inputs)
-    forecast = forecaster.forecast(hardness)
-    min_rows = max(10, round(_MIN_CELL_SHARE * len(rows)))
-    codes[rows] = natural_breaks(forecast.values, _N_CELLS, min_rows)
-    names = [f"hardness {k + 1} of {codes.max() + 1}" for k in range(codes.max() + 1)]
-
-    if leaks and learner.classes is None:
-        reason = f"{remark}The rows that they call hard are then only the highest or the lowest."
-        return Grouping("plain", reason, names, codes)
-    subject = f"{remark}Within each class, they" if leaks else "The annotations"
+    min_rows = max(10, round(_MIN_BAND_SHARE * len(rows)))
+    codes[rows] = natural_breaks(forecaster.forecast(hardness), _N_BANDS, min_rows)
+    names = tuple(f"hardness {k + 1} of {codes.max() + 1}" for k in range(codes.max() + 1))
     if (p_value := forecaster.p_value(hardness, rng)) > _SIGNIFICANCE or len(names) < 2:
         reason = f"{subject} forecast the loss no better than shuffled ones (p = {p_value:.2f})."
-        return Grouping("plain", reason, names, codes)
+        return _no_groups(reason, len(codes))
     reason = f"{subject} forecast which rows are hard (p = {p_value:.3f} against shuffling)."
-    return Grouping("notes", reason, names, codes)
+    return Route("notes", reason, Groups(names, codes))
 
 
-def _leak(forecaster: Forecaster, learner: Learner, rows: IndexArray) -> float:
-    """The share of the held-out residuals, with their signs, that the annotations forecast."""
-    y = learner.y[rows]
-    outcomes = y if learner.classes is None else one_hot(y, len(learner.classes))
-    residuals = (outcomes - learner.plain[rows]).reshape(len(rows), -1)
-    return float(np.mean([forecaster.forecast(column).explained for column in residuals.T]))
+def find_grouping(evidence: Evidence, learner: Any, shares: FloatArray, rng: Any) -> Any:
+    """For `compare`, until it uses `find_route`."""
+    y = learner.y if learner.classes is None else learner.classes[learner.y]
+    task = "regression" if learner.classes is None else "classification"
+    held_out = HeldOut(None, read_rows(learner.X, y, task=task), rng)
+    route = find_route(evidence, held_out, shares, rng)
+    return SimpleNamespace(route=route.name, names=route.groups.names, codes=route.groups.codes)

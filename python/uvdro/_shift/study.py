@@ -1,118 +1,164 @@
-"""Everything before the last fit: the route, the cells, their weights, and the table of them."""
+"""From held-out scores and annotations to a model for every mix, and its worst mix."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from uvdro._shift.candidates import hard_words, typical_words
-from uvdro._shift.cells import Cells
+from uvdro._held_out import HeldOut
+from uvdro._held_out.linear import PlainFit
+from uvdro._inputs import Groups
+from uvdro._inputs.view import NumericView
+from uvdro._shift.candidates import list_candidates, typical_words
 from uvdro._shift.evidence import Evidence
-from uvdro._shift.learner import Learner
+from uvdro._shift.features import Features
 from uvdro._shift.matches import no_gain_for_phrases, too_little_harder
-from uvdro._shift.routes import Grouping, find_grouping
-from uvdro._shift.search import Weighting, find_weights
+from uvdro._shift.membership import Memberships
+from uvdro._shift.mixture import Mixture, Parts, fit_corrections, to_outputs, to_scores
+from uvdro._shift.routes import Route, find_route
+from uvdro._shift.search import Candidate, HeldOutRisk
 from uvdro._shift.summary import Subpopulations
-from uvdro._utils.labels import one_hot
-from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.typing import FloatArray, Matrix
 
-# Nobody named the cells of the "notes" route, so a small gain on them is no evidence.
+# Nobody named the bands of the "notes" route, so a small gain on them is no evidence.
 _MIN_GAIN_FROM_NOTES = 0.1
+_FRACTIONS = np.linspace(0.05, 1, 20)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class StudyResult:
-    """On the "plain" route there is one cell."""
+class Options(NamedTuple):
+    shares: FloatArray  # of the shifts
+    by_class: bool
+    alpha: float
 
-    codes: IndexArray  # each row's group by its annotations alone, or -1
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """On the "plain" route there is one subpopulation."""
+
+    mixture: Mixture
+    parts: Parts  # held out
     memberships: FloatArray
-    factors: FloatArray | float  # on each row's weight
+    worst_mix: FloatArray
+    worst_linear: PlainFit | None
     risks: FloatArray
     table: Subpopulations
 
 
 def study(
-    learner: Learner,
+    held_out: HeldOut,
     evidence: Evidence,
+    view: NumericView,
+    matrix: Matrix,
+    options: Options,
     rng: np.random.Generator,
-    *,
-    shares: FloatArray,
-    by_class: bool,
-    alpha: float,
-) -> StudyResult:
-    grouping = find_grouping(evidence, learner, shares, rng)
-    if grouping.route == "plain":
-        return _declined(grouping.reason, grouping, evidence, learner)
-    is_by_words = grouping.route == "words"
-    if is_by_words and (doubt := too_little_harder(grouping, learner, by_class=by_class)):
-        return _declined(doubt, grouping, evidence, learner)
+) -> Study:
+    is_linear, whole = held_out.estimator is None, Groups.whole(len(held_out.rows))
+    plain = held_out.predictions.values  # before the last fit, which starts from a fold's
+    mixture = Mixture(
+        estimator=None if is_linear else held_out.model,
+        linear=held_out.model if is_linear else None,
+        classes=held_out.rows.classes,
+        features=Features.learn(view, matrix, rng),
+        names=tuple(whole.names),
+        shares=np.ones(1),
+    )
+    parts = mixture.parts_from(matrix, plain)
+    route = find_route(evidence, held_out, options.shares, rng)
+    if route.name != "plain":
+        found = _guard(route, mixture, parts, held_out, evidence, options, rng)
+        if isinstance(found, Study):
+            return found
+        route = route.declined(found)
+    names, members = list_candidates(evidence, held_out, rng)
+    losses = Groups(names, whole.codes, members).means(held_out.losses, held_out.rows.weights)
+    table = _table(route, evidence, held_out, names, members, np.ones(len(names)), losses, losses)
+    return Study(mixture, parts, whole.memberships, mixture.shares, None, np.empty(0), table)
 
-    cells = Cells(grouping, evidence, learner, rng, by_class=by_class)
-    weighting = find_weights(learner, cells, alpha, rng)
-    doubt = None
-    if is_by_words and cells.names == grouping.names:  # crossed cells have no best matches
-        doubt = no_gain_for_phrases(evidence, learner, weighting, rng)
-    if grouping.route == "notes" and weighting.gain < _MIN_GAIN_FROM_NOTES:
-        doubt = (
-            f"{grouping.reason} But reweighting lowers the held-out worst case by only "
-            f"{max(weighting.gain, 0):.0%}, too little to act on."
+
+def _guard(
+    route: Route,
+    mixture: Mixture,
+    parts: Parts,
+    held_out: HeldOut,
+    evidence: Evidence,
+    options: Options,
+    rng: np.random.Generator,
+) -> Study | str:
+    """Add the route's subpopulations to the plain model, or say why not."""
+    by_class = options.by_class
+    if route.name == "words" and (doubt := too_little_harder(route, held_out, by_class=by_class)):
+        return doubt
+    members = Memberships(route, evidence, held_out, parts.features, rng, by_class=by_class)
+    weights, shares = held_out.rows.weights * ~members.is_outlier, members.shares
+    corrections, gate, experts = fit_corrections(held_out, parts.features, members.groups, weights)
+    parts = replace(parts, gate=gate, experts=experts, shares=shares, pairs=members.pairs)
+    # An outlier is as likely to belong anywhere, and so no mix changes its weight.
+    chances = np.where(members.is_outlier[:, None], shares, members.chances)
+
+    risk = HeldOutRisk(held_out, members, weights, options.alpha)
+    path = risk.climb(parts.at)
+    if mixture.linear is not None and len(path) > 1:
+        path = _linear_path(min(path[1:], key=risk).mix, chances, held_out, risk)
+    worst = risk.choose(path, rng)
+    ratios, risks = worst.mix / shares, np.array([risk(candidate) for candidate in path])
+    gain = 1 - risk(worst) / risks[0] if risks[0] else 0.0
+
+    if route.name == "words" and members.pairs is None:  # crossed groups have no best matches
+        gains = risk.plain.losses - worst.losses
+        if doubt := no_gain_for_phrases(evidence, ratios, gains, rng):
+            return doubt
+    if route.name == "notes" and gain < _MIN_GAIN_FROM_NOTES:
+        return (
+            f"{route.reason} But the held-out worst case falls by only {max(gain, 0):.0%}, too "
+            "little to act on."
         )
-    if doubt:
-        return replace(_declined(doubt, grouping, evidence, learner), risks=weighting.risks)
-
-    outcome = f"Reweighting lowers the held-out worst case by {weighting.gain:.0%}."
-    if (weighting.weights == 1).all():
-        outcome = "No reweighting lowered the held-out worst case, so every weight stays at 1."
-    grouping = replace(grouping, reason=f"{grouping.reason} {outcome}")
-    return StudyResult(
-        codes=grouping.codes,
-        memberships=cells.memberships,
-        factors=cells.row_factors(weighting.weights),
-        risks=weighting.risks,
-        table=_table(grouping, evidence, learner, cells.names, cells.memberships, weighting),
+    outcome = f"The model for the worst mix lowers the held-out worst case by {gain:.0%}."
+    linear = None
+    if worst is risk.plain:
+        outcome = "No other mix lowered the held-out worst case, so every weight stays at 1."
+    elif mixture.linear is not None:
+        linear = held_out.fit(chances @ ratios)
+    route = replace(route, reason=f"{route.reason} {outcome}")
+    losses = map(risk.by_subpopulation, (risk.plain, worst))
+    table = _table(route, evidence, held_out, members.names, members.chances, ratios, *losses)
+    mixture = replace(
+        mixture, names=members.names, shares=shares, pairs=members.pairs, corrections=corrections
     )
+    return Study(mixture, parts, chances, worst.mix, linear, risks, table)
 
 
-def _declined(reason: str, grouping: Grouping, evidence: Evidence, learner: Learner) -> StudyResult:
-    """Train plainly, and list what a person might name as the shift."""
-    grouping = replace(grouping, route="plain", reason=reason)
-    used = np.unique(grouping.codes[grouping.codes >= 0]) if grouping.names else np.empty(0, int)
-    names = [grouping.names[k] for k in used]
-    members = one_hot(grouping.codes, len(grouping.names))[:, used]
-    if evidence.vocabulary:
-        by_word = hard_words(evidence, learner.plain_losses)
-        names, members = by_word if by_word[0] else (names, members)
-    return StudyResult(
-        codes=grouping.codes,
-        memberships=np.ones((len(learner.y), 1)),
-        factors=1.0,
-        risks=np.empty(0),
-        table=_table(grouping, evidence, learner, names, members, None),
-    )
+def _linear_path(
+    mix: FloatArray, chances: FloatArray, held_out: HeldOut, risk: HeldOutRisk
+) -> list[Candidate]:
+    """One linear model gains less than a mixture, so its own held-out losses say how far to go."""
+    refitted = held_out.reweighted(chances @ (mix / risk.shares))
+    start, end = to_scores(held_out.predictions.values), to_scores(refitted.values)
+    path, classifies = [risk.plain], refitted.classes is not None
+    for fraction in _FRACTIONS:
+        outputs = to_outputs(start + fraction * (end - start), classifies)
+        path.append(risk.candidate(risk.shares + fraction * (mix - risk.shares), outputs))
+    return path
 
 
 def _table(
-    grouping: Grouping,
+    route: Route,
     evidence: Evidence,
-    learner: Learner,
-    names: list[str],
+    held_out: HeldOut,
+    names: tuple[str, ...],
     memberships: FloatArray,
-    weighting: Weighting | None,
+    weights: FloatArray,
+    plain_losses: FloatArray,
+    losses: FloatArray,
 ) -> Subpopulations:
-    masses = learner.weights @ memberships
-    if weighting is None:
-        weights = np.ones(len(names))
-        before = after = (learner.weights * learner.plain_losses) @ memberships / masses
-    else:
-        weights, before, after = weighting.weights, weighting.plain_losses, weighting.losses
     return Subpopulations(
-        route=grouping.route,
-        reason=grouping.reason,
+        route=route.name,
+        reason=route.reason,
         readings=evidence.readings,
-        names=tuple(names),
+        names=names,
         words=typical_words(evidence, memberships),
         sizes=memberships.sum(axis=0),
-        shares=masses / learner.weights.sum(),
+        shares=held_out.rows.weights @ memberships / held_out.rows.weights.sum(),
         weights=weights,
-        plain_losses=before,
-        losses=after,
+        plain_losses=plain_losses,
+        losses=losses,
     )

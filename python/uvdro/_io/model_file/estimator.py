@@ -1,13 +1,14 @@
 """The part of a model file that holds the estimator."""
 
-from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
+from uvdro._io.model_file.records import record_from_json, record_to_json
 from uvdro._io.model_file.trees import trees_from_json, trees_to_json
 from uvdro._io.model_file.values import (
     LABEL_TYPES,
@@ -19,6 +20,7 @@ from uvdro._io.model_file.values import (
     to_json,
 )
 from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor, Subpopulations
+from uvdro._shift.state import State
 from uvdro._utils.messages import warn
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
@@ -47,23 +49,24 @@ def estimator_to_json(estimator: Any) -> dict[str, Any]:
             "else, use skops or joblib."
         )
     check_is_fitted(estimator)
-    if hasattr(estimator, "estimator_"):
-        model = {"trees": trees_to_json(estimator.estimator, estimator.estimator_)}
-    else:
+    model: dict[str, Any] = {}
+    if (trees := _trees(estimator)) is not None:
+        model = {"trees": trees_to_json(_unfrozen(estimator.estimator), trees)}
+    elif hasattr(estimator, "coef_"):
         intercept = np.asarray(estimator.intercept_)
         model = {"intercept": intercept.tolist(), "coef": estimator.coef_.tolist()}
     parameters = estimator.get_params(deep=False)
     parameters.pop("estimator", None)
     names = getattr(estimator, "feature_names_in_", None)
-    table = getattr(estimator, "subpopulations_", None)
     return {
         "estimator": type(estimator).__name__,
         "parameters": parameters_to_json(parameters),
         "summary": {k: to_json(getattr(estimator, k)) for k in _SUMMARY if hasattr(estimator, k)},
-        "subpopulations": table and {k: to_json(value) for k, value in asdict(table).items()},
+        "subpopulations": record_to_json(getattr(estimator, "subpopulations_", None)),
         "classes": classes_to_json(estimator.classes_) if is_classifier(estimator) else None,
         "feature_names": None if names is None else names.tolist(),
         **model,
+        "mixture": record_to_json(getattr(estimator, "_state", None), ("estimator", "classes")),
     }
 
 
@@ -92,16 +95,21 @@ def estimator_from_json(document: dict[str, Any]) -> Any:
         if not isinstance(labels, list) or len(set(labels)) != len(labels) or len(labels) < 2:
             raise ValueError("classes needs two or more distinct labels")
         estimator.classes_ = np.array(labels, dtype=LABEL_TYPES[document["classes"]["dtype"]])
-    classes = getattr(estimator, "classes_", None)
+    classes, trees = getattr(estimator, "classes_", None), None
+    mixture = document.get("mixture") if "estimator" in known else None
     if "estimator" in known and "trees" in document:
-        estimator.estimator, estimator.estimator_ = trees_from_json(document["trees"], classes)
-        estimator.n_features_in_ = estimator.estimator_.booster_.num_feature()
-    else:
+        estimator.estimator, trees = trees_from_json(document["trees"], classes)
+        estimator._sole_estimator, estimator.n_features_in_ = trees, trees.booster_.num_feature()
+    elif mixture is None or "coef" in document:
         outputs = () if classes is None else (1 if len(classes) == 2 else len(classes),)
         estimator.n_features_in_ = finite(document["coef"], "coef").shape[-1]
         estimator.coef_ = finite(document["coef"], "coef", (*outputs, estimator.n_features_in_))
         intercept = finite(document["intercept"], "intercept", outputs)
         estimator.intercept_ = intercept if outputs else float(intercept)
+    if mixture is not None:
+        estimator._set_state(state := _state_from_json(mixture, trees, classes))
+        if trees is None:
+            estimator.n_features_in_ = len(state.mixture.features.view.names)
     if (names := document["feature_names"]) is not None:
         if len(strings(names, "feature_names")) != estimator.n_features_in_:
             raise ValueError("feature_names does not match coef")
@@ -109,11 +117,39 @@ def estimator_from_json(document: dict[str, Any]) -> Any:
     return estimator
 
 
-def _subpopulations_from_json(table: dict[str, Any]) -> Subpopulations:
-    parts: dict[str, Any] = {}
-    for field in fields(Subpopulations):
-        value = from_json(table[field.name])
-        if field.type == "FloatArray":
-            value = finite(value, field.name, (len(table["names"]),))
-        parts[field.name] = value
-    return Subpopulations(**parts)
+def _trees(estimator: Any) -> Any:
+    """The fitted estimator inside a ShiftRobust model, if there is one."""
+    fitted = getattr(estimator, "plain_estimator_", getattr(estimator, "_sole_estimator", None))
+    return _unfrozen(fitted)
+
+
+def _unfrozen(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
+def _state_from_json(record: Any, trees: Any, classes: Any) -> State:
+    state: State = record_from_json(
+        State, record, {"estimator": trees, "classes": classes}, "mixture"
+    )
+    mixture = state.mixture
+    if (trees is None) == (mixture.linear is None):
+        raise ValueError("mixture needs either trees or a linear model")
+    # One row through every part shows whether their shapes agree, and their numbers are finite.
+    row = np.ones((1, len(mixture.features.view.names)))
+    plain = np.zeros(1) if classes is None else np.full((1, len(classes)), 1 / len(classes))
+    with np.errstate(all="ignore"):
+        parts = mixture.parts_from(row, plain)
+        outputs = [parts.at(mix) for mix in (state.mix, state.worst_mix, 2 * mixture.shares)]
+    outputs += [fit.outputs(row) for fit in (mixture.linear, state.worst_linear) if fit]
+    finite(outputs, "mixture", (len(outputs), *plain.shape))
+    for shares in (mixture.shares, state.mix, state.worst_mix):
+        if finite(shares, "a mix", (len(mixture.names),)).min() < 0:
+            raise ValueError("a mix has a negative share")
+    return state
+
+
+def _subpopulations_from_json(record: Any) -> Subpopulations:
+    table: Subpopulations = record_from_json(Subpopulations, record, {}, "subpopulations")
+    for name in ("sizes", "shares", "weights", "plain_losses", "losses"):
+        finite(getattr(table, name), name, (len(table.names),))
+    return table

@@ -1,0 +1,77 @@
+"""What a fitted model keeps in order to predict. It has no value for any row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from uvdro._held_out.linear import PlainFit
+from uvdro._inputs import is_pandas
+from uvdro._inputs.groups import spell
+from uvdro._shift.mixture import Mixture, is_same_mix
+from uvdro._utils.messages import InputError
+from uvdro._utils.typing import FloatArray
+
+_ROUNDING = 0.005  # by which each share may be off, so that 0.33 three times will do
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class State:
+    mixture: Mixture
+    worst_mix: FloatArray
+    worst_linear: PlainFit | None
+    mix: FloatArray  # in force
+
+    @property
+    def is_plain(self) -> bool:
+        return is_same_mix(self.mix, self.mixture.shares)
+
+    @property
+    def linear(self) -> PlainFit | None:
+        """The one linear model that makes the predictions, if there is one."""
+        if self.is_plain:
+            return self.mixture.linear
+        return self.worst_linear if is_same_mix(self.mix, self.worst_mix) else None
+
+    def outputs(self, X: Any) -> FloatArray:
+        return self.mixture.parts(X).at(self.mix)
+
+    def read_mix(self, mix: Any) -> FloatArray:
+        names, named = (
+            self.mixture.names,
+            {"training": self.mixture.shares, "worst": self.worst_mix},
+        )
+        if isinstance(mix, str) and mix in named:
+            return named[mix]
+        if not isinstance(mix, Mapping) and not (is_pandas(mix) and mix.ndim == 1):
+            raise InputError(
+                '{arg.mix} must be "training", "worst", or a share for each of {names}; got '
+                "{value!r}.",
+                names=list(names),
+                value=mix,
+            )
+        shares = np.zeros(len(names))
+        for label, share in mix.items():
+            if spell(label) not in names:
+                raise InputError(
+                    "{arg.mix} names {name!r}, but the model's subpopulations are {names}.",
+                    name=spell(label),
+                    names=list(names),
+                )
+            if not isinstance(share, Real) or not 0 <= float(share) <= 1:
+                raise InputError(
+                    "{arg.mix} gives {name!r} the share {share!r}. Give a number from 0 to 1.",
+                    name=spell(label),
+                    share=share,
+                )
+            shares[names.index(spell(label))] += share
+        if abs(shares.sum() - 1) > min(_ROUNDING * len(mix), 0.02):
+            raise InputError(
+                "The shares in {arg.mix} sum to {total:g}, not 1. Give one for each of {names}; "
+                "any that is left out counts as 0.",
+                total=shares.sum(),
+                names=list(names),
+            )
+        return np.asarray(shares / shares.sum())
