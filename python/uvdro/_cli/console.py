@@ -22,6 +22,7 @@ class Console:
 
     def __init__(self, args: argparse.Namespace) -> None:
         self.as_json, self._options = args.json, set(vars(args))
+        self.is_dry_run: bool = getattr(args, "dry_run", False)
         self.warnings: list[str] = []
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,22 +1,30 @@
-"""The options that give each column its role, which `fit` and `compare` share."""
+"""The options that give each column its role, which the commands that train share."""
 
 from pathlib import Path
 
-from uvdro._cli.columns import add_feature_options
+from uvdro._cli.columns import add_feature_options, add_row_options
 from uvdro._cli.files import add_file
 from uvdro._cli.notes import add_id
 from uvdro._cli.parser import COLUMNS, Parser
 
 
-def add_problem_options(parser: Parser, *, default_embedder: str) -> None:
-    """Declare all that `read_problem` reads."""
+def add_table_options(parser: Parser) -> None:
+    """Declare the file, its target, rows and features."""
     add_file(parser)
     parser.add_argument("--target", required=True, metavar="COL", help="the column to predict")
-    parser.add_argument(
+    add_row_options(parser)
+    group = parser.add_advanced_group("the target and the rows")
+    group.add_argument(
         "--task", choices=["classification", "regression"], help="(default: told from the target)"
     )
-    parser.add_argument("--weight", metavar="COL", help="how much each row counts")
+    group.add_argument("--weight", metavar="COL", help="how much each row counts")
+    add_id(group)
+    add_feature_options(parser)
 
+
+def add_problem_options(parser: Parser, *, default_embedder: str) -> None:
+    """Declare those, and the annotations."""
+    add_table_options(parser)
     group = parser.add_argument_group("annotations (used in training only, never as features)")
     group.add_argument("--text", **COLUMNS, help="notes: columns of FILE, or of the --notes files")
     group.add_argument("--category", **COLUMNS, help="labels, such as a site")
@@ -29,7 +37,7 @@ def add_problem_options(parser: Parser, *, default_embedder: str) -> None:
         metavar="FILE",
         help="filled sheets or a tool's exports, joined by id",
     )
-    add_id(group)
+    group = parser.add_advanced_group("embedding notes")
     group.add_argument(
         "--embedder",
         metavar="NAME",
@@ -45,4 +53,3 @@ def add_problem_options(parser: Parser, *, default_embedder: str) -> None:
         choices=["mean_embedding", "mean_distance"],
         help="how replicates combine (default: mean_embedding)",
     )
-    add_feature_options(parser)

@@ -1,8 +1,8 @@
-"""From a table and the options of ``uvdro fit`` to a target, annotations and features."""
+"""From a table and a command's options to a target, annotations and features."""
 
 import argparse
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,25 +11,31 @@ from numpy.typing import NDArray
 
 from uvdro import EncodedAnnotations
 from uvdro._cli.columns import (
+    TARGET,
     FeatureChoice,
     assign_roles,
     choose_features,
     counted_rows,
-    describe_codes,
     drop_weightless,
+    read_clusters,
+    read_times,
 )
 from uvdro._cli.notes import join_sheets, read_sheets
 from uvdro._cli.parser import given_options, option_name
 from uvdro._io.sheets.choices import choices_on
 from uvdro._io.sheets.ids import DISPLAY_PREFIX
 from uvdro._io.sheets.submissions import named_column
+from uvdro._io.table_model import TableModel, with_features
 from uvdro._io.tables import Column, Table
-from uvdro._io.tables.roles import ID_LIKE, is_id_name
-from uvdro._io.tables.target import as_classes, as_numbers, read_target, read_target_again
+from uvdro._io.tables.features import CategoryFeature, Feature, FlagFeature, NumberFeature
+from uvdro._io.tables.names import is_id_name
+from uvdro._io.tables.roles import ID_LIKE
+from uvdro._io.tables.target import as_classes, as_numbers, read_quantity, read_target, read_target_again
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 
 TEXT_OPTIONS = ("embedder", "text_columns", "replicate_distance")
+_NO_ANNOTATIONS = dict.fromkeys(("text", "category", "numeric", "notes"), ()) | dict.fromkeys(TEXT_OPTIONS)
 _KINDS = {"euclidean": "numeric"}
 
 
@@ -44,7 +50,9 @@ class TableProblem:
     task: str
     y: NDArray[Any]
     weight: str | None
-    weights: FloatArray | None
+    weights: FloatArray | None  # with a mean of 1
+    clusters: IndexArray | None
+    times: FloatArray | None
     columns: dict[str, Any]  # the annotations, as they were read
     metrics: dict[str, str]
     text_options: dict[str, Any]
@@ -63,6 +71,22 @@ class TableProblem:
             **self.text_options,
         )
 
+    @cached_property
+    def target_reading(self) -> Feature:
+        """How the file wrote the target, so that another is read alike."""
+        column = self.table[self.target]
+        if column.is_flag or self.task == "regression":
+            kind = FlagFeature if column.is_flag else NumberFeature
+            return kind.learn(column, self.rows, "raw")
+        return CategoryFeature(column.name, [], [], column.given)
+
+    def as_model(self, estimator: Any, features: list[Feature]) -> TableModel:
+        """A model to save, which keeps the columns' roles."""
+        roles = self.choice.left_out | dict(self.choice.roles)
+        roles |= {self.choice.cluster: "is the cluster"} if self.choice.cluster else {}
+        model = with_features(estimator, features, self.target, self.id_columns)
+        return replace(model, _target=self.target_reading, roles=roles)
+
 
 class HeldOutRows(NamedTuple):
     """The rows of a second table on which a model can be measured."""
@@ -74,12 +98,19 @@ class HeldOutRows(NamedTuple):
 
 
 def read_problem(
-    file: Table, args: argparse.Namespace, *, groups: Iterable[Column] = ()
+    file: Table,
+    args: argparse.Namespace,
+    *,
+    groups: Iterable[Column] = (),
+    others: Mapping[str, Iterable[Column]] | None = None,
+    needs_features: bool = True,
 ) -> TableProblem:
     """Give each column its role. The remarks say what was decided.
 
     `groups` are no features unless they are named as such, and may be annotations as well.
+    `others` are columns with a role of the command's own, such as "the predictions".
     """
+    args = argparse.Namespace(**_NO_ANNOTATIONS | vars(args))
     table, kept, remarks = drop_weightless(file, args.weight)
     target = table[args.target]
     weight = table[args.weight] if args.weight else None
@@ -87,12 +118,13 @@ def read_problem(
     text, their_text = _share_text(args.text, table, sheets)
     roles = assign_roles(
         {
-            "the target": [target],
+            TARGET: [target],
             "text": text,
             "a category annotation": table.select(args.category),
             "a numeric annotation": table.select(args.numeric),
             "the weight": [weight] if weight else [],
             "the id": [table[args.id]] if args.id else [],
+            **(others or {}),
         }
     )
     task, y, lacking = read_target(target, args.task)
@@ -101,8 +133,6 @@ def read_problem(
     origin = "" if args.task else " (--task overrides this)"
     remarks += [*skipped, f"Task: {task}{origin}. {summary}"]
     columns, metrics = _annotation_columns(table, text, args)
-    is_number = target.is_numeric and not target.is_flag and args.task != "classification"
-    remarks += describe_codes([target] * is_number + table.select(args.numeric), rows)
     left_out = {column.name: "is the group" for column in groups}
     for closed in sorted({bool(choices_on(sheet)) for sheet in sheets}):
         alike = [sheet for sheet in sheets if bool(choices_on(sheet)) == closed]
@@ -122,7 +152,7 @@ def read_problem(
     left_out |= {n: "is display-only" for n in table.names if n.startswith(DISPLAY_PREFIX)}
     left_out = {name: reason for name, reason in left_out.items() if name not in roles}
 
-    choice = choose_features(table, rows, args, roles=roles, left_out=left_out)
+    choice = choose_features(table, rows, args, roles=roles, left_out=left_out, needed=needs_features)
     columns = {name: cells[rows] for name, cells in columns.items()}
     text_options = given_options(args, TEXT_OPTIONS)
     if text_options and "text" not in metrics.values():
@@ -142,12 +172,14 @@ def read_problem(
         y=y,
         weight=weight.name if weight else None,
         weights=weights,
+        clusters=read_clusters(choice, args),
+        times=read_times(choice, args),
         columns=columns,
         metrics=metrics,
         text_options=text_options,
         choice=choice,
         id_columns=[table[args.id].name] if args.id else ids,
-        remarks=[*remarks, _describe_annotations(columns, metrics), *choice.describe()],
+        remarks=[*remarks, *_describe_annotations(columns, metrics), *choice.describe(), *_giveaways(choice, y, task)],
     )
 
 
@@ -156,13 +188,12 @@ def read_held_out(problem: TableProblem, table: Table) -> HeldOutRows:
     weight = problem.weight if problem.weight and problem.weight in table else None
     table, kept, read = drop_weightless(table, weight)
     target = table[problem.target]
-    trained = problem.table[problem.target]
-    y, lacking, remarks = read_target_again(target, trained, problem.rows, problem.y, problem.task)
+    classes = np.unique(problem.y) if problem.task == "classification" else None
+    y, lacking, remarks = read_target_again(target, problem.target_reading, classes)
     rows, weights, skipped = counted_rows(
         table, {target.name: lacking}, table[weight] if weight else None
     )
-    y = y[rows].astype(problem.y.dtype)
-    return HeldOutRows(kept[rows], y, weights, [*read, *remarks, *skipped])
+    return HeldOutRows(kept[rows], y[rows], weights, [*read, *remarks, *skipped])
 
 
 def _share_text(
@@ -197,16 +228,16 @@ def _annotation_columns(
         columns[column.name], metrics[column.name] = column.labels(), "categorical"
     numeric = table.select(args.numeric)
     for column in numeric:
-        values = np.ma.masked_invalid(column.numbers("For labels, use --category instead."))
+        values = np.ma.masked_invalid(read_quantity(column, "For labels, use --category instead."))
         if len(numeric) > 1 and values.count():  # one vector: no unit should dominate
             values = values / (values.std() or 1.0)
         columns[column.name], metrics[column.name] = values, "euclidean"
     return columns, metrics
 
 
-def _describe_annotations(columns: dict[str, Any], metrics: dict[str, str]) -> str:
+def _describe_annotations(columns: dict[str, Any], metrics: dict[str, str]) -> list[str]:
     if not columns:
-        return "No annotations were named (--text, --category, --numeric or --notes)."
+        return []
     parts, any_filled = [], False
     for metric in dict.fromkeys(metrics.values()):
         names = [name for name in columns if metrics[name] == metric]
@@ -218,7 +249,23 @@ def _describe_annotations(columns: dict[str, Any], metrics: dict[str, str]) -> s
         raise ValueError(
             f"No row has an annotation in {listing(columns)}. Name columns that are filled in."
         )
-    return f"Annotations, used in training only: {'; '.join(parts)}."
+    return [f"Annotations, used in training only: {'; '.join(parts)}."]
+
+
+def _giveaways(choice: FeatureChoice, y: NDArray[Any], task: str) -> list[str]:
+    """Name the features that all but fix the target. Only the user knows which comes first."""
+    found, outcome = [], np.unique(y, return_inverse=True)[1] if task == "classification" else y
+    for name, kind in choice.kinds.items() if len(y) >= 50 else ():
+        column = choice.table[name]
+        levels = np.unique(column.codes[choice.rows], return_inverse=True)[1]
+        if levels.max() < len(y) / 10:
+            means = np.bincount(levels, outcome) / np.bincount(levels)
+            found += [name] * bool(np.var(outcome - means[levels]) < 0.01 * np.var(outcome))
+        elif kind is NumberFeature:
+            values = np.nan_to_num(column.numbers()[choice.rows])
+            found += [name] * bool(np.ptp(values) and np.corrcoef(values, outcome)[0, 1] ** 2 > 0.9999)
+    advice = "If that is known only afterwards, leave it out with --exclude."
+    return [f"The target follows almost exactly from {listing(found)}. {advice}"] * bool(found)
 
 
 def _filled(cells: Any) -> BoolArray:

@@ -1,45 +1,78 @@
 """An estimator together with the encoding of its columns."""
 
 import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._inputs.frames import is_pandas
-from uvdro._io.tables import read_table, table_from_frame
-from uvdro._io.tables.features import Feature, encode_features
-from uvdro._io.tables.read import as_pandas
+from uvdro._io.tables import Table, encode_features, read_table, table_from_frame
+from uvdro._io.tables.cells import label_key, spell
+from uvdro._io.tables.encoding import InputMatrix
+from uvdro._io.tables.features import CategoryFeature, DateFeature, Feature, NumberFeature
+from uvdro._io.tables.read import is_frame
+from uvdro._io.tables.target import read_target_again
+from uvdro._migrations import Upgraded
 from uvdro._utils.messages import warn
-from uvdro._utils.typing import FloatArray
+from uvdro._utils.typing import BoolArray, FloatArray
+
+_DRAWS = 64  # of a category, over which trees are averaged where it is unknown
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class TableModel:
-    """A model made by ``uvdro fit``, as `load` returns it. It predicts from raw columns.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TableModel(Upgraded):
+    """A model made by a command, as `load` returns it. It predicts from raw columns.
 
     Attributes
     ----------
-    estimator : fitted UV-DRO estimator
-        Its coefficients are in the order of `input_names`.
+    estimator : fitted uvdro estimator
+        It takes its inputs in the order of `input_names`.
     target : str
         The column that it predicts.
     id_columns : list of str
         Columns that ``uvdro predict`` copies to its output if they are there.
+    roles : dict or None
+        What each other column of the training file was, such as "the weight". Old models lack it.
     """
 
     estimator: Any
     target: str
     id_columns: list[str] = field(repr=False)
     _features: list[Feature] = field(repr=False)
+    _target: Feature | None = field(default=None, repr=False)  # how training wrote it
+    roles: Mapping[str, str] | None = field(default=None, repr=False)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a later file needs."""
+        return [feature.column for feature in self._features]
 
     @property
     def input_names(self) -> list[str]:
-        """The estimator's inputs: a column's name, or ``column=category``."""
+        """The estimator's inputs: a column's name, ``column=category``, or a part of a date."""
         return [name for feature in self._features for name in feature.inputs]
 
-    def transform(self, data: Any) -> FloatArray:
+    @property
+    def input_units(self) -> list[tuple[float, float]]:
+        """A center and a scale for each input. In the file it is ``center + scale * input``."""
+        return [
+            (f.center, f.scale)
+            if isinstance(f, NumberFeature | DateFeature) and f.style == "linear" and k == 0
+            else (0.0, 1.0)
+            for f in self._features
+            for k in range(len(f.inputs))
+        ]
+
+    def transform(self, data: Any) -> Any:
         """Encode a DataFrame, or the file at a path, with columns matched by name.
+
+        Returns
+        -------
+        ndarray or, for trees, DataFrame
+            What `estimator` takes.
 
         Warns
         -----
@@ -47,30 +80,69 @@ class TableModel:
             If rows of a file are skipped, values are filled in, categories are new, or numbers are
             written otherwise than in training.
         """
-        data = as_pandas(data)
+        return self._read(data).X
+
+    def predict(self, data: Any) -> NDArray[Any]:
+        """Predict the target for each row of `data`, which is as for `transform`."""
+        return self.answer(self._read(data), "predict")
+
+    def predict_proba(self, data: Any) -> FloatArray:
+        """Return each row's probabilities, in the order of ``estimator.classes_``."""
+        return self.answer(self._read(data), "predict_proba")
+
+    def _read(self, data: Any) -> InputMatrix:
         if isinstance(data, str | os.PathLike):
-            table = read_table(data, expect=[feature.column for feature in self._features])
-        elif is_pandas(data) and data.ndim == 2:
+            table = read_table(data, expect=self.columns, every_row=True)
+        elif is_frame(data):
             table = table_from_frame(data)
         else:
             raise ValueError(
                 f"data is a {type(data).__name__}, but this model finds its columns by name. "
-                "Pass a pandas DataFrame or the path of a file."
+                "Pass a DataFrame or the path of a file."
             )
-        design = encode_features(self._features, table)
+        design = self.encode(table)
         for remark in table.remarks + design.remarks:
             warn(remark, UserWarning)
-        return design.X
+        return design
 
-    def predict(self, data: Any) -> NDArray[Any]:
-        """Predict the target for each row of `data`, which is as for `transform`."""
-        predictions: NDArray[Any] = self.estimator.predict(self.transform(data))
-        return predictions
+    def encode(self, table: Table) -> InputMatrix:
+        """For the commands: the inputs of a table that has been read, and what was made up."""
+        design = encode_features(self._features, table)
+        if self.target or not hasattr(self.estimator, "feature_names_in_"):
+            return design
+        import pandas  # it was fitted in Python, on a frame with names and categories of its own
 
-    def predict_proba(self, data: Any) -> FloatArray:
-        """Return each row's probabilities, in the order of ``estimator.classes_``."""
-        probabilities: FloatArray = self.estimator.predict_proba(self.transform(data))
-        return probabilities
+        X = pandas.DataFrame(design.X).set_axis(self.estimator.feature_names_in_, axis=1)
+        for name, labels in zip(X.select_dtypes("category"), _labels(self.estimator), strict=True):
+            X[name] = X[name].cat.rename_categories(labels)
+        return design._replace(X=X)
+
+    def answer(self, design: InputMatrix, method: str) -> NDArray[Any]:
+        """For the commands: predict. Trees get the average over any category that is unknown."""
+        X, outputs = design.X, np.array(getattr(self.estimator, method)(design.X))
+        starts = np.cumsum([0, *(len(feature.inputs) for feature in self._features)])
+        shares = {
+            X.columns[start]: feature.shares
+            for start, feature in zip(starts, self._features, strict=False)
+            if isinstance(feature, CategoryFeature) and feature.style == "trees" and feature.shares
+        }
+        if not shares or not (rows := X[list(shares)].isna().any(axis=1).to_numpy()).any():
+            return outputs
+        rng, quantiles = np.random.default_rng(0), (np.arange(_DRAWS) + 0.5) / _DRAWS
+        draws = [np.searchsorted(np.cumsum(s), rng.permutation(quantiles)) for s in shares.values()]
+        classes = getattr(self.estimator, "classes_", None)
+        predict = self.estimator.predict if classes is None else self.estimator.predict_proba
+        mean = sum(
+            predict(X[rows].fillna(dict(zip(shares, codes, strict=True)))) * (times / _DRAWS)
+            for codes, times in Counter(zip(*draws, strict=True)).items()
+        )
+        outputs[rows] = mean if np.ndim(mean) == outputs.ndim else classes[np.argmax(mean, axis=1)]
+        return outputs
+
+    def read_target(self, table: Table) -> tuple[NDArray[Any], BoolArray]:
+        """For the commands: a later table's outcomes, and the rows that have none."""
+        classes = getattr(self.estimator, "classes_", None)
+        return read_target_again(table[self.target], self._target, classes)[:2]
 
 
 def with_features(
@@ -82,3 +154,39 @@ def with_features(
 
 def features_of(model: TableModel) -> list[Feature]:
     return model._features
+
+
+def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:
+    """Give an estimator that was saved from Python its named columns, taken as they are."""
+    if isinstance(model, TableModel):
+        return model
+    if not hasattr(model, "feature_names_in_"):
+        raise ValueError(
+            f"{path} was fitted on an array, so its columns have no names to match. Fit it on a "
+            "DataFrame, or predict in Python with uvdro.load."
+        )
+    booster = _booster(model)
+    places = booster.params.get("categorical_feature", ()) if _labels(model) else ()
+    keys = [[label_key(spell(label)) for label in labels] for labels in _labels(model)]
+    if len(places) != len(keys) or any(len(set(own)) < len(own) for own in keys):
+        raise ValueError(
+            f"{path} was fitted on categories that are ordered, or differ only in case, which a "
+            "file cannot show. Predict in Python with uvdro.load."
+        )
+    style, categories = "trees" if booster else "raw", dict(zip(sorted(places), keys, strict=True))
+    features: list[Feature] = [
+        CategoryFeature(name, categories[j], [], style=style)
+        if j in categories
+        else NumberFeature(name, None, 0.0, 1.0, style=style, codes=None)
+        for j, name in enumerate(model.feature_names_in_)
+    ]
+    return with_features(model, features, "", [])
+
+
+def _booster(model: Any) -> Any:
+    inner = getattr(model, "plain_estimator_", None) or getattr(model, "estimator_", None)
+    return getattr(inner, "booster_", None)
+
+
+def _labels(model: Any) -> Sequence[Sequence[Any]]:
+    return getattr(_booster(model), "pandas_categorical", None) or ()

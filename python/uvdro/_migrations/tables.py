@@ -8,4 +8,17 @@ MOVED: dict[str, str] = {
     "uvdro._tables._features": "uvdro._io.tables.features",
     "uvdro.sheets._answers": "uvdro._io.sheets.answers",
 }
-UPGRADES: dict[str, Any] = {}
+
+
+def upgrade_feature(feature: dict[str, Any]) -> dict[str, Any]:
+    """A feature of formats 1 and 2, from a model file or a pickle, as format 3 has it."""
+    if "style" in feature:
+        return feature
+    feature = feature | {"style": "linear"}
+    # A column that was constant but for rounding had been scaled by that rounding.
+    if "scale" in feature and 0 < feature["scale"] < 1e-14 * abs(feature["center"]):
+        feature["scale"] = 1.0
+    return feature
+
+
+UPGRADES: dict[str, Any] = {"NumberFeature": upgrade_feature}

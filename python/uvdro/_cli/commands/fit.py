@@ -29,8 +29,7 @@ from uvdro._cli.problem import TEXT_OPTIONS, TableProblem, read_problem
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import draw_share
 from uvdro._inputs import read_rows
-from uvdro._io.table_model import with_features
-from uvdro._io.tables.features import encode_features
+from uvdro._io.tables import encode_features
 from uvdro._results import Summary
 from uvdro._results.render import as_text
 from uvdro._utils.messages import OutlierWarning
@@ -89,16 +88,22 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         problem.y,
         annotations=problem.annotations,
         sample_weight=problem.weights,
+        clusters=problem.clusters,
+        time=problem.times,
         task=problem.task,
     )
     present, rng = rows.weighted(), np.random.default_rng(args.seed)
     held = present.positions[draw_share(args.holdout, present, find_clusters(present), rng)]
+    if problem.times is not None:  # the latest rows
+        held = np.flatnonzero(problem.times > np.quantile(problem.times, 1 - args.holdout))
     is_measured, remarks = len(held) >= _MIN_HELD_ROWS, problem.remarks + design.remarks
     if args.holdout and not is_measured:
         remarks.append(
             f"Skipped the comparison with ERM: under {_MIN_HELD_ROWS} rows would be held out."
         )
-    console.tell(remarks)
+    problem.choice.show(console, remarks)
+    if args.dry_run:
+        return problem.choice.to_dict() | {"task": problem.task, "remarks": remarks}
 
     n_rows, n_inputs = design.X.shape
     n_fits = sum(map(count_fits, [erm_twin(fitted), fitted, fitted] if is_measured else [fitted]))
@@ -120,17 +125,17 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     estimator = fitted.best_estimator_ if args.tune else fitted
     estimator.set_params(verbose=0, **given_options(args, TEXT_OPTIONS))  # as the file records them
     seconds = time.perf_counter() - start
-    model = with_features(estimator, features, problem.target, problem.id_columns)
+    model = problem.as_model(estimator, features)
     save(model, args.output)
     console.say()
     console.tell(describe_certificate(estimator))
     console.say(f"Wrote {args.output} after {seconds:.1f} s.")
     if args.report:
         summary = summarize_fit(fitted, model, table, problem.rows, holdout)
-        write_report(args.report, summary, console, remarks)
+        write_report(args.report, summary, console, problem.choice.role_table(), remarks)
 
     return {
-        "n_rows": n_rows,
+        **problem.choice.to_dict(),
         "objective": estimator.objective_,
         "duality_gap": estimator.duality_gap_,
         "converged": estimator.converged_,
@@ -138,11 +143,9 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         "target": problem.target,
         "classes": getattr(estimator, "classes_", None),
         "settings": main_settings(estimator),
-        "features": {feature.column: feature.kind for feature in features},
         "annotations": {v.name: v.kind for v in estimator.annotation_variables_},
         "n_unannotated": estimator.n_unannotated_,
         "n_rows_without_target": problem.n_rows_without_target,
-        "left_out": problem.choice.left_out,
         "filled": design.filled,
         "holdout": holdout and asdict(holdout),
         "seconds": seconds,

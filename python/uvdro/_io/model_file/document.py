@@ -8,12 +8,14 @@ from typing import Any
 from uvdro._io.model_file.estimator import estimator_from_json, estimator_to_json
 from uvdro._io.model_file.table import table_from_json, table_to_json
 from uvdro._io.table_model import TableModel
-from uvdro._io.tables.limits import LIMITS, check_limit
+from uvdro._io.tables.formats import read_limited
+from uvdro._io.tables.limits import check_limit
 from uvdro._utils.atomic import write_atomically
 from uvdro._version import __version__
 
 FORMAT = "uvdro-model"
-VERSION = 2
+VERSION = 3
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -46,7 +48,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model written by `save` or by ``uvdro fit``. Nothing in the file is executed.
+    """Read a model written by `save` or by a command. Nothing in the file is executed.
 
     Parameters
     ----------
@@ -67,7 +69,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         estimator = estimator_from_json(document)
         table = document["table"]
         return estimator if table is None else table_from_json(table, estimator)
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+    except _DAMAGE as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is a damaged model: {cause}. Save the model again.") from error
 
@@ -75,8 +77,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _read_document(path: Path) -> dict[str, Any]:
     check_limit(str(path), path.stat().st_size, "bytes")
     with path.open("rb") as stream:
-        content = stream.read(LIMITS["bytes"])
-    foreign = f"{path} is not a uvdro model. Give a file written by uvdro fit or uvdro.save."
+        content = read_limited(stream, str(path))
+    foreign = f"{path} is not a uvdro model. Give a file written by uvdro compare or uvdro.save."
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:

@@ -1,11 +1,13 @@
 """LightGBM's own text model inside the JSON, so that loading executes nothing."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import check_array
 
 from uvdro._io.model_file.values import from_json, parameters_to_json, strings
 from uvdro._utils.optional import require
@@ -18,14 +20,18 @@ class SavedTrees:
 
     booster_: Any
     classes_: NDArray[Any] | None
+    settings: Mapping[str, Any] | None = None  # for predicting, which LightGBM's text leaves out
 
     def _outputs(self, X: Any, **options: Any) -> FloatArray:
-        if self.booster_.pandas_categorical and not hasattr(X, "columns"):
-            raise ValueError(
-                "These trees were fitted on a DataFrame with categories, and would misread plain "
-                "numbers. Predict in Python, from a DataFrame with the same dtypes."
-            )
-        return np.asarray(self.booster_.predict(X, **options))
+        if not hasattr(X, "columns"):
+            if self.booster_.pandas_categorical:
+                raise ValueError(
+                    "These trees were fitted on a DataFrame with categories, and would misread "
+                    "plain numbers. Pass a DataFrame with the same dtypes."
+                )
+            # As the estimator does. The booster would round an array of objects to float32.
+            X = check_array(X, accept_sparse=True, ensure_all_finite=False)
+        return np.asarray(self.booster_.predict(X, **(self.settings or {}), **options))
 
     def predict(self, X: Any) -> NDArray[Any]:
         if self.classes_ is None:
@@ -66,8 +72,12 @@ def trees_from_json(trees: dict[str, Any], classes: NDArray[Any] | None) -> tupl
     if max(booster.num_model_per_iteration(), 2) != (2 if classes is None else len(classes)):
         raise ValueError("classes does not match its trees")
     kind = lightgbm.LGBMRegressor if classes is None else lightgbm.LGBMClassifier
-    parameters = {name: from_json(value) for name, value in trees["parameters"].items()}
-    return kind(**parameters), SavedTrees(booster, classes)
+    # LightGBM takes a list of lists, but not a tuple of tuples.
+    parameters = {name: from_json(value, list) for name, value in trees["parameters"].items()}
+    settings = {name: value for name, value in parameters.items() if name.startswith("pred")}
+    if (n_jobs := parameters.get("n_jobs")) and n_jobs > 0:
+        settings["num_threads"] = n_jobs
+    return kind(**parameters), SavedTrees(booster, classes, settings)
 
 
 def _digest(text: str) -> str:

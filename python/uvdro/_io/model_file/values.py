@@ -42,9 +42,9 @@ def parameters_to_json(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def from_json(value: Any) -> Any:
+def from_json(value: Any, sequence: type = tuple) -> Any:
     if isinstance(value, list):
-        return tuple(from_json(entry) for entry in value)
+        return sequence(from_json(entry, sequence) for entry in value)
     if isinstance(value, dict):
         return float(value["float"]) if "float" in value else dict(from_json(value["items"]))
     return value

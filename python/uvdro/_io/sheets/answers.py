@@ -1,6 +1,7 @@
 """Answers read back from sheets and from annotation tools, joined to rows by id."""
 
 import os
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,8 +25,9 @@ from uvdro._io.sheets.label_studio import read_export
 from uvdro._io.sheets.submissions import Submission, read_submissions, sheet_column
 from uvdro._io.tables import Table, table_from_frame
 from uvdro._io.tables.cells import label_key
-from uvdro._io.tables.formats import is_json, read_bytes
-from uvdro._io.tables.read import as_pandas, parse_table
+from uvdro._io.tables.convention import ReadOptions
+from uvdro._io.tables.formats import JSON, read_bytes
+from uvdro._io.tables.read import is_frame, parse_table
 from uvdro._migrations import Upgraded
 from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
@@ -215,12 +217,12 @@ def read_answers(
         note_columns = [note_columns]
     options = {"encoding": encoding, "separator": separator, "sheet": sheet}
     tables: dict[object, Table] = {}
-    for source in map(as_pandas, answers if isinstance(answers, list | tuple) else [answers]):
+    for source in answers if isinstance(answers, list | tuple) else [answers]:
         if isinstance(source, str | os.PathLike):  # a file that is named twice counts once
             tables[Path(source).resolve()] = read_answer_file(
                 source, id_column, note_columns, **options
             )
-        elif isinstance(source, pandas.DataFrame):
+        elif is_frame(source):
             tables[len(tables)] = table_from_frame(source, source="answers")
         else:
             raise ValueError(f"answers is a {type(source).__name__}. Pass a path or a DataFrame.")
@@ -237,16 +239,16 @@ def read_answers(
 def read_answer_file(
     path: str | os.PathLike[str], id_column: str, note_columns: Sequence[str] | None, **options: Any
 ) -> Table:
-    """A table of answers, with the options of `parse_table`, or Label Studio's JSON."""
+    """A table of answers, with the options of `read_table`, or Label Studio's JSON."""
     content, source = read_bytes(Path(path)), Path(path).name
-    if is_json(content):
+    is_lines = ".jsonl" in Path(path).suffixes or re.search(rb"}\s*\n\s*{", content[: 2**20])
+    if JSON.match(content) and not is_lines:
         return read_export(content, source)
     ids = [
         before + name for name in (id_column, ID_COLUMN, KEY_COLUMN) for before in ("", "Input.")
     ]
-    return parse_table(
-        content, source, expect=[*ids, "note", "note_1", *(note_columns or ())], **options
-    )
+    expect = [*ids, "note", "note_1", *(note_columns or ())]
+    return parse_table(content, source, ReadOptions(expect=expect, **options))
 
 
 def join_answers(

@@ -23,13 +23,12 @@ from uvdro._io.sheets.ids import (
 )
 from uvdro._io.sheets.label_studio import configuration_path, write_tasks
 from uvdro._io.tables import Column, Table, table_from_frame, write_csv
-from uvdro._io.tables.features import NumberFeature
+from uvdro._io.tables.encoding import named_frame
 from uvdro._io.tables.limits import check_shape
-from uvdro._io.tables.read import as_pandas
-from uvdro._io.tables.roles import choose_kinds
+from uvdro._io.tables.read import is_frame
+from uvdro._io.tables.roles import decide_role
 from uvdro._io.tables.target import as_classes, as_numbers, read_target
 from uvdro._utils.messages import InputError, Message
-from uvdro._utils.optional import require
 from uvdro._utils.typing import IndexArray, Seed
 from uvdro._utils.validation import check_count
 
@@ -108,12 +107,12 @@ def export_sheet(
     FileExistsError
         If `path` exists and `overwrite` is false.
     """
-    data = as_pandas(data)
-    if not is_pandas(data) or data.ndim != 2 or data.empty:
-        raise ValueError("data must be a pandas DataFrame with at least one row and one column.")
+    if not is_frame(data):
+        raise ValueError("data must be a DataFrame with at least one row and one column.")
     table = table_from_frame(data, source="data")
     if id_column is None:
-        ids = unique_ids(ids_as_column(data.index, source="data's index"))
+        index = data.index if is_pandas(data) else range(len(table))
+        ids = unique_ids(ids_as_column(index, source="data's index"))
     else:
         ids = unique_ids(table[str(id_column)])
     write_sheet(
@@ -216,7 +215,6 @@ def _worth_asking(
     shown: Sequence[Column], label: Column, n: int, random_state: Seed, *, named: bool
 ) -> IndexArray:
     """The positions that `choose_rows` gives, in the table's order, which hints at nothing."""
-    pandas = require("pandas", extra="cli", purpose="Choosing rows")
     check_count(n, "rows")
     task, y, lacking = read_target(label, None)
     rows = np.flatnonzero(~lacking)
@@ -226,21 +224,19 @@ def _worth_asking(
             n=n,
             available=len(rows),
         )
-    inputs = {}
+    kinds = {}
     for column in shown:
         with suppress(ValueError):  # people can read a column that a model cannot
-            kind = choose_kinds([column], rows, named=named, as_category=())[0].get(column.name)
-            if kind is NumberFeature:
-                inputs[column.name] = column.numbers()[rows]
-            elif kind:
-                inputs[column.name] = pandas.Categorical(column.labels()[rows])
-    if not inputs:
+            if not isinstance(kind := decide_role(column, rows, named=named), str):
+                kind.learn(column, rows, "trees")
+                kinds[column] = kind
+    if not kinds:
         raise InputError(
             "{arg.rows} picks the rows that the features predict worst, but none of the features "
             "holds numbers, flags or categories. Name some with {arg.features}."
         )
     y, _ = (as_classes if task == "classification" else as_numbers)(label, y[rows])
-    return np.sort(rows[choose_rows(pandas.DataFrame(inputs), y, n, random_state=random_state)])
+    return np.sort(rows[choose_rows(named_frame(kinds, rows), y, n, random_state=random_state)])
 
 
 def _readable(column: Column) -> Iterable[str]:

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 from uvdro._io.sheets.ids import DISPLAY_PREFIX
-from uvdro._io.tables import Table, table_from_frame
-from uvdro._io.tables.limits import check_shape
+from uvdro._io.tables import Table
+from uvdro._io.tables.read import table_from_records
 from uvdro._utils.atomic import write_atomically
-from uvdro._utils.optional import require
+
+_NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def configuration_path(path: Path) -> Path | None:
@@ -28,6 +30,10 @@ def write_tasks(
             f"Label Studio would take the $ in the choice {odd[0]!r} for a variable. Put a space "
             "after it, or reword the choice."
         )
+    if odd := [choice for choice in choices if _NOT_XML.search(choice)]:
+        raise ValueError(f"The choice {odd[0]!r} holds a control character. Remove it.")
+    if "image" in columns:
+        columns = {**columns, "image": [_image_url(cell) for cell in columns["image"]]}
     shown = [name for name in columns if name.startswith(DISPLAY_PREFIX)]
     tasks = []
     for cells in zip(*columns.values(), strict=True):
@@ -59,9 +65,21 @@ def write_tasks(
     write_atomically(path, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n")
 
 
+def _image_url(place: str) -> str:
+    """Label Studio shows a URL. It serves a file by its path below the folder that it is given."""
+    if not place or re.match(r"(?!file:)[a-z][\w+.-]+:|/data/(local-files|upload)/", place):
+        return place
+    path = PureWindowsPath(place)  # which takes either kind of slash
+    if path.anchor or ".." in path.parts or place.startswith("file:"):
+        raise ValueError(
+            f"Label Studio cannot show the image {place!r}. Give a URL, or a path below the folder "
+            "that it serves as local-files."
+        )
+    return "/data/local-files/?d=" + quote(path.as_posix())
+
+
 def read_export(content: bytes, source: str) -> Table:
     """The JSON or JSON-MIN export, with a line for each annotation."""
-    pandas = require("pandas", extra="cli", purpose="Reading answers")
     try:
         tasks = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -76,8 +94,7 @@ def read_export(content: bytes, source: str) -> Table:
         ) from error
     if not lines:
         raise ValueError(f"{source} holds no tasks. Export it again once some are annotated.")
-    check_shape(source, len(lines), len({name for line in lines for name in line}))
-    return table_from_frame(pandas.DataFrame(lines, dtype=object), source=source)
+    return table_from_records(lines, source)
 
 
 def _lines(task: dict[str, Any]) -> list[dict[str, Any]]:

@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._io.sheets.ids import ID_COLUMN, KEY_COLUMN, KEY_PREFIX
-from uvdro._io.tables import Column, Table, table_from_frame, unescape_formula
-from uvdro._io.tables.cells import fold, name_key
-from uvdro._io.tables.nested import nested_value
+from uvdro._io.tables import Column, Table, unescape_formula
+from uvdro._io.tables.cells import fold, name_key, spell
+from uvdro._io.tables.nested import nested_value, unpack
+from uvdro._io.tables.read import table_from_records
 from uvdro._utils.messages import InputError
-from uvdro._utils.optional import require
+from uvdro._utils.typing import BoolArray
 from uvdro._utils.wording import listing
 
 _NOTE_NAME = re.compile(r"(answer\.)?(note|answer|response|explanation)s?\d*(\.\d+)?")
 _SURVEY_QUESTION = re.compile(r"q(id)?\d+(text)?")
 # Qualtrics' Status of previews, tests and spam, as a word or as a code.
 _NO_RESPONSE = re.compile(r".*(preview|test|spam).*|1|2|8|9|12|17|40")
+_WITHDRAWN = {"discarded", "draft", "rejected"}
 # Together these tell a submission from all others. Label Studio's numbers start again at 1 on
 # each server, hence the time.
 _IDENTITIES = (("AssignmentId",), ("ResponseId",), ("annotation_id", "created_at"))
@@ -39,14 +42,13 @@ def read_submissions(
 ) -> list[Submission]:
     """`positions` holds the ids of the data."""
     ids = line_ids(table, id_column, positions)
-    columns = [column.notes() for column in _note_columns(table, note_columns)]
+    columns = [_standing_notes(table, column) for column in _note_columns(table, note_columns)]
     status, changed = _cells(table, "AssignmentStatus"), _cells(table, "updated_at")
-    rejected = [fold(word) == "rejected" for word in status]
-    blank = None
-    if "ResponseId" in table:
-        blank = "-99"  # how Qualtrics can write a question that was seen but not answered
-        rejected = [bool(_NO_RESPONSE.fullmatch(fold(word))) for word in _cells(table, "Status")]
+    rejected = (void_rows(table) | _is_withdrawn(_cells(table, "status"))).tolist()
     names = next((names for names in _IDENTITIES if names[0] in table), _IDENTITIES[0])
+    blank = None
+    if survey := _survey_columns(table):
+        names, blank = survey[:1], "-99"  # for a question that was seen but not answered
     identities = zip(*(_cells(table, name) for name in names), strict=True)
     return [
         Submission(
@@ -58,6 +60,38 @@ def read_submissions(
         )
         for i, identity in enumerate(identities)
     ]
+
+
+def void_rows(table: Table) -> BoolArray:
+    """The rows that a tool marks as no response: previews, tests, spam and rejected assignments."""
+    void = _is_withdrawn(_cells(table, "AssignmentStatus"))
+    if survey := _survey_columns(table):
+        void |= [bool(_NO_RESPONSE.fullmatch(fold(word))) for word in _cells(table, survey[1])]
+    return void
+
+
+def _survey_columns(table: Table) -> tuple[str, str] | None:
+    """The names under which a Qualtrics export has its responses' ids and status."""
+    for names in (("ResponseId", "Status"), ("V1", "V7")):
+        if names[0] in table and any(cell.startswith("R_") for cell in table[names[0]].spelt):
+            return names
+    return None
+
+
+def _is_withdrawn(statuses: NDArray[np.object_]) -> BoolArray:
+    return np.array([status.lower() in _WITHDRAWN for status in statuses])
+
+
+def _standing_notes(table: Table, column: Column) -> Sequence[list[str]]:
+    """Argilla lists each response's status in a column beside the responses."""
+    if (name := f"{column.name}.status") not in table:
+        return list(column.notes())
+    found = []
+    for cell, statuses in zip(column.text(), table[name].notes(), strict=True):
+        responses = value if isinstance(value := nested_value(cell), list) else [cell]
+        pairs = zip_longest(responses, statuses, fillvalue="")
+        found.append([n for r, s in pairs if s.lower() not in _WITHDRAWN for n in unpack(spell(r))])
+    return found
 
 
 def sheet_column(table: Table, *names: str) -> Column | None:
@@ -114,14 +148,13 @@ def answer_fields(table: Table) -> Table:
     """The table that has the answers: a Mechanical Turk form can pack them into one JSON cell."""
     if "Answer.taskAnswers" not in table:
         return table
-    pandas = require("pandas", extra="cli", purpose="Reading answers")
     lines = []
     for cell in table["Answer.taskAnswers"].text():
         form: Any = nested_value(cell)
         form = form[0] if isinstance(form, list) and len(form) == 1 else form
         lines.append(form if isinstance(form, dict) else {"taskAnswers": cell} if cell else {})
-    fields = pandas.DataFrame(lines, dtype=object).add_prefix("Answer.")
-    return table_from_frame(fields, source=table.source) if len(fields.columns) else table
+    fields = [{f"Answer.{name}": answer for name, answer in line.items()} for line in lines]
+    return table_from_records(fields, table.source) if any(fields) else table
 
 
 def named_column(table: Table, name: str) -> Column | None:

@@ -1,12 +1,10 @@
-"""Tables as people save them: the one place that reads a file and interprets its cells.
-
-A file becomes a grid of strings (`delimited`, `formats`), the grid a `Table` (`read`), and each
-`Column` is then read as numbers, flags, labels or text, as its role asks (`column`).
-"""
+"""Tables as people save them: `read` makes a `Table` of a file, `roles` decides what each `Column`
+is, and `features` turns the columns into a model's inputs."""
 
 from uvdro._io.tables.column import Column
+from uvdro._io.tables.encoding import encode_features
 from uvdro._io.tables.read import read_table, table_from_frame
 from uvdro._io.tables.table import Table
 from uvdro._io.tables.write import unescape_formula, write_csv
 
-__all__ = ["Column", "Table", "read_table", "table_from_frame", "unescape_formula", "write_csv"]
+__all__ = ["Column", "Table", "encode_features", "read_table", "table_from_frame", "unescape_formula", "write_csv"]

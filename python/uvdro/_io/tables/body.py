@@ -1,119 +1,188 @@
-"""Which rows of a grid hold data. Every other row is accounted for in a remark."""
+"""Which row of a grid is the header, and which hold data. A remark accounts for every other."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._io.tables.cells import fold, name_key
-from uvdro._io.tables.formats import Grid
-from uvdro._utils.typing import BoolArray, IndexArray
+from uvdro._io.tables.cells import fold, is_number, name_key, read_number, spell
+from uvdro._io.tables.convention import ReadOptions
+from uvdro._io.tables.names import is_id_name
+from uvdro._utils.typing import IndexArray
 from uvdro._utils.wording import count
 
-_UNIT = re.compile(r"[-=]*|\[\D.*\]|\(\D.*\)")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
+HEAD_ROWS = 50  # the separator and the header are sought in so many rows
+_SUBHEADING = re.compile(
+    r"[-=]{3,}|\[\D.*\]|\(\D.*\)|(Open-Ended )?Response|[%$€£¥]|°[CF]|USD|EUR|GBP"
+    r"|([kcmµ]?[gm][²³23]?|m?[lLs]|min|h|k?Wh?|k?Pa|mmHg|years|days)(/\w{1,3})?"
+)
 _IMPORT_ID = re.compile(r"""{\s*["']ImportId["']""")
+Cells = NDArray[np.object_]
 
 
-def find_body(grid: Grid, header_row: int, source: str) -> tuple[IndexArray, list[str]]:
+class Grid(NamedTuple):
+    """Stripped or typed cells, before a header is chosen. Row i is a spreadsheet's row i + 1."""
+
+    cells: Cells
+    separator: str | None = None
+    widths: IndexArray | None = None  # the fields that each row of a text file really had
+    ends_line: bool = True  # False if the last row stops short of a line break
+    is_encoding_guessed: bool = False
+    remarks: Sequence[str] = ()
+    merged: Sequence[tuple[tuple[int, int], tuple[int, int]]] = ()  # their first and last cells
+
+    def text(self, rows: slice | Sequence[int] = slice(HEAD_ROWS)) -> Cells:
+        return np.asarray(np.frompyfunc(spell, 1, 1)(self.cells[rows]))
+
+    def count_names(self, names: Sequence[str]) -> list[int]:
+        keys = set(map(name_key, names))
+        return [len(keys.intersection(map(name_key, row))) for row in self.text()]
+
+
+def find_header(grid: Grid, expect: Sequence[str], source: str) -> int:
+    """The index of the row with most expected names, or else of the first that spans the table."""
+    head, matches = grid.text(), grid.count_names(expect)
+    filled = np.count_nonzero(head != "", axis=1)
+    if not filled.any():
+        raise ValueError(f"{source} has no header in its first {HEAD_ROWS} rows. Set --header-row.")
+    last = int(np.argmax(filled))  # only a title with many commas is as wide as the widest row
+    spans = (2 * filled > filled[last]) & (head != "")[:, np.flatnonzero(head[last])[-1] :].any(1)
+    reach = last if head.shape[1] > 1 else len(head)  # above one column, a title is as wide
+    if named := [i for i, n in enumerate(matches) if n and (i <= reach or _holds_names(head[i]))]:
+        # Not simply the fullest: below a header with a gap, a cell "Y" would pass for the name y.
+        return max(named, key=lambda i: (matches[i], np.inf if spans[i] else filled[i], -i))
+    best = next(i for i in range(last + 1) if i == last or (filled[i + 1] and spans[i]))
+    like_data = np.array([is_number(cell) for cell in head[best]])
+    if expect and like_data.any():  # a name would not recur in its own column
+        like_data |= (head[best + 1 :] == head[best]).any(axis=0) & (head[best] != "")
+    if 2 * like_data.sum() > filled[best]:
+        raise ValueError(
+            f"{source}, row {best + 1}, holds data rather than column names. Give --header-row, or "
+            "pass --no-header and call the columns column1, column2 and so on."
+        )
+    return best
+
+
+def _holds_names(row: Cells) -> bool:
+    cells = row[row != ""]
+    return len(set(cells)) == len(cells) > 1 and not any(map(is_number, cells))
+
+
+def find_body(
+    grid: Grid, header_row: int, source: str, options: ReadOptions
+) -> tuple[IndexArray, list[str]]:
     """The indices of the rows of data below row `header_row`, which counts from 1."""
-    cells, remarks = grid.cells, []
-    filled = cells != ""
-    occupied = filled.any(axis=1)
-    body = header_row + np.flatnonzero(occupied[header_row:])
-    headers = [header_row - 1]
-    if len(body) and header_row and (n_extra := _n_survey_rows(cells[[header_row - 1, *body[:2]]])):
-        remarks.append(f"Skipped {count(n_extra, 'more header row')} of a Qualtrics export.")
-        headers, body = [*headers, *body[:n_extra]], body[n_extra:]
+    cells, occupied = grid.cells, (grid.cells != "").any(axis=1)
+    body, headers = header_row + np.flatnonzero(occupied[header_row:]), [header_row - 1]
+    skipped = {"row{s} above the header": np.flatnonzero(occupied[: max(header_row - 1, 0)])}
+    if header_row and len(body):
+        headers += list(body[: _n_survey_rows(grid.text([*headers, *body[:2]]))])
+        body = body[len(headers) - 1 :]
     if len(body) == 0:
         raise ValueError(f"{source} has no rows below its header.")
-
-    if above := np.count_nonzero(occupied[: max(header_row - 1, 0)]):
-        remarks.append(f"Skipped {count(above, 'row')} above the header, row {header_row}.")
-    if empty := np.count_nonzero(~occupied[header_row : body[-1]]):
-        first = header_row + int(np.argmin(occupied[header_row:])) + 1
-        remarks.append(f"Skipped {count(empty, 'empty row')}, starting at row {first}.")
     if header_row:
+        n_extra = int(len(body) > 2 and _is_subheading(grid, body))
+        skipped["more header row{s}"] = np.r_[headers[1:], body[:n_extra]].astype(int)
         again = np.any([(cells == cells[i]).all(axis=1)[body] for i in headers], axis=0)
-        if again.any() and not again.all() and cells.shape[1] > 1:  # files joined end to end
-            remarks.append(f"Skipped {count(again.sum(), 'repeat')} of the header.")
-            body = body[~again]
-    elif grid.widths is not None and (n_titles := int(np.argmax(grid.widths[body] > 1))):
-        remarks.append(f"Skipped {count(n_titles, 'row')} of one cell above the data.")
-        body = body[n_titles:]
-    if header_row and len(body) > 2 and _is_units(cells[body[0]]):
-        remarks.append(f"Skipped row {body[0] + 1}, which holds only units or dashes.")
-        body = body[1:]
-    if len(body) > 2 and _is_total(cells, body):
-        remarks.append(f"Skipped row {body[-1] + 1}, which holds totals.")
-        body = body[:-1]
-    return body, remarks + _check_widths(grid, filled, header_row, body, source)
+        if not again.all() and cells.shape[1] > 1:  # files joined end to end
+            skipped["repeat{s} of the header"] = body[again]
+    elif grid.widths is not None:
+        skipped["title{s}"] = body[: np.argmax(grid.widths[body] > 1)]
+    if len(body) > 2 and _is_total(grid, body, options.every_row):
+        skipped["row{s} of totals"] = body[-1:]
+    body = np.setdiff1d(body, np.concatenate(list(skipped.values())))
+    remarks = _check_widths(grid, header_row, body, source)
+    empty = header_row + np.flatnonzero(~occupied[header_row:])
+    if options.every_row:
+        body = np.union1d(body, empty[_are_cases(grid, header_row, empty, body, options)])
+    skipped["empty row{s}"] = np.setdiff1d(empty[empty < body[-1]], body)
+    return body, remarks + [
+        f"Skipped {count(len(rows), what.format(s=''), what.format(s='s'))}, at row {rows[0] + 1}."
+        for what, rows in skipped.items()
+        if len(rows)
+    ]
 
 
-def _n_survey_rows(top: NDArray[np.object_]) -> int:
-    """Below its names, Qualtrics writes the questions and, except in xlsx, their import ids.
-
-    Its oldest layout has no import ids either, and calls its own columns V1 to V10.
-    """
+def _n_survey_rows(top: Cells) -> int:
+    """Below its names, Qualtrics writes the questions and, in most layouts, their import ids."""
     for n_extra, row in enumerate(top[1:], 1):
         if 2 * sum(bool(_IMPORT_ID.match(cell)) for cell in row) > np.count_nonzero(row != ""):
             return n_extra
     for name, question, *below in top.T:
-        if name_key(name) in ("startdate", "responseid") and name_key(question) == name_key(name):
-            return 1
-        if name == "V1" and name_key(question) == "responseid":
+        key = "responseid" if name == "V1" else name_key(name)  # as its oldest layout calls it
+        if key in ("startdate", "responseid") and name_key(question) == key:
             return 1
         if name_key(name) == "responseid" and below and below[0].startswith("R_"):
             return int(bool(question) and not question.startswith("R_"))  # in another language
     return 0
 
 
-def _is_units(row: NDArray[np.object_]) -> bool:
-    """Whether a row has only units or underlines. Single dashes alone are missing values."""
-    return all(map(_UNIT.fullmatch, row)) and max(map(len, row)) > 1
+def _is_subheading(grid: Grid, body: IndexArray) -> bool:
+    """Whether the first row has only units, underlines or SurveyMonkey's kinds of answer."""
+    row, below = grid.text([body[0]])[0], grid.cells[body[1:]]
+    said = np.flatnonzero(~np.isin(row, ["", "-", "--"]))  # a dash or two is a missing value
+    fits = [bool(_SUBHEADING.fullmatch(row[j])) and row[j] not in below[:, j] for j in said]
+    if "Response" in row[said[fits]] if fits else False:
+        return bool(row[0] == "")  # it has no respondent's id
+    return bool(fits) and all(fits) and any(len(row[j]) > 2 or is_number(below[0, j]) for j in said)
 
 
-def _is_total(cells: NDArray[np.object_], body: IndexArray) -> bool:
+def _is_total(grid: Grid, body: IndexArray, needs_proof: bool) -> bool:
     """Whether the last row starts with "Total", has only numbers after it, and is alone in that."""
-    first, *rest = np.flatnonzero(cells[body[-1]] != "")
-    word = cells[body[-1], first]
-    return bool(
-        _TOTAL.fullmatch(fold(word))
-        and word not in cells[body[:-1], first]
-        and not any(re.search(r"[^\W\d]{2}", cells[body[-1], j]) for j in rest)
+    row, above = grid.text([body[-1]])[0], grid.cells[body[:-1]]
+    first, *rest = np.flatnonzero(row)
+    if (
+        not re.fullmatch(r"(grand )?totals?:?|sum:?", fold(row[first]))
+        or row[first] in above[:, first]
+    ):
+        return False
+    if any(re.search(r"[^\W\d]{2}", row[j]) and not row[j].startswith("#") for j in rest):
+        return False
+    numbers = np.array(
+        [[read_number(c)[:2] for c in grid.cells[body, j]] for j in rest] or [[(0, 0)]]
     )
+    sums, totals = np.nansum(numbers[:, :-1], axis=1), numbers[:, -1]
+    adds_up = (np.isclose(sums, totals, rtol=0.005) & (totals != 0)).any(axis=1)
+    is_bare = (not rest and len(row) > 1) or is_number(above[0, first])
+    return bool(
+        not needs_proof or is_bare or 2 * adds_up.sum() > len(rest)
+    )  # else it is a category
 
 
-def _check_widths(
-    grid: Grid, filled: BoolArray, header_row: int, body: IndexArray, source: str
-) -> list[str]:
+def _are_cases(
+    grid: Grid, header_row: int, empty: IndexArray, body: IndexArray, options: ReadOptions
+) -> NDArray[np.bool_]:
+    """Which empty rows stand for a case of which nothing is known, and are not just spacing."""
+    names = [name for name in grid.text([header_row - 1])[0] if name] if header_row else []
+    widths = np.full(len(empty), np.inf) if grid.widths is None else grid.widths[empty]
+    is_inside, is_full = empty < body[-1], widths >= grid.cells.shape[1]
+    is_case = (is_full | (is_inside & (len(names) == 1))) & (
+        is_inside | (len(names) <= len(options.expect))
+    )
+    return is_case & (not any(map(is_id_name, names)))
+
+
+def _check_widths(grid: Grid, header_row: int, body: IndexArray, source: str) -> list[str]:
     """Refuse a row that is too long or was cut off, and remark on those that stop early."""
     if grid.widths is None:
         return []
-    widths = grid.widths[body]
-    model = header_row - 1 if header_row else body[0]
-    needed = np.flatnonzero(filled[model])[-1] + 1 if filled[model].any() else 0
+    widths, model = grid.widths[body], header_row - 1 if header_row else body[0]
+    needed = np.flatnonzero(grid.cells[model]).max(initial=-1) + 1
     room = grid.widths[model] if header_row else max(widths[0], np.bincount(widths).argmax())
-    short, long = widths < needed, filled[body, room:].any(axis=1)
-    open_ended = not grid.ends_line and body[-1] == len(filled) - 1 and short[-1]
-    is_footer = widths[-1] == 1 and needed > 3
-    cut_off = (open_ended or is_footer) and widths[-1] not in widths[:-1]
+    short, long = widths < needed, (grid.cells[body, room:] != "").any(axis=1)
+    open_ended = not grid.ends_line and body[-1] == len(grid.cells) - 1 and short[-1]
+    cut_off = (open_ended or (widths[-1] == 1 and needed > 3)) and widths[-1] not in widths[:-1]
     if long.any() or cut_off:
         row = body[np.argmax(long) if long.any() else -1]
-        advice = (
-            "Put quotes round any cell that holds the separator. If the file was misread, set "
-            "--separator or --header-row."
-            if long.any()
-            else "If the file was cut off, copy it again. Otherwise complete or remove that row."
-        )
+        advice = "If the file was cut off, copy it again. Otherwise complete or remove that row."
+        if long.any():
+            advice = "Quote any cell that holds the separator, or set --separator or --header-row."
         raise ValueError(
             f"{source}, row {row + 1}, has {count(grid.widths[row], 'cell')}, but row {model + 1} "
             f"has {grid.widths[model]}. {advice}"
         )
-    if not short.any():
-        return []
-    doubt = " The last has no line break: check that the file is not cut off." if open_ended else ""
-    return [
-        f"Took the cells left off the end of {count(short.sum(), 'row')} as empty, starting at "
-        f"row {body[short][0] + 1}.{doubt}"
-    ]
+    doubt = " The last has no line break: check that the file is not cut off." * bool(open_ended)
+    remark = f"Took the cells left off the end of {count(short.sum(), 'row')} as empty, starting at"
+    return [f"{remark} row {body[short][0] + 1}.{doubt}"] if short.any() else []

@@ -1,14 +1,14 @@
-"""What the text of one cell can mean."""
+"""What one cell can mean."""
 
 import math
-import numbers
 import re
 import unicodedata
+from decimal import Decimal
+from numbers import Real
 
 import numpy as np
 
-# Missing in a column of any kind.
-BLANKS = frozenset({"", "?"})
+BLANKS = frozenset({"", "?"})  # missing in a column of any kind
 # So is what a spreadsheet shows where it has no value, in the commoner languages.
 ERRORS = frozenset(
     {
@@ -29,23 +29,18 @@ MISSING_MARKS = BLANKS | {
 }
 YES = frozenset({"1", "y", "yes", "t", "true", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"})
 NO = frozenset({"0", "n", "no", "f", "false"})
+UNCOMPUTED = "#UNCOMPUTED!"  # stands for a formula whose value the workbook does not hold
 
-
-def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    point = re.escape(decimal)
-    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} '\u2019]\d{{3}})+"
-    return re.compile(
-        rf"[+-]?(?:(?:{grouped}|\d+)(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?", re.ASCII
+_NUMBER = r"[+-]?(?:(?:[1-9]\d{0,2}(?:[T '\u2019]\d{3})+|\d+)(?:[D]\d*)?|[D]\d+)(?:e[+-]?\d+)?"
+_NUMBERS = {  # by decimal mark: the pattern, and the translation to Python's spelling
+    mark: (
+        re.compile(_NUMBER.replace("D", mark).replace("T", other), re.ASCII),
+        str.maketrans(mark, ".", other + " '\u2019"),
     )
-
-
-_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_TO_PYTHON = {
-    ".": str.maketrans("", "", ", '\u2019"),
-    ",": str.maketrans(",", ".", ". '\u2019"),
+    for mark, other in (".,", ",.")
 }
-CURRENCY_SIGNS = "$€£¥₹₩₽₺₪₫₱₦฿₴"
-_CURRENCY = re.compile(rf"^([+-]?)[{CURRENCY_SIGNS}] ?| ?[{CURRENCY_SIGNS}]$")
+_PLAIN = re.compile(r"-?\d+(\.(\d\d?|\d{4,}))?", re.ASCII)
+_CURRENCY = re.compile(r"^([+-]?)([$€£¥₹₩₽₺₪₫₱₦฿₴]) ?| ?([$€£¥₹₩₽₺₪₫₱₦฿₴])$")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # A word; or a power or a footnote, which folding would make a digit.
 _NO_NUMBER = re.compile("[a-z]{2}|[\u00b2\u00b3\u00b9\u2070-\u2079]")
@@ -75,30 +70,33 @@ def label_key(text: str) -> str:
     return key[:-1] if _FULL_STOP.fullmatch(key) else drop_zero_fraction(key)
 
 
-def parse_number(cell: str, decimal: str) -> float:
-    """The value of a cell under one decimal mark, or NaN if it is no number."""
+def read_number(cell: object) -> tuple[float, float, str]:
+    """A cell's value under a decimal point and a decimal comma, or NaN; and its sign, such as %."""
+    if not isinstance(cell, str):
+        value = float(cell) if isinstance(cell, Real | Decimal) else math.nan
+        return (math.nan, math.nan, "") if isinstance(cell, bool) else (value, value, "")
+    if plain := _PLAIN.fullmatch(cell):
+        return float(cell), math.nan if plain[1] else float(cell), ""
     if _NO_NUMBER.search(cell):
-        return math.nan
+        return math.nan, math.nan, ""
     key = fold(cell).replace("\N{MINUS SIGN}", "-")
-    if key.startswith("(") and key.endswith(")"):  # an accountant's negative
-        key = "-" + key[1:-1]
-    elif key.endswith("-"):
-        key = "-" + key[:-1]
-    divisor = 100 if key.endswith("%") else 1
-    key = _CURRENCY.sub(r"\1", key.removesuffix("%").rstrip())
-    if not _NUMBER[decimal].fullmatch(key):
-        return math.nan
-    return float(key.translate(_TO_PYTHON[decimal])) / divisor
+    key = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", key)  # an accountant's negatives
+    unit = "%" if key.endswith("%") else (m[2] or m[3]) if (m := _CURRENCY.search(key)) else ""
+    key, divisor = _CURRENCY.sub(r"\1", key.removesuffix("%").rstrip()), 100 if unit == "%" else 1
+    point, comma = (
+        float(key.translate(to_python)) / divisor if pattern.fullmatch(key) else math.nan
+        for pattern, to_python in _NUMBERS.values()
+    )
+    return point, comma, unit
 
 
-def unit_of(cell: str) -> str:
-    """A number's percent or currency sign, or "" if it has none."""
-    sign = re.search(f"[%{CURRENCY_SIGNS}]", fold(cell))
-    return sign[0] if sign else ""
+def parse_number(cell: str, decimal: str) -> float:
+    point, comma, _ = read_number(cell)
+    return comma if decimal == "," else point
 
 
-def is_number(cell: str) -> bool:
-    return not all(math.isnan(parse_number(cell, mark)) for mark in ".,")
+def is_number(cell: object) -> bool:
+    return not all(map(math.isnan, read_number(cell)[:2]))
 
 
 class Nested(str):
@@ -107,18 +105,15 @@ class Nested(str):
     value: object
 
 
-def spell(value: object, decimal: str = ".") -> str:
-    """The text of a typed cell (xlsx, Parquet, DataFrame), which parses back to the same value."""
-    if isinstance(value, str):
-        return value.strip()
-    if value is None:
-        return ""
-    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
-        text = "" if math.isnan(value) else str(value).removesuffix(".0").replace(".", decimal)
-        # With a fourth decimal, 1.234 cannot be taken for a thousand and more.
-        return text + "0" if _EITHER_MARK.fullmatch(text) else text
+def spell(value: object) -> str:
+    """The text of a typed cell. Sheets hash it and models store it, so it must never change."""
     if isinstance(value, list | tuple | dict | np.ndarray):
         cell = Nested(value)
         cell.value = value
         return cell
-    return str(value).strip()
+    if isinstance(value, float | np.floating):
+        text = "" if math.isnan(value) else str(value).removesuffix(".0")
+        return text + "0" if _EITHER_MARK.fullmatch(text) else text  # not a thousand and more
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return "" if value is None else value if isinstance(value, Nested) else str(value).strip()

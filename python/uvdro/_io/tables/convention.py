@@ -1,35 +1,65 @@
-"""How a column writes its values: what a model must remember to read the next file alike."""
+"""How a file and its columns write their values."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from uvdro._migrations import Upgraded
 from uvdro._utils.typing import FloatArray
 
 MARK_NAMES = {".": "point", ",": "comma"}
-_MAX_CODES = 3  # at either end of a column, as in -999, -998 and -997
+NINES = [s * (10.0**k - d) for s in (1, -1) for k in range(2, 10) for d in (1, 2, 3, 0.1, 0.01)]
 
 
-@dataclass(frozen=True, slots=True)
-class Convention:
-    """None stands for what training did not show, or format 1 did not record."""
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """What the caller knows of a file."""
+
+    expect: Collection[str] = ()  # names that help to find the sheet, separator and header
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    as_hints: bool = False  # those three were given for another file, and are only candidates
+    header_row: int | None = None  # from 1; 0 if there is no header
+    decimal: str | None = None
+    day_first: bool | None = None
+    na_values: Sequence[str] = ()  # codes for a missing value, each perhaps as COLUMN=code
+    every_row: bool = False  # for predictions, which must line up with the rows
+
+
+@dataclass(frozen=True)
+class Convention(Upgraded):
+    """What a model remembers of a column, to read the next file alike. None was not shown."""
 
     decimal: str | None = None
     unit: str | None = None  # "%", a currency's sign, or "" for bare numbers
     na_values: tuple[str, ...] = ()
+    day_first: bool | None = None
 
 
-def suspect_codes(values: FloatArray) -> list[float]:
-    """Values that recur far from all the others, as a code for a missing value does."""
+def find_codes(values: FloatArray) -> list[float]:
+    """The values at either end that stand for no quantity, as -999 and an age of -1 do."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    suspects: list[float] = []
-    for ordered, times in ((distinct, counts), (distinct[::-1], counts[::-1])):
-        for k in range(min(_MAX_CODES, len(ordered) - 2), 0, -1):
-            codes, rest = ordered[:k], ordered[k:]
-            gap = abs(rest[0] - codes[-1])
-            far = gap > 4 * np.ptp(np.percentile(rest, [25, 75]))
-            lone_negative = codes[-1] < 0 <= rest.min() and gap > 5 * np.median(np.diff(rest))
-            if times[:k].min() > 1 and k < len(rest) and (far or lone_negative):
-                suspects += codes.tolist()
+    found: list[float] = []
+    for end in (1, -1):
+        for k in range(min(3, len(distinct) - 2), 0, -1):  # as many as -999, -998 and -997
+            (codes, rest), times = np.split(distinct[::end], [k]), counts[::end]
+            gap, recur = abs(rest[0] - codes[-1]), times[:k].min() > 1 and k < len(rest)
+            alone = codes.max() < 0 <= rest.min() and gap > 5 * np.median(np.diff(rest))
+            nines = np.isin(codes, NINES).all() and (recur or len(values) >= 20)
+            if (nines and (alone or gap > np.ptp(rest))) or (recur and alone):
+                found += codes.tolist()
+                distinct, counts = rest[::end], times[k:][::end]
                 break
-    return sorted(suspects)
+    return sorted(found)
+
+
+def is_constant(values: FloatArray) -> bool:
+    """Whether the known values differ by rounding at most, as 0.3 and 0.1 + 0.2 do."""
+    known = np.unique(values[~np.isnan(values)])
+    if len(known) < 2 or np.ptp(known) <= 1e-14 * np.abs(known).max():
+        return True
+    # A few fractions may also be one value in two precisions, or what a subtraction left of 0.
+    is_few = len(known) <= 5 and (known % 1).any()
+    return bool(is_few and np.ptp(known) <= max(1e-7 * np.abs(known).max(), 1e-14))

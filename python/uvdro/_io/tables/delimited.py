@@ -1,6 +1,5 @@
 """From the bytes of CSV or TSV to a grid of strings."""
 
-import codecs
 import csv
 import io
 import math
@@ -12,44 +11,48 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._io.tables.body import HEAD_ROWS, Grid
 from uvdro._io.tables.cells import name_key
-from uvdro._io.tables.formats import HEAD_ROWS, Grid
+from uvdro._io.tables.convention import ReadOptions
 from uvdro._io.tables.limits import LIMITS, check_limit, check_shape
 from uvdro._utils.messages import InputError
 
-_UNICODE = ["utf_8", "utf_16", "utf_32"]
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur in numbers and prose
+# With next to nothing to judge by, and no verdict on it, the first encoding that fits wins.
+_FIRST_FIT: dict[str, Any] = {"steps": 1, "threshold": math.inf, "preemptive_behaviour": False}
 
 
-def read_delimited(
-    content: bytes,
-    source: str,
-    keys: set[str],
-    *,
-    encoding: str | None,
-    separator: str | None,
-    as_hints: bool,
-) -> Grid:
-    """`keys` are the names that the header is expected to hold. The rest is as in `parse_table`."""
-    text, remarks = _decode(content, source, encoding, as_hints)
-    if "\0" in text:
-        first_line = text[:1000].partition("\n")[0]
-        if 4 * first_line.count("\0") > len(first_line):
-            raise _not_text(source, encoding, ": it is full of NUL bytes")
-        text = text.replace("\0", " ")
-        remarks.append("It holds NUL bytes, which were read as spaces.")
-    marks = (separator or "") + _SEPARATORS
-    separator = None if as_hints else separator
+def read_delimited(content: bytes, source: str, options: ReadOptions) -> Grid:
+    from charset_normalizer import from_bytes
+
+    named = options.encoding and options.encoding.lower().replace("_", "-").removesuffix("-sig")
+    usual = ["utf_8", "utf_16", "utf_32"] * (options.as_hints or not named)
+    encodings = [*usual, named or "cp1252"]
+    match = from_bytes(content, chunk_size=1, cp_isolation=encodings, **_FIRST_FIT).best()
+    text = str(match)
+    if match is None or 4 * text[:100].partition("\n")[0].count("\0") > len(
+        text[:100].split("\n")[0]
+    ):
+        raise InputError(
+            "{source} is not Parquet, Stata, a workbook, or text in {encoding}. If it is CSV or "
+            "TSV, name its encoding, as in {arg.encoding:utf-16-le}.",
+            source=source,
+            encoding=options.encoding or "UTF-8 or Windows-1252",
+        )
+    is_guess = not named and match.encoding == "cp1252"
+    remarks = ["Read it as Windows-1252, since it is not UTF-8 (see --encoding)."] * is_guess
+    remarks += ["It holds NUL bytes, which were read as spaces."] * ("\0" in text)
+    text, separator = text.replace("\0", " "), None if options.as_hints else options.separator
     if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's hint
         separator, text = separator or declared[1], text[declared.end() :]
-    if not text.strip():
+    if not text or text.isspace():
         raise ValueError(f"{source} is empty.")
     _refuse_if_plainly_too_large(text, source)
     lines = io.StringIO(text, newline=None).readlines()
     usual_limit = csv.field_size_limit(LIMITS["bytes"])
     try:
-        separator = separator or _choose_separator(lines[:HEAD_ROWS], keys, marks)
-        records = list(_records(lines, separator, source, remarks))
+        separator = separator or _choose_separator(lines[:HEAD_ROWS], options)
+        records = list(_records(lines, separator, source))
     finally:
         csv.field_size_limit(usual_limit)
     widths = np.array([len(record) for record in records])
@@ -57,48 +60,7 @@ def read_delimited(
     cells = np.full((len(records), widths.max()), "", dtype=object)
     for row, record in zip(cells, records, strict=True):
         row[: len(record)] = record
-    return Grid(cells, separator, widths, lines[-1].endswith("\n"), remarks=remarks[:4])
-
-
-def _decode(
-    content: bytes, source: str, encoding: str | None, is_hint: bool
-) -> tuple[str, list[str]]:
-    from charset_normalizer import from_bytes
-
-    try:
-        if encoding and not is_hint:
-            return content.decode(encoding).removeprefix("\ufeff"), []
-        named = codecs.lookup(encoding or "utf-8").name
-    except LookupError:
-        raise InputError(
-            "{arg.encoding} {name!r} is not a known text encoding.", name=encoding
-        ) from None
-    except UnicodeError:
-        raise _not_text(source, encoding) from None
-    # With one character to judge by and no verdict on it, the first encoding that fits wins. Given
-    # more, the library takes some short UTF-8 files for Windows-1252.
-    match = from_bytes(
-        content,
-        cp_isolation=[*_UNICODE, named, "cp1252" if named.startswith("utf") else named],
-        steps=1,
-        chunk_size=len("aa".encode(named)) - len("a".encode(named)),
-        threshold=math.inf,
-        preemptive_behaviour=False,  # a "charset=" in some cell says nothing of the file
-    ).best()
-    if match is None:
-        raise _not_text(source, encoding)
-    remark = "It is not UTF-8, so it was read as Windows-1252 (--encoding names another)."
-    return str(match), [remark] if match.encoding == "cp1252" != named else []
-
-
-def _not_text(source: str, encoding: str | None, sign: str = "") -> InputError:
-    return InputError(
-        "{source} is not Parquet, xlsx, or text in {encoding}{sign}. If it is CSV or TSV, name "
-        "its encoding, as in {arg.encoding:utf-16-le}.",
-        source=source,
-        encoding=encoding or "UTF-8 or Windows-1252",
-        sign=sign,
-    )
+    return Grid(cells, separator, widths, lines[-1].endswith("\n"), is_guess, remarks)
 
 
 def _refuse_if_plainly_too_large(text: str, source: str) -> None:
@@ -114,15 +76,14 @@ def _reader(lines: list[str], separator: str, *, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
 
 
-def _choose_separator(head: list[str], keys: set[str], marks: str) -> str:
+def _choose_separator(head: list[str], options: ReadOptions) -> str:
     """The one that gives the most regular rows, among those that give an expected name."""
     from clevercsv.detect_pattern import pattern_score
     from clevercsv.dialect import SimpleDialect
 
+    keys, marks = set(map(name_key, options.expect)), (options.separator or "") + _SEPARATORS
     named = [
-        mark
-        for mark in marks
-        if any(len(row) > 1 and keys & set(map(name_key, row)) for row in _reader(head, mark))
+        m for m in marks if any(r[1:] and keys & set(map(name_key, r)) for r in _reader(head, m))
     ]
     if not named and name_key(head[0]) in keys:  # one column, whose cells may hold commas
         return "\t"
@@ -130,11 +91,11 @@ def _choose_separator(head: list[str], keys: set[str], marks: str) -> str:
     return max(named or marks, key=lambda m: pattern_score(sample, SimpleDialect(m, '"', "")))
 
 
-def _records(
-    lines: list[str], separator: str, source: str, remarks: list[str]
-) -> Iterator[tuple[str, ...]]:
-    """Each row's stripped cells. A stray quote must not swallow the rows below it unnoticed."""
+def _records(lines: list[str], separator: str, source: str) -> Iterator[tuple[str, ...]]:
+    """Each row's stripped cells. Stray quotes must not swallow the rows below them."""
     reader, start = _reader([*lines, "\n"], separator), 0
+    # In prose a space follows a comma, and between cells it does not, unless it always does.
+    between = re.compile(re.escape(separator) + "(?! )" * (f"{separator} " not in lines[0]))
     for number, record in enumerate(reader, 1):
         if start == len(lines):
             return
@@ -144,11 +105,13 @@ def _records(
                 f"{source}, row {number}: a quotation mark opens a cell and does not close it. "
                 "Close the quote, and double any quotation mark inside the cell."
             )
-        if len(span) > 1 and _look_like_rows(span, separator, len(record)):
-            remarks.append(  # two stray quotes make valid CSV, so they can only be pointed out
-                f"Row {number} has a quoted cell of {len(span):,} lines that look like rows. If "
-                "they are, remove the stray quotation marks that join them."
-            )
+        if len(span) > 1 and len(span) * len(record) > 4:
+            widths = sorted(len(between.split(line)) for line in span if line.strip())
+            if widths[len(widths) // 4] >= len(record) > 1:
+                raise ValueError(
+                    f"{source}, row {number}: two quotation marks join {len(span):,} lines that "
+                    "look like rows. Remove them or, if that is one cell, save the file as xlsx."
+                )
         yield tuple(map(sys.intern, map(str.strip, record)))  # equal cells share their memory
 
 
@@ -156,9 +119,3 @@ def _is_well_quoted(lines: list[str], separator: str) -> bool:
     with suppress(csv.Error):
         return any(list(_reader([line.rstrip() + "\n" for line in lines], separator, strict=True)))
     return False
-
-
-def _look_like_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Whether each line could be a row. Two lines with a comma each are more likely a note."""
-    cells = [line.count(separator) + 1 for line in lines if line.strip()]
-    return min(cells) >= width > 1 and len(cells) * width > 4

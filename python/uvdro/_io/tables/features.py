@@ -1,187 +1,292 @@
-"""Columns as model inputs: what is learnt from training rows, and how it is applied later."""
+"""Columns as model inputs: what is learnt from training rows, and how it is applied later.
 
+A feature's `style` is "linear" (filled in, standardised, an input for each category), "raw" (the
+same in the file's units) or "trees" (the file's units, NaN for a blank, a code for a category).
+"""
+
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from uvdro._inputs.bounds import bounds
 from uvdro._io.tables.cells import ERRORS
-from uvdro._io.tables.column import Column
-from uvdro._io.tables.convention import Convention
+from uvdro._io.tables.column import Column, name_sign
+from uvdro._io.tables.convention import MARK_NAMES, NINES, Convention, find_codes, is_constant
+from uvdro._io.tables.dates import is_day_first, read_dates
 from uvdro._io.tables.limits import check_limit, check_shape
+from uvdro._io.tables.nested import ticked
 from uvdro._io.tables.table import Table
 from uvdro._migrations import Upgraded
+from uvdro._utils.optional import require
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 
-Rows: TypeAlias = IndexArray | slice
+Selection: TypeAlias = IndexArray | slice
 ALL = slice(None)
 NOT_A_NUMBER = (
-    "If the column holds categories, name it with --as-category; if the cell stands for a missing "
-    "value, name that with --na-values."
+    "Name a column of categories with --as-category, or a missing value with --na-values."
 )
+MAX_LEVELS = 255  # of a category, as histogram trees allow
+CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
+_FAR = 10  # deviations from the training mean, beyond which -999 is no measurement
 _UNKNOWN = Convention()
 
 
-@dataclass(frozen=True, slots=True)
-class FeatureValues:
-    """A feature's values, and the cells that were filled in."""
-
+class FeatureValues(NamedTuple):
     values: FloatArray  # (n_rows, n_inputs)
-    missing: BoolArray
-    unseen: BoolArray
+    missing: BoolArray  # the rows that were filled in
+    unseen: BoolArray | None = None
     remarks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class NumberFeature(Upgraded):
-    """A number, standardised."""
+    """A quantity. A code such as -999 is missing, and has an input of its own."""
 
     kind: ClassVar[str] = "number"
     fill_rule: ClassVar[str] = "the training median"
     column: str
-    fill: float | None  # None if training had no rule for missing values
+    fill: float | None  # None if a blank has no value to take
     center: float
     scale: float
     convention: Convention = _UNKNOWN
+    style: str = "linear"
+    codes: Sequence[float] | None = ()  # None if every number is a quantity
+    bounds: tuple[float, float] | None = None  # of nearly all the training values
 
     @classmethod
-    def learn(cls, column: Column, rows: Rows) -> Self:
+    def learn(cls, column: Column, rows: Selection, style: str) -> Self:
         values = column.numbers(NOT_A_NUMBER)[rows]
-        known = values[~np.isnan(values)]
-        if len(known) == 0:
-            return cls(column.name, 0.0, 0.0, 1.0, column.convention)
-        if np.abs(known).max() > 1e150:
+        codes = [] if column.forced else find_codes(values)
+        is_known = ~np.isnan(values) & ~np.isin(values, codes)
+        if np.abs(values[is_known]).max(initial=0) > 1e150:
             raise ValueError(f"{column} holds numbers too large to square. Rescale the column.")
-        fill = float(np.median(known))
-        values = np.nan_to_num(values, nan=fill)
-        scale = float(values.std()) if np.ptp(values) > 0 else 0.0
-        return cls(column.name, fill, float(values.mean()), scale or 1.0, column.convention)
+        fill = float(np.median(values[is_known])) if is_known.any() else 0.0
+        values = np.where(is_known, values, fill)
+        center, scale = float(values.mean()), 1.0 if is_constant(values) else float(values.std())
+        is_literal = not codes and (column.forced or _are_far_nines(values, center, scale).any())
+        decimal = column.decimal or (column.decimal_elsewhere if column.origin.separator else None)
+        convention = Convention(decimal, column.unit, column.given.na_values)
+        blank = None if style == "trees" and not is_known.all() else fill
+        known = None if is_literal else codes, bounds(values)
+        return cls(column.name, blank, center, scale, convention, style, *known)
 
     @property
     def inputs(self) -> list[str]:
-        return [self.column]
+        codes = () if self.style == "trees" else self.codes or ()
+        return [self.column, *(f"{self.column}={code:.15g}" for code in codes)]
 
     def encode(self, column: Column) -> FeatureValues:
-        boolean = self.fill is None and column.is_flag  # a DataFrame's True and False
-        values = column.flags(blank_is_no=False) if boolean else column.numbers()
-        missing = np.isnan(values)
-        if self.fill is None and missing.any():
+        is_boolean = self.convention.unit is None and self.fill is None and column.is_flag
+        values = column.flags(blank_is_no=False) if is_boolean else column.numbers()
+        remarks = [] if is_boolean else self.departures(column, values)
+        coded = values[:, None] == np.array(self.codes or ())
+        missing = np.isnan(values) | coded.any(axis=1)
+        if self.codes is not None:
+            missing |= _are_far_nines(values, self.center, self.scale)
+        if self.fill is None and self.style != "trees" and missing.any():
             raise ValueError(
-                f"{column.cite(missing)} is missing, and this model has no rule for filling it in."
+                f"{column.cite(missing)} is missing, and this model cannot fill it in."
             )
-        scaled = (np.where(missing, self.fill or 0.0, values) - self.center) / self.scale
-        remarks = (
-            () if boolean else column.departures(usual_size=abs(self.center), spread=self.scale)
-        )
-        return FeatureValues(scaled[:, None], missing, np.zeros_like(missing), remarks)
+        values = np.where(missing, np.nan if self.fill is None else self.fill, values)[:, None]
+        values = (values - self.center) / self.scale if self.style == "linear" else values
+        values = values if self.style == "trees" else np.hstack([values, coded])
+        return FeatureValues(values, missing & (self.fill is not None), remarks=remarks)
+
+    def departures(self, column: Column, values: FloatArray) -> list[str]:
+        """Say how the numbers are written otherwise than in training, or raise if unsafe."""
+        old, new, mark, remarks = self.convention.unit, column.unit, column.decimal, []
+        if column.origin.separator and mark and self.convention.decimal not in (None, mark):
+            remarks.append(
+                f"Read {column.name!r} with a decimal {MARK_NAMES[mark]}, unlike in training."
+            )
+        if old is None or old == new or np.isnan(values).all() or not ((old and new) or "%" in (old, new)):
+            return remarks  # an amount may go without its currency
+        shown, size = ~np.isnan(values), abs(self.center)
+        if old == "%" and not new:  # without its sign, 0.4% looks like a share, but far too large
+            shown &= (np.abs(values) > 1) | (
+                np.nanmedian(np.abs(values)) > 10 * (size + self.scale)
+            )
+        elif not old:
+            shown &= size > 1
+        contrast = f"has {name_sign(new, old)}, but the training file had {name_sign(old, new)}"
+        if shown.any():
+            raise ValueError(f"{column.cite(shown)} {contrast}. Write the column as it was there.")
+        return [*remarks, f"{column.name!r} {contrast}. Took 12% and 0.12 to be the same."]
+
+
+def _are_far_nines(values: FloatArray, center: float, scale: float) -> BoolArray:
+    return np.isin(values, NINES) & (np.abs(values - center) > _FAR * scale)
 
 
 @dataclass(frozen=True)
 class FlagFeature(Upgraded):
-    """Yes or no, as 1 or 0."""
+    """Yes or no, as 1 or 0. One written only as 1 and 0 may be a count, and later reach 4."""
 
     kind: ClassVar[str] = "flag"
     fill_rule: ClassVar[str] = "the commoner answer"
     column: str
-    fill: float
+    fill: float | None  # None for trees that have seen blanks
     blank_is_no: bool
     in_words: bool  # trained on yes and no, so that a later 1 beside blanks is a tick
     convention: Convention = _UNKNOWN
+    style: str = "linear"
 
     @classmethod
-    def learn(cls, column: Column, rows: Rows) -> Self:
+    def learn(cls, column: Column, rows: Selection, style: str) -> Self:
         values = column.flags(blank_is_no=column.has_ticks)[rows]
-        fill = float(np.sum(values == 1) > np.sum(values == 0))
-        return cls(column.name, fill, column.has_ticks, column.has_flag_words, column.convention)
+        fill = (
+            None
+            if style == "trees" and np.isnan(values).any()
+            else float(np.nansum(2 * values - 1) > 0)
+        )
+        return cls(column.name, fill, column.has_ticks, column.has_flag_words, column.given, style)
 
     @property
     def inputs(self) -> list[str]:
         return [self.column]
 
     def encode(self, column: Column) -> FeatureValues:
-        ticks = self.blank_is_no or (self.in_words and column.has_lone_ones)
+        ticks = self.blank_is_no or (self.in_words and column.words & {"0", "1"} == {"1"})
         values = column.flags(blank_is_no=ticks)
+        if not self.in_words:
+            numbers = column.by_row(np.fmin(*column.readings))
+            values = np.where(
+                np.isnan(values) & np.isfinite(numbers) & ~np.isin(numbers, NINES), numbers, values
+            )
         unknown = np.isnan(values)
-        filled = np.where(unknown, self.fill, values)
-        return FeatureValues(filled[:, None], unknown & column.missing, unknown & ~column.missing)
+        filled = np.where(unknown, np.nan if self.fill is None else self.fill, values)[:, None]
+        return FeatureValues(
+            filled, unknown & column.missing & ~np.isnan(filled[:, 0]), unknown & ~column.missing
+        )
 
 
 @dataclass(frozen=True)
 class CategoryFeature(Upgraded):
-    """One input a category. A cell of no known category gets each category's training share."""
+    """One of several values. What one row alone wrote is not kept, and counts as unknown."""
 
     kind: ClassVar[str] = "category"
     fill_rule: ClassVar[str] = "the average over the training categories"
     column: str
-    categories: list[str]
+    categories: list[str]  # for trees, a blank is the category ""
     shares: list[float]
     convention: Convention = _UNKNOWN
+    style: str = "linear"
 
     @classmethod
-    def learn(cls, column: Column, rows: Rows) -> Self:
-        counts = Counter(key for key in column.category_keys()[rows] if key is not None)
-        check_limit(str(column), len(counts), "categories")
-        categories, total = sorted(counts), counts.total()
+    def learn(cls, column: Column, rows: Selection, style: str) -> Self:
+        counts = Counter(
+            key or "" for key in column.category_keys()[rows] if key or style == "trees"
+        )
+        if keeps_all := column.forced and style != "trees":
+            check_limit(str(column), len(counts), "categories")
+        ranked = sorted(counts, key=lambda key: (-counts[key], key))
+        kept = sorted(key for key in ranked[: None if keeps_all else MAX_LEVELS] if counts[key] > 1)
+        total = sum(counts[key] for key in kept)
+        return cls(column.name, kept, [counts[key] / total for key in kept], column.given, style)
+
+    @property
+    def inputs(self) -> list[str]:
+        return (
+            [self.column]
+            if self.style == "trees"
+            else [f"{self.column}={c}" for c in self.categories]
+        )
+
+    def encode(self, column: Column) -> FeatureValues:
+        keys, place = column.category_keys(), {key: k for k, key in enumerate(self.categories)}
+        for error in ERRORS.intersection(place):  # an old model may have learnt one
+            keys[column.written_keys() == error] = error
+        codes, given = np.array([place.get(key or "", -1) for key in keys]), keys.astype(bool)
+        values = np.where(codes < 0, np.nan, codes)[:, None]
+        if self.style != "trees":
+            values = np.vstack([np.eye(len(place)), self.shares])[codes]
+        return FeatureValues(values, (codes < 0) & ~given, (codes < 0) & given)
+
+
+@dataclass(frozen=True)
+class TicksFeature:
+    """Any number of ticked boxes, with an input for each."""
+
+    kind: ClassVar[str] = "ticks"
+    fill_rule: ClassVar[str] = "the boxes that it knows"
+    column: str
+    categories: list[str]
+    convention: Convention = _UNKNOWN
+    style: str = "linear"
+
+    @classmethod
+    def learn(cls, column: Column, rows: Selection, style: str) -> Self:
+        counts = Counter(box for boxes in _boxes(column)[rows] for box in boxes)
+        return cls(column.name, sorted(b for b, n in counts.items() if n > 1), column.given, style)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [f"{self.column} has {box}" for box in self.categories]
+
+    def encode(self, column: Column) -> FeatureValues:
+        cells, known = _boxes(column), set(self.categories)
+        values = np.array([[box in cell for box in self.categories] for cell in cells], np.float64)
+        return FeatureValues(
+            values, np.zeros(len(cells), bool), np.array([not c <= known for c in cells])
+        )
+
+
+def _boxes(column: Column) -> np.ndarray:
+    boxes = column.by_row(np.fromiter(map(ticked, column.spelt), object))
+    return np.where(column.category_keys().astype(bool), boxes, np.array(frozenset()))
+
+
+@dataclass(frozen=True)
+class DateFeature:
+    """Time in days, and its place in each cycle that training saw twice and at several places."""
+
+    kind: ClassVar[str] = "date"
+    fill_rule: ClassVar[str] = "the middle of the training dates"
+    column: str
+    center: float
+    scale: float
+    cycles: list[str]
+    convention: Convention = _UNKNOWN
+    style: str = "linear"
+
+    @classmethod
+    def learn(cls, column: Column, rows: Selection, style: str) -> Self:
+        days = read_days(column)[rows]
+        days = np.zeros(1) if np.isnan(days).all() else days[~np.isnan(days)]
+        cycles = [
+            c for c, n in CYCLES.items() if np.ptp(days) > 1.5 * n and np.ptp(days % n) > n / 100
+        ]
+        convention = replace(column.given, day_first=is_day_first(column))
         return cls(
-            column.name, categories, [counts[key] / total for key in categories], column.convention
+            column.name, float(days.mean()), float(days.std()) or 1.0, cycles, convention, style
         )
 
     @property
     def inputs(self) -> list[str]:
-        return [f"{self.column}={category}" for category in self.categories]
+        waves = ["in the"] if self.style == "trees" else ["sine of the", "cosine of the"]
+        return [self.column, *(f"{self.column}, {w} {c}" for w in waves for c in self.cycles)]
 
     def encode(self, column: Column) -> FeatureValues:
-        keys = column.category_keys()
-        position = {category: k for k, category in enumerate(self.categories)}
-        for error in ERRORS.intersection(position):  # format 1 could make a category of one
-            keys[column.written_keys() == error] = error
-        codes = np.array([position.get(key, -1) for key in keys], dtype=np.int64)
-        missing = np.array([key is None for key in keys], dtype=bool)
-        values = np.vstack([np.eye(len(position)), self.shares])[codes]
-        return FeatureValues(values, missing, (codes < 0) & ~missing)
+        days = read_days(column)[:, None]
+        turns = days / [CYCLES[cycle] for cycle in self.cycles] % 1
+        if self.style == "trees":
+            return FeatureValues(np.hstack([days, turns.round(6)]), np.zeros(len(days), bool))
+        parts = [
+            (days - self.center) / self.scale,
+            np.sin(2 * np.pi * turns),
+            np.cos(2 * np.pi * turns),
+        ]
+        return FeatureValues(np.nan_to_num(np.hstack(parts)), np.isnan(days[:, 0]))
 
 
-Feature: TypeAlias = NumberFeature | FlagFeature | CategoryFeature
+def read_days(column: Column) -> FloatArray:
+    """Days since Monday, 5 January 1970."""
+    return np.asarray((read_dates(column) - np.datetime64("1970-01-05")) / np.timedelta64(1, "D"))
 
 
-@dataclass(frozen=True, slots=True)
-class InputMatrix:
-    """A model's input matrix, and how many cells of each column were made up for it."""
-
-    X: FloatArray
-    names: list[str]
-    filled: dict[str, int]
-    unseen: dict[str, dict[str, int]]
-    remarks: list[str]
-
-
-def encode_features(features: Sequence[Feature], table: Table, rows: Rows = ALL) -> InputMatrix:
-    """Find each feature's column by name, and encode the given rows."""
-    columns = [table[feature.column].under(feature.convention) for feature in features]
-    names = [name for feature in features for name in feature.inputs]
-    check_shape(f"{table.source}, with a column for each category,", len(table), len(names))
-    blocks, filled, unseen = [], {}, {}
-    remarks: list[str] = []
-    filled_by_rule: dict[str, list[str]] = {}
-    for feature, column in zip(features, columns, strict=True):
-        encoded = feature.encode(column)
-        remarks += encoded.remarks
-        blocks.append(encoded.values[rows])
-        if n_missing := int(encoded.missing[rows].sum()):
-            filled[feature.column] = n_missing
-            filled_by_rule.setdefault(feature.fill_rule, []).append(feature.column)
-        if encoded.unseen[rows].any():
-            new = Counter(column.text()[rows][encoded.unseen[rows]])
-            unseen[feature.column] = dict(new.most_common())
-            remarks.append(
-                f"{feature.column!r} has values not seen in training in "
-                f"{count(new.total(), 'row')} ({listing(unseen[feature.column])}); used "
-                f"{feature.fill_rule}."
-            )
-    for rule, affected in filled_by_rule.items():
-        total = count(sum(filled[name] for name in affected), "missing value")
-        remarks.append(f"Filled {total} of {listing(affected)} with {rule}.")
-    return InputMatrix(np.hstack(blocks), names, filled, unseen, remarks)
+Feature: TypeAlias = NumberFeature | FlagFeature | CategoryFeature | TicksFeature | DateFeature

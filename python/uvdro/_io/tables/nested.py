@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._io.tables.cells import Nested, spell
+from uvdro._io.tables.cells import Nested, label_key, spell
 
 # Where a mapping keeps its answers; its other keys are then offsets, ids and the like.
 _ANSWER_KEY = re.compile(r"(?i)text|choices|value|result|(note|answer|response|explanation)s?_?\d*")
@@ -40,6 +40,12 @@ def _parse_printed(cell: str) -> Any:
 def unpack(cell: str) -> list[str]:
     """The answers in a cell. Text that is no list or mapping is one answer."""
     return _answers(nested_value(cell))
+
+
+def ticked(cell: str) -> frozenset[str]:
+    """The keys of the boxes that a cell lists, as ``bus, car`` or ``["car", "bus"]`` does."""
+    parts = (part for answer in unpack(cell) for part in re.split("[,;|#]", answer))
+    return frozenset(map(label_key, parts)) - {""}
 
 
 def _answers(value: Any) -> list[str]:

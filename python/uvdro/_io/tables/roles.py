@@ -1,115 +1,132 @@
-"""Decides which columns can be features, and of which kind."""
+"""The one place that decides what a column is: by its declared type, its values and its name."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from uvdro._inputs.words import MIN_SHARED_ROWS
+from uvdro._io.tables import features, names
 from uvdro._io.tables.column import Column
-from uvdro._io.tables.features import CategoryFeature, Feature, FlagFeature, NumberFeature, Rows
+from uvdro._io.tables.convention import is_constant
+from uvdro._io.tables.dates import holds_dates
+from uvdro._io.tables.features import ALL, CategoryFeature, Feature, NumberFeature, Selection
+from uvdro._io.tables.nested import ticked
 from uvdro._utils.wording import listing
 
-ID_LIKE = "looks like an id"
-MAX_INFERRED_CATEGORIES = 100
+ID_LIKE, FREE_TEXT, CONSTANT = "looks like an id", "is free text", "is constant"
+MANY = 10  # different values, below which a column is no id by its values
 
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|unnamed: \d+|__index_.*)|.*[a-z]I[dD]")
-_SERIAL_NAME = re.compile(
-    r"(?i)(user|case|customer|patient|person|record|row|student|subject)(id|no|nr)"
-    r"|(.*[ _.-])?(no|nr|number|code|key)\.?|.*#"
-)
-_DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{2,4})([ t].*)?"
-)
+_ADDRESS = re.compile(r"[^@ ]+@[^@ ]+\.\w+")
 _QUANTITY = re.compile(r"[+-]?\d[\d.,]* ([^\d ]{1,10})")
-_CURRENCY_NAME = (
-    r"[a-z]{0,2}\$|[€£¥]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|brl|mxn"
-)
-_MONEY = re.compile(rf"({_CURRENCY_NAME}) ?-?\d[\d., ]*|-?\d[\d., ]*?({_CURRENCY_NAME})")
+_CURRENCY = r"[a-z]{0,2}\$|[€£¥]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|brl|mxn"
+_MONEY = re.compile(rf"({_CURRENCY}) ?-?\d[\d., ]*|-?\d[\d., ]*?({_CURRENCY})")
 
 
-def choose_kinds(
-    columns: Iterable[Column], rows: Rows, *, named: bool, as_category: Collection[str]
-) -> tuple[dict[str, type[Feature]], dict[str, str]]:
-    """Return each feature's kind, and the reason for leaving out each other column.
-
-    A column that the user `named` as a feature stays even if it looks like an id.
-    """
-    kinds: dict[str, type[Feature]] = {}
-    left_out: dict[str, str] = {}
-    for column in columns:
-        if column.name in as_category:
-            kinds[column.name] = CategoryFeature
-            continue
-        kind = FlagFeature if column.is_flag else NumberFeature if column.is_numeric else None
-        if column.missing[rows].all() and kind is None and len(set(column.labels()) - {None}) < 2:
-            left_out[column.name] = "is empty"
-        elif not named and kind is not FlagFeature and _is_id(column):
-            left_out[column.name] = ID_LIKE
-        elif _is_constant(column, rows):
-            left_out[column.name] = "is constant"
-        elif kind is None and (reason := _why_not_categories(column, rows)):
-            if named:
-                raise ValueError(
-                    f"{column} {reason}, so it cannot be a feature as it is. Name it with "
-                    "--as-category to give each of its values an input."
-                )
-            left_out[column.name] = reason
-        else:
-            if kind is None:
-                column.refuse_mistyped_flag("If it is a third answer, use --as-category.")
-            kinds[column.name] = kind or CategoryFeature
-    return kinds, left_out
-
-
-def _is_constant(column: Column, rows: Rows) -> bool:
+def decide_role(
+    column: Column, rows: Selection = ALL, *, named: bool = False, target: Column | None = None
+) -> type[Feature] | str:
+    """The kind of feature, or why it is none. One that the user `named` is no id."""
+    if column.forced:
+        return CategoryFeature if column.forced == "category" else NumberFeature
     if column.is_flag:
-        values = column.flags(blank_is_no=column.has_ticks)[rows]
-        return not ((values == 0).any() and (values == 1).any())
-    keys = column.category_keys()[rows]
-    return len(set(keys[~column.missing[rows]] if column.is_numeric else keys) - {None}) < 2
-
-
-def is_id_name(name: str) -> bool:
-    return _ID_NAME.fullmatch(name) is not None
-
-
-def _is_id(column: Column) -> bool:
-    if is_id_name(column.name):
-        return True
-    cells = column.ids()
-    if len(cells) < 10 or not all(cell.isascii() and cell.isdigit() for cell in cells):
-        return False
-    if _SERIAL_NAME.fullmatch(column.name) and len(set(cells)) == len(cells):
-        return True
-    serial = np.array(cells, dtype=np.float64)
-    steps = np.diff(serial)  # long ones are a quantity by which the file was sorted
-    counts_up = len(serial) >= 20 and (steps > 0).all() and np.median(steps) <= 10
-    return bool(counts_up or (np.diff(np.sort(serial)) == 1).all())
-
-
-def _why_not_categories(column: Column, rows: Rows) -> str | None:
-    counts = Counter(key for key in column.category_keys()[rows] if key is not None)
-    if 2 * sum(bool(_DATE.fullmatch(key)) for key in counts) > len(counts):
-        return "holds dates"
-    units = {match[1] if (match := _QUANTITY.fullmatch(key)) else None for key in counts}
-    if len(counts) > 5 and len(units) == 1 and None not in units:
-        raise ValueError(
-            f"{column.cite(~column.missing)} is a number with a unit. Move the unit to the "
-            "header, or name the column with --as-category or --exclude."
-        )
-    currencies = {m[1] or m[2] if (m := _MONEY.fullmatch(key)) else "" for key in counts}
-    if len(counts) > 5 and len(currencies) > 1 and "" not in currencies:
-        raise ValueError(
-            f"{column} mixes the currencies {listing(sorted(map(str.upper, currencies)))}. Convert "
-            "the amounts to one, or name the column with --as-category or --exclude."
-        )
-    mostly_distinct = len(counts) > max(5, counts.total() / 2)
-    n_words = np.mean([len(key.split()) for key in counts])
-    if n_words >= 3 and (mostly_distinct or len(counts) > 20):
-        return "is free text"
-    if mostly_distinct:
+        is_varied = not is_constant(column.flags(blank_is_no=column.has_ticks)[rows])
+        return features.FlagFeature if is_varied else CONSTANT
+    if column.missing[rows].all() and len(set(column.labels()) - {None}) < 2:
+        return "is empty"
+    if not named and is_id(column, target):
         return ID_LIKE
-    if len(counts) > MAX_INFERRED_CATEGORIES:
-        return f"has more than {MAX_INFERRED_CATEGORIES} different values"
-    return None
+    if _holds_ticks(column):
+        return features.TicksFeature
+    if column.is_numeric and not (column.is_category or _holds_codes(column)):
+        values = column.by_row(np.fmin(*column.readings))[rows]
+        is_clean = (np.isnan(values) == column.missing[rows]).all()
+        return CONSTANT if is_clean and is_constant(values) else NumberFeature
+    counts = Counter(filter(None, column.category_keys()[rows]))
+    if len(counts) < 2:
+        return CONSTANT
+    if not column.is_category and holds_dates(column):
+        return features.DateFeature
+    if not (column.is_category or column.is_numeric):
+        _refuse_numbers_in_words(column, list(counts))
+    shared = sum(n for _, n in counts.most_common(features.MAX_LEVELS) if n >= MIN_SHARED_ROWS)
+    is_prose = np.mean([len(re.findall(r"\S*[^\W\d]\S*", key[:200])) for key in counts]) >= 3
+    are_distinct = len(counts) > max(5, counts.total() / 2)
+    are_few = len(counts) <= (20 if is_prose else 100) and max(counts.values()) > 1
+    if 2 * shared >= counts.total() or (are_few and not are_distinct):
+        column.refuse_mistyped_flag("If it is a third answer, use --as-category.")
+        return CategoryFeature
+    is_prose &= not names.PERSONAL.fullmatch(names.words_of(column.name))
+    reason = FREE_TEXT if is_prose else ID_LIKE if are_distinct else "has only rare values"
+    if named:
+        raise ValueError(f"{column} {reason}. To give each value an input, use --as-category.")
+    return reason
+
+
+def is_id(column: Column, target: Column | None = None) -> bool:
+    """By its name, or as whole numbers that count the rows."""
+    words, n_rows = names.words_of(column.name), len(column.rows)
+    if names.is_id_name(column.name) or len(column.distinct) < MANY:
+        return names.is_id_name(column.name)
+    if not column.is_numeric:
+        return words.startswith("id ") or all(map(_ADDRESS.fullmatch, filter(None, column.spelt[:9])))
+    values = column.by_row(np.fmin(*column.readings))
+    known = np.unique(values[~np.isnan(values)])
+    if not len(known) or known[0] < 0 or (known % 1).any() or column.unit:
+        return False
+    if names.LIKE_ID.fullmatch(words) or (names.SERIAL.fullmatch(words) and len(known) == n_rows):
+        return True
+    is_year = known[0] > 1600 and known[-1] < 2200
+    if len(known) < n_rows or np.ptp(known) >= n_rows or is_year or names.QUANTITY.fullmatch(words):
+        return False
+    if target is not None and len(target.distinct) > 1:  # a count that predicts nothing is no loss
+        y = np.fmin(*target.readings) if target.is_numeric else np.arange(len(target.distinct))
+        ranks = np.unique(y[target.codes], return_inverse=True)[1]
+        if ranks.any() and abs(np.corrcoef(values, ranks)[0, 1]) * np.sqrt(n_rows) > 4:
+            raise ValueError(
+                f"{column} counts the rows as an id does, but goes with the target as a quantity "
+                "does. Name it with --exclude or with --as-number."
+            )
+    return True
+
+
+def _holds_codes(column: Column) -> bool:
+    """Whether numbers are names, as postal codes are."""
+    if column.distinct.dtype == object and any(re.fullmatch(r"0\d{3,}", c) for c in column.spelt):
+        return len({len(cell) for cell in column.spelt if cell.isdigit()}) == 1
+    is_whole = not np.nan_to_num(np.fmin(*column.readings) % 1, posinf=0).any()
+    return is_whole and bool(names.CODE.fullmatch(names.words_of(column.name)))
+
+
+def _holds_ticks(column: Column) -> bool:
+    """Whether the cells are lists of a few options, which some have alone and others combined."""
+    if column.distinct.dtype != object or (column.is_numeric and len(column.distinct) > 1000):
+        return False
+    cells = {ticked(cell) for cell in column.spelt[:1000]} - {frozenset()}
+    boxes = Counter(box for cell in cells for box in cell)
+    if len(set(map(len, cells))) < 2 or len(boxes) > 50 or np.median([*boxes.values()]) < 2:
+        return False
+    if not column.is_numeric:
+        return len(cells) > len(boxes) + 1 or any(cell.startswith("[") for cell in column.spelt)
+    lists = [cell.split(",") for cell in column.spelt if "," in cell]
+    if not all(re.fullmatch(r" ?[1-9]\d?", part) for parts in lists for part in parts):
+        return False
+    if max(map(len, lists), default=3) > 2:
+        return True
+    mark = column.origin.options.decimal or column.decimal_elsewhere  # is 1,2 a fraction?
+    ascend = all(int(a) < int(b) for a, b in lists) and len({b for _, b in lists}) > 1
+    return mark == "." or (mark is None and ascend)
+
+
+def _refuse_numbers_in_words(column: Column, keys: list[str]) -> None:
+    advice = "or name the column with --as-category or --exclude."
+    units = {match[1] if (match := _QUANTITY.fullmatch(key)) else None for key in keys}
+    if len(keys) > 5 and len(units) == 1 and None not in units:
+        raise ValueError(
+            f"{column.cite(~column.missing)} is a number with a unit. Drop it, {advice}"
+        )
+    signs = {(m[1] or m[2]).upper() if (m := _MONEY.fullmatch(key)) else "" for key in keys}
+    if len(keys) > 5 and len(signs) > 1 and "" not in signs:
+        raise ValueError(
+            f"{column} mixes the currencies {listing(sorted(signs))}. Use one, {advice}"
+        )

@@ -7,27 +7,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._io.tables.cells import MISSING_MARKS, label_key
+from uvdro._inputs.targets import MAX_INTEGER_CLASSES, holds_classes
+from uvdro._io.tables.cells import MISSING_MARKS, NO, YES, label_key
 from uvdro._io.tables.column import Column
+from uvdro._io.tables.convention import find_codes
+from uvdro._io.tables.features import Feature, FlagFeature, NumberFeature
 from uvdro._io.tables.limits import check_limit
-from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro._utils.wording import listing
 
-_MAX_INFERRED_CLASSES = 10
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+
+def read_quantity(column: Column, advice: str = "") -> FloatArray:
+    """Numbers that cannot be filled in, among which a code such as -999 must be settled."""
+    values = column.numbers(advice)
+    if not column.forced and (codes := find_codes(values)):
+        raise ValueError(
+            f"{column.cite(values == codes[0])} lies far from the other values, as a code for a "
+            f"missing one does. Pass --na-values={codes[0]:.15g}, or use --as-number."
+        )
+    return values
 
 
 def read_target(column: Column, task: str | None) -> tuple[str, NDArray[Any], BoolArray]:
     """The task, every row's target, and the rows that have none."""
+    task = task or {"number": "regression", "category": "classification"}.get(column.forced or "")
     if task == "regression" and column.is_flag:
         values = column.flags(blank_is_no=column.has_ticks)
         return task, values, np.isnan(values)
-    if task == "regression" or (task is None and column.is_numeric and not column.is_flag):
-        values = column.numbers("If the target holds classes, pass --task classification.")
+    is_number = column.is_numeric and not (column.is_flag or column.is_category)
+    if task == "regression" or (task is None and is_number):
+        values = read_quantity(column, "If the target holds classes, pass --task classification.")
         known = values[~np.isnan(values)]
-        distinct = np.unique(known)
-        few = len(distinct) <= min(_MAX_INFERRED_CLASSES, len(known) / 2)
-        if task or not (few and (len(distinct) == 2 or (distinct == distinct.round()).all())):
+        is_whole = not (known % 1).any() and np.abs(known).max(initial=0) < 2**53
+        if task or not holds_classes(known.astype(np.int64) if is_whole else known):
             return "regression", values, np.isnan(values)
         # One label for "1,000" and "1000", but "007" stays as it is.
         cells = zip(column.ids(), values, strict=True)
@@ -36,10 +48,15 @@ def read_target(column: Column, task: str | None) -> tuple[str, NDArray[Any], Bo
     if task is None:
         column.refuse_mistyped_flag("If it is a third class, pass --task classification.")
     labels = column.labels()
-    lacking = np.array([label is None for label in labels])
-    if column.is_numeric and not column.is_flag:
-        lacking |= column.missing
-    return "classification", labels, lacking
+    marks = (MISSING_MARKS - {"none", "nil", "missing"}).intersection(
+        map(label_key, set(labels) - {None})
+    )
+    if marks and not (column.forced or column.is_category):
+        raise ValueError(
+            f"{column.cite(np.isin(column.written_keys(), list(marks)))} may be a class or a "
+            "missing value. Name it with --na-values, or the column with --as-category."
+        )
+    return "classification", labels, ~labels.astype(bool)
 
 
 def as_classes(column: Column, labels: NDArray[Any]) -> tuple[NDArray[Any], str]:
@@ -47,20 +64,16 @@ def as_classes(column: Column, labels: NDArray[Any]) -> tuple[NDArray[Any], str]
     check_limit(str(column), len(sizes), "categories")
     if len(sizes) == 1:
         raise ValueError(f"{column} has only the class {labels[0]!r}. Give rows of two or more.")
-    if len(sizes) > max(_MAX_INFERRED_CLASSES, len(labels) / 2):
+    if len(sizes) > max(MAX_INTEGER_CLASSES, len(labels) / 2):
         raise ValueError(
             f"{column} has {len(sizes):,} different values in {len(labels):,} rows, too many to be "
             "classes. Choose another --target, or pass --task regression for numbers."
         )
-    ranked = sorted(sizes.items(), key=lambda item: (-item[1], item[0]))
-    parts = [f"{label} ({size:,})" for label, size in ranked]
+    parts = [f"{label} ({size:,})" for label, size in sizes.most_common()]
     shown = parts if len(parts) <= 10 else [*parts[:6], "...", *parts[-3:]]
     summary = f"The target {column.name!r} has {len(sizes):,} classes: {', '.join(shown)}."
-    if column.is_flag and column.has_ticks:
-        summary += " A blank counts as no."
-    if marks := [label for label in sizes if label_key(label) in MISSING_MARKS]:
-        summary += f" If {marks[0]!r} stands for a missing value, name it with --na-values."
-    whole = all(_INTEGER.fullmatch(label) for label in sizes)
+    summary += " A blank counts as no." * (column.is_flag and column.has_ticks)
+    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", label) for label in sizes)
     return labels.astype(np.int64) if whole else labels, summary
 
 
@@ -71,25 +84,26 @@ def as_numbers(column: Column, values: FloatArray) -> tuple[FloatArray, str]:
 
 
 def read_target_again(
-    column: Column, trained: Column, rows: IndexArray, y: NDArray[Any], task: str
+    column: Column, trained: Feature | None, classes: NDArray[Any] | None
 ) -> tuple[NDArray[Any], BoolArray, list[str]]:
-    """Read `column` as `trained` was, whose `rows` gave `y`. Also say which rows have no target."""
-    column = column.under(trained.convention)
-    old: NDArray[Any]
-    new: NDArray[Any]
-    if trained.is_flag:
-        old, new = (c.flags(blank_is_no=trained.has_ticks) for c in (trained, column))
-        lacking = np.isnan(new) & column.missing
-    elif task == "regression":
-        new = column.numbers()
-        return new, np.isnan(new), column.departures(usual_size=abs(y.mean()), spread=y.std())
-    else:
-        old, new = trained.category_keys(), column.category_keys()
-        lacking = column.missing if trained.is_numeric else np.array([k is None for k in new])
-    classes = {label_key(str(label)): label for label in y} | dict(zip(old[rows], y, strict=True))
-    if (unseen := ~lacking & np.array([key not in classes for key in new])).any():
+    """Read a later file's target as training's was: the values, the rows with none, and remarks."""
+    column = column.under(trained.convention) if trained else column
+    flags = column.flags(blank_is_no=isinstance(trained, FlagFeature) and trained.blank_is_no)
+    if classes is None:
+        values = flags if isinstance(trained, FlagFeature) else read_quantity(column)
+        remarks = trained.departures(column, values) if isinstance(trained, NumberFeature) else []
+        return values, np.isnan(values), remarks
+    place = {label_key(str(label)): k for k, label in enumerate(classes)}
+    yes, no = ([k for key, k in place.items() if key in words] for words in (YES | {"x"}, NO))
+    codes = np.array([place.get(key, -1) for key in column.category_keys()])
+    if len(yes) == len(no) == len(place) - 1:
+        codes = np.select([flags == 1, flags == 0], [*yes, *no], codes)
+    elif column.is_numeric and (codes < 0).any():  # "1,000" for the class 1000
+        numbers = column.by_row(column.readings[int(column.decimal == ",")])
+        codes = np.where(codes < 0, [place.get(f"{v:.15g}", -1) for v in numbers], codes)
+    if (unseen := (codes < 0) & ~column.missing).any():
         raise ValueError(
-            f"{column.cite(unseen)} is none of the classes of {trained.source}, which are "
-            f"{listing(np.unique(y))}. Correct it, or remove the row."
+            f"{column.cite(unseen)} is none of the classes of training, which are "
+            f"{listing(classes)}. Correct it, or remove the row."
         )
-    return np.array([classes.get(key) for key in new], dtype=object), lacking, []
+    return classes[codes], codes < 0, []

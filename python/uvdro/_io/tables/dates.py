@@ -1,0 +1,55 @@
+"""Columns of dates, typed or written."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvdro._io.tables.column import Column
+from uvdro._utils.optional import require
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_DATE = re.compile(
+    rf"(?i)(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d(\d\d)?"
+    rf"|{_MONTH}\.? \d\d?,? \d{{4}})(,?[ t]\d\d?:.*)?"
+)
+_DAY_AND_MONTH = re.compile(r"^(\d\d?)([-/. ])(\d\d?)[-/. ]")
+_ZONE = re.compile(r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|GMT)?([+-]\d\d(:?\d\d)?)?$")  # local hours matter
+
+
+def holds_dates(column: Column) -> bool:
+    is_date = [bool(_DATE.fullmatch(cell)) for cell in column.spelt]
+    return bool(2 * (column.counts @ is_date) > np.count_nonzero(~column.missing))
+
+
+def is_day_first(column: Column) -> bool | None:
+    """Whether 01/02/2024 is in February; None if the column has no such dates."""
+    found = [_DAY_AND_MONTH.match(cell) for cell in column.spelt]
+    pairs = [(int(m[1]), int(m[3]), m[2]) for m in found if m]
+    if not pairs or column.origin.options.day_first is not None:
+        return column.origin.options.day_first
+    shown = {a > 12 for a, b, _ in pairs if max(a, b) > 12}
+    if not shown and column.given.day_first is not None:
+        return column.given.day_first
+    if len(shown) == 1 or all(a == b or mark == "." for a, b, mark in pairs):
+        return shown != {False}
+    raise ValueError(
+        f"{column.cite(column.by_row(np.array(list(map(bool, found)))))} may start with the day or "
+        "the month, and the column does not tell which. Pass --dates day-first or month-first."
+    )
+
+
+def read_dates(column: Column) -> NDArray[np.datetime64]:
+    """Each cell's local time, with NaT where it is missing. Any other cell is an error."""
+    pandas = require("pandas", extra="cli", purpose="Reading dates")
+    order = r"\3/\1/" if is_day_first(column) else r"\1/\3/"
+    texts = (_ZONE.sub("", cell) if _DATE.fullmatch(cell) else "" for cell in column.spelt)
+    month_first = [_DAY_AND_MONTH.sub(order, text) for text in texts]
+    parsed = pandas.to_datetime(month_first, format="mixed", errors="coerce", utc=True)
+    dates = column.by_row(parsed.tz_localize(None).to_numpy("datetime64[s]"))
+    if (wrong := np.isnat(dates) & ~column.missing).any():
+        raise ValueError(
+            f"{column.cite(wrong)} is no date, unlike most of the column. Correct the cells (a "
+            "spreadsheet may have turned numbers into dates), or use --na-values or --exclude."
+        )
+    return np.where(column.missing, np.datetime64("NaT", "s"), dates)

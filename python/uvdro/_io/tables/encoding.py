@@ -1,0 +1,95 @@
+"""A table's features side by side, as a model's inputs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uvdro._io.tables.column import Column
+from uvdro._io.tables.dates import read_dates
+from uvdro._io.tables.features import ALL, CategoryFeature, Feature, Selection
+from uvdro._io.tables.limits import check_shape
+from uvdro._io.tables.table import Table
+from uvdro._utils.optional import require
+from uvdro._utils.typing import FloatArray
+from uvdro._utils.wording import count, listing
+
+
+class InputMatrix(NamedTuple):
+    """A model's inputs, and how many cells of each column were made up for them."""
+
+    X: Any  # an array or, for trees, a DataFrame under names that LightGBM takes
+    names: list[str]
+    filled: dict[str, int]
+    unseen: dict[str, dict[str, int]]
+    remarks: list[str]
+
+
+def encode_features(
+    features: Sequence[Feature], table: Table, rows: Selection = ALL
+) -> InputMatrix:
+    """Find each feature's column by name, and encode the given rows."""
+    columns = [table[feature.column].under(feature.convention) for feature in features]
+    names = [name for feature in features for name in feature.inputs]
+    check_shape(f"{table.source}, with a column for each category,", len(table), len(names))
+    blocks, filled, unseen, remarks = [], {}, {}, list[str]()
+    for feature, column in zip(features, columns, strict=True):
+        encoded = feature.encode(column)
+        blocks.append(encoded.values[rows])
+        remarks += encoded.remarks
+        if n_missing := int(encoded.missing[rows].sum()):
+            filled[feature.column] = n_missing
+        if encoded.unseen is not None and encoded.unseen[rows].any():
+            new = Counter(column.text()[rows][encoded.unseen[rows]])
+            _refuse_if_garbled(feature, column, new)
+            unseen[feature.column] = dict(new.most_common())
+            remarks.append(
+                f"{feature.column!r} has values too rare or not seen in training in "
+                f"{count(new.total(), 'row')} ({listing(unseen[feature.column])}); used "
+                f"{feature.fill_rule}."
+            )
+    for rule in dict.fromkeys(f.fill_rule for f in features if f.column in filled):
+        affected = [f.column for f in features if f.column in filled and f.fill_rule == rule]
+        total = count(sum(filled[name] for name in affected), "missing value")
+        remarks.append(f"Filled {total} of {listing(affected)} with {rule}.")
+    X = _as_frame(features, blocks) if features[0].style == "trees" else np.hstack(blocks)
+    return InputMatrix(X, names, filled, unseen, remarks)
+
+
+def _as_frame(features: Sequence[Feature], blocks: list[FloatArray]) -> Any:
+    pandas = require("pandas", extra="cli", purpose="A model of trees")
+    inputs = []
+    for feature, block in zip(features, blocks, strict=True):
+        if isinstance(feature, CategoryFeature):
+            codes = np.nan_to_num(block[:, 0], nan=-1).astype(int)
+            inputs.append(pandas.Categorical.from_codes(codes, range(len(feature.categories))))
+        else:
+            inputs += list(block.T)
+    return pandas.DataFrame({f"x{j}": values for j, values in enumerate(inputs)})
+
+
+def _refuse_if_garbled(feature: Feature, column: Column, unseen: Iterable[str]) -> None:
+    """Beside the model's own accents or script, unknown ones point to the wrong encoding."""
+    odd = r"[^\0-\x7f]" if column.origin.is_encoding_guessed else r"\ufffd|\\x[89a-f]"
+    garbled = [text for text in unseen if re.search(odd, text)]
+    if garbled and not "".join(getattr(feature, "categories", ())).isascii():
+        raise ValueError(
+            f"{column} has {listing(garbled, 3)}, which the model does not know, and the text is "
+            "not UTF-8. Save it as UTF-8, or name its encoding with --encoding."
+        )
+
+
+def named_frame(kinds: Mapping[Column, type[Feature]], rows: Selection) -> Any:
+    """The features as people know them: by name, in the file's units and spelling, with blanks."""
+    pandas, inputs = require("pandas", extra="cli", purpose="This command"), {}
+    for column, kind in kinds.items():
+        if kind.kind == "date":
+            inputs[column.name] = read_dates(column)[rows]
+        elif kind.kind in ("category", "flag"):
+            inputs[column.name] = pandas.Categorical(column.labels()[rows])
+        else:
+            feature = kind.learn(column, rows, "trees")
+            inputs |= zip(feature.inputs, feature.encode(column).values[rows].T, strict=True)
+    return pandas.DataFrame(inputs)
