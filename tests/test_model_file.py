@@ -140,7 +140,7 @@ def test_foreign_file(tmp_path, content):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "newer format 3.*Upgrade"),
+        ({"version": 4}, "newer format 4.*Upgrade"),
         ({"version": "1"}, "its version is '1'"),
         ({"estimator": "show_config"}, "not an estimator"),
         ({"coef": [[1.0, 2.0]]}, "features does not match coef"),

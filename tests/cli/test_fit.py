@@ -33,8 +33,9 @@ def test_it_says_what_it_decided_and_trades_average_for_worst_case(uvdro, patien
         "200 rows and 8 columns",
         "Left out 2 rows with no 'severity', starting at row 7",
         "Task: regression",
-        "Left out 'id': it looks like an id",
-        "Left out 'note': it is free text",
+        "id left out: looks like an id 0",
+        "note left out: free text 0",
+        "test feature: number 1",
         "Filled 1 missing value of 'test' with the training median",
         "The job is 3 fits on up to 198 rows by 6 inputs",
         "Certified gap",
@@ -67,7 +68,7 @@ def test_a_european_export_gives_the_same_model(uvdro, patients):
 @pytest.mark.parametrize(
     ("labels", "option", "classes"),
     [
-        (["None", "mild", "NA"], "", ["NA", "None", "mild"]),
+        (["None", "mild", "NA"], "--as-category severity", ["NA", "None", "mild"]),
         ([2, 10, 1], "", [1, 2, 10]),
         ([2, 10, 1], "--task regression", None),
         (["N", "Y", "Y"], "", ["N", "Y"]),

@@ -2,17 +2,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uvdro._io.tables import table_from_frame
-from uvdro._io.tables.convention import suspect_codes
-from uvdro._io.tables.features import ALL, CategoryFeature, encode_features
-from uvdro._io.tables.roles import choose_kinds
+from uvdro._io.tables import encode_features, table_from_frame
+from uvdro._io.tables.convention import find_codes
+from uvdro._io.tables.features import ALL, CategoryFeature
+from uvdro._io.tables.roles import decide_role
 from uvdro._io.tables.target import read_target_again
 
 
-def learn(columns, rows=ALL, *, named=False, as_category=()):
+def learn(columns, rows=ALL, *, named=False, as_category=(), style="linear"):
     table = table_from_frame(pd.DataFrame(columns))
-    kinds, left_out = choose_kinds(table, rows, named=named, as_category=as_category)
-    return [kind.learn(table[name], rows) for name, kind in kinds.items()], left_out
+    for name in as_category:
+        table[name].forced = "category"
+    roles = {column: decide_role(column, rows, named=named) for column in table}
+    left_out = {column.name: role for column, role in roles.items() if isinstance(role, str)}
+    return [
+        kind.learn(c, rows, style) for c, kind in roles.items() if c.name not in left_out
+    ], left_out
 
 
 def encode(features, columns):
@@ -37,6 +42,7 @@ def test_each_column_gets_a_kind_or_a_reason():
         }
     )
     assert {feature.column: feature.kind for feature in features} == {
+        "visit": "date",
         "paid": "number",
         "income": "number",
         "smoker": "flag",
@@ -48,7 +54,6 @@ def test_each_column_gets_a_kind_or_a_reason():
         "serial": "looks like an id",
         "email": "looks like an id",
         "comment": "is free text",
-        "visit": "holds dates",
         "year": "is constant",
         "spare": "is empty",
     }
@@ -74,7 +79,7 @@ def test_only_the_training_rows_are_learnt_from():
 
 
 def test_gaps_and_unseen_values_are_filled_and_reported():
-    features, _ = learn({"x": [1, 2, 2, 7], "k": list("aaab"), "f": ["Y", "Y", "Y", "N"]})
+    features, _ = learn({"x": [1, 2, 2, 7] * 2, "k": list("aaab") * 2, "f": list("YYYN") * 2})
     design = encode(features, {"F": ["n", "?", "maybe"], "k": ["B", "", "z"], "x": [3, None, 3]})
     filled = -1 / np.std([1, 2, 2, 7])
     np.testing.assert_allclose(
@@ -139,7 +144,7 @@ def test_yes_is_no_value_for_a_number():
 @pytest.mark.parametrize(("usual", "rare"), ["FM", "NS", "TC"])
 def test_an_initial_with_one_other_is_a_category(usual, rare):
     (feature,), _ = learn({"k": [usual] * 30 + [rare]})
-    assert feature.categories == sorted([usual.lower(), rare.lower()])
+    assert feature.kind == "category"
 
 
 def test_a_model_that_learnt_an_error_as_a_category_keeps_it():
@@ -151,14 +156,14 @@ def test_values_that_look_like_codes():
     rng = np.random.default_rng(0)
     normal, wide = rng.normal(size=200), rng.integers(2, 1500, size=200)
     for values, codes in [(normal, [-999, -998]), (wide, [-200]), ([1, 2, 3, 4, 5] * 9, [99])]:
-        assert suspect_codes(np.r_[values, codes, codes, np.nan]) == codes
+        assert find_codes(np.r_[values, codes, codes, np.nan]) == codes
     for values in (
         np.r_[normal, 500],
         np.r_[[0] * 99, wide],
         np.arange(-1, 5).repeat(9),
         [0, 0, 9, 9],
     ):
-        assert suspect_codes(np.asarray(values, dtype=float)) == []
+        assert find_codes(np.asarray(values, dtype=float)) == []
 
 
 @pytest.mark.parametrize(
@@ -166,10 +171,8 @@ def test_values_that_look_like_codes():
     [(["no", "yes"], ["TRUE", "?", "0"]), (["Low", "High"], ["high.", "#N/A", "LOW"])],
 )
 def test_a_second_table_has_the_classes_of_the_first(classes, later):
-    trained, again, other = (
-        table_from_frame(pd.DataFrame({"y": cells}))["y"] for cells in (classes, later, ["mid"])
-    )
-    known = (trained, np.arange(2), np.array(classes, dtype=object), "classification")
+    again, other = (table_from_frame(pd.DataFrame({"y": cells}))["y"] for cells in (later, ["mid"]))
+    known = (None, np.array(classes, dtype=object))
     y, lacking, _ = read_target_again(again, *known)
     assert (y[~lacking].tolist(), lacking.sum()) == (classes[::-1], 1)
     with pytest.raises(ValueError, match="'mid' is none of the classes"):

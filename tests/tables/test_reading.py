@@ -161,7 +161,7 @@ def test_header_is_found_even_when_the_expected_name_is_mistyped(read, variant):
     [
         ("empty rows", "2 empty rows"),
         ("title", "1 row above the header"),
-        ("totals", "row 6, which holds totals"),
+        ("totals", "totals, at row 6"),
         ("windows-1252", "Windows-1252"),
         ("NUL padding", "NUL bytes"),
         ("qualtrics", "2 more header rows"),
@@ -261,13 +261,13 @@ BAD_FILES = {
     "row 2: a quotation mark": lambda: 'a,b\n1,"open\n2,x\n3,"y"\n',
     "row 3: a quotation mark": lambda: 'a,b\n1,x\n2,"cut of',
     "is JSON": lambda: '[{"a": 1}]',
-    "NUL bytes.*encoding=utf-16-le": lambda: "a,b\n1,2\n".encode("utf-16-le"),
+    "text in UTF-8.*encoding=utf-16-le": lambda: "a,b\n1,2\n".encode("utf-16-le"),
     "damaged": lambda: gzip.compress(text().encode())[:-20],
     "holds 2 files": lambda: zipped({"a.csv": "a\n1", "b.csv": "a\n1"}),
     "--sheet": lambda: workbook(one=[["a"], [1]], two=[["a"], [2]]),
     "not a readable xlsx": lambda: zipped({"[Content_Types].xml": "<"}),
     "not a readable Parquet": lambda: VARIANTS["parquet"]()[:-20],
-    r"Save it as \.xlsx": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1",
+    "damaged or encrypted": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1",
 }
 
 
@@ -327,10 +327,10 @@ def test_a_cell_that_would_parse_to_the_wrong_size_is_refused(read, cells, messa
         read("\n".join(["a", *cells.split()]))["a"].numbers()
 
 
-def test_rows_joined_by_two_stray_quotes_are_pointed_out(read):
-    (remark,) = read('a,b,note\n1,2,"\n3,4,fine\n5,6,"\n7,8,fine\n').remarks
-    assert "Row 2 has a quoted cell of 3 lines" in remark
-    assert not read('a,note\n1,"fell,\nthen rose, slowly"\n').remarks
+def test_rows_joined_by_two_stray_quotes_are_refused(read):
+    with pytest.raises(ValueError, match="row 2: two quotation marks join 3 lines"):
+        read('a,b,note\n1,2,"\n3,4,fine\n5,6,"\n7,8,fine\n')
+    assert len(read('a,note\n1,"fell, hard\nthen rose, slowly\nand left, alone"\n')) == 1
 
 
 def test_a_first_row_of_missing_values_is_a_row(read):

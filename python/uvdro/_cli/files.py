@@ -18,7 +18,9 @@ def add_file(parser: Parser) -> None:
         "file", type=Path, metavar="FILE", help="CSV, TSV, Parquet, Excel, JSON Lines or Stata"
     )
     group = parser.add_advanced_group("reading FILE")
-    group.add_argument("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or utf-16-le")
+    group.add_argument(
+        "--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or utf-16-le"
+    )
     group.add_argument("--separator", type=_separator, metavar="CHAR", help="a character, or tab")
     group.add_argument("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
     group.add_argument(

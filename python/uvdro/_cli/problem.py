@@ -30,12 +30,20 @@ from uvdro._io.tables import Column, Table
 from uvdro._io.tables.features import CategoryFeature, Feature, FlagFeature, NumberFeature
 from uvdro._io.tables.names import is_id_name
 from uvdro._io.tables.roles import ID_LIKE
-from uvdro._io.tables.target import as_classes, as_numbers, read_quantity, read_target, read_target_again
+from uvdro._io.tables.target import (
+    as_classes,
+    as_numbers,
+    read_quantity,
+    read_target,
+    read_target_again,
+)
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 
 TEXT_OPTIONS = ("embedder", "text_columns", "replicate_distance")
-_NO_ANNOTATIONS = dict.fromkeys(("text", "category", "numeric", "notes"), ()) | dict.fromkeys(TEXT_OPTIONS)
+_NO_ANNOTATIONS = dict.fromkeys(("text", "category", "numeric", "notes"), ()) | dict.fromkeys(
+    TEXT_OPTIONS
+)
 _KINDS = {"euclidean": "numeric"}
 
 
@@ -152,7 +160,9 @@ def read_problem(
     left_out |= {n: "is display-only" for n in table.names if n.startswith(DISPLAY_PREFIX)}
     left_out = {name: reason for name, reason in left_out.items() if name not in roles}
 
-    choice = choose_features(table, rows, args, roles=roles, left_out=left_out, needed=needs_features)
+    choice = choose_features(
+        table, rows, args, roles=roles, left_out=left_out, needed=needs_features
+    )
     columns = {name: cells[rows] for name, cells in columns.items()}
     text_options = given_options(args, TEXT_OPTIONS)
     if text_options and "text" not in metrics.values():
@@ -179,7 +189,12 @@ def read_problem(
         text_options=text_options,
         choice=choice,
         id_columns=[table[args.id].name] if args.id else ids,
-        remarks=[*remarks, *_describe_annotations(columns, metrics), *choice.describe(), *_giveaways(choice, y, task)],
+        remarks=[
+            *remarks,
+            *_describe_annotations(columns, metrics),
+            *choice.describe(),
+            *_giveaways(choice, y, task),
+        ],
     )
 
 
@@ -263,7 +278,9 @@ def _giveaways(choice: FeatureChoice, y: NDArray[Any], task: str) -> list[str]:
             found += [name] * bool(np.var(outcome - means[levels]) < 0.01 * np.var(outcome))
         elif kind is NumberFeature:
             values = np.nan_to_num(column.numbers()[choice.rows])
-            found += [name] * bool(np.ptp(values) and np.corrcoef(values, outcome)[0, 1] ** 2 > 0.9999)
+            found += [name] * bool(
+                np.ptp(values) and np.corrcoef(values, outcome)[0, 1] ** 2 > 0.9999
+            )
     advice = "If that is known only afterwards, leave it out with --exclude."
     return [f"The target follows almost exactly from {listing(found)}. {advice}"] * bool(found)
 

@@ -4,7 +4,8 @@ Needs the ``cli`` extra, or just pandas if every file is CSV.
 """
 
 from uvdro._held_out.choice import choose_rows
-from uvdro._io.sheets.answers import Agreement, Answers, read_answers
+from uvdro._io.sheets.agreement import Agreement
+from uvdro._io.sheets.answers import Answers, read_answers
 from uvdro._io.sheets.export import export_sheet
 
 __all__ = ["Agreement", "Answers", "choose_rows", "export_sheet", "read_answers"]

@@ -1,6 +1,7 @@
 """``uvdro annotate export | import``: sheets for annotators, and their answers."""
 
 import argparse
+import re
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
@@ -16,11 +17,12 @@ from uvdro._cli.outputs import (
     OutputKind,
     add_force,
     check_outputs,
+    read_end,
 )
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, whole_number
-from uvdro._io.sheets.answers import Answers
+from uvdro._io.sheets.answers import Answers, notes_in
 from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR
-from uvdro._io.sheets.export import DEFAULT_QUESTION, write_sheet
+from uvdro._io.sheets.export import DEFAULT_QUESTION, SUFFIXES, write_sheet
 from uvdro._io.sheets.ids import ASKED_COLUMN, DISPLAY_PREFIX, ID_COLUMN, KEY_COLUMN, KEY_PREFIX
 from uvdro._io.sheets.label_studio import configuration_path
 from uvdro._io.tables import Table, write_csv
@@ -29,9 +31,18 @@ from uvdro._utils.wording import count
 _EXPORT_EXAMPLE = "uvdro annotate export data.csv --target outcome --output sheet.csv"
 _IMPORT_EXAMPLE = "uvdro annotate import data.csv answers.csv --output notes.csv"
 _CHOICES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "TEXT"}
-_SHEET = OutputKind("a blank sheet", "CSV or JSON", [".csv", ".txt", ".json"], lambda _: False)
-_CONFIGURATION = OutputKind("a configuration", "XML", [".xml"], lambda _: False)
-_NOTES = OutputKind("a file of notes", "CSV", [".csv", ".txt"], lambda _: False)
+_NOTES_HEADER = re.compile(
+    rb"(\xef\xbb\xbf)?id([,\t](display_[^,\t]*|uvdro_id|choices|note_\d+|rows_asked))+\r?\n"
+)
+# Whether a sheet may be replaced is for `write_sheet` to say, in Python too.
+_SHEET = OutputKind("a sheet", "CSV or JSON", SUFFIXES, lambda _: True)
+_CONFIGURATION = OutputKind("a configuration", "XML", [".xml"], lambda _: True)
+_NOTES = OutputKind(
+    "a file of notes",
+    "CSV",
+    [".csv", ".tsv", ".txt"],
+    lambda path: bool(_NOTES_HEADER.match(read_end(path))),
+)
 
 
 def register(commands: Commands) -> None:
@@ -51,7 +62,6 @@ def register(commands: Commands) -> None:
         example=_EXPORT_EXAMPLE,
     )
     add_file(export)
-    add_force(export)
     export.add_argument("--target", required=True, metavar="COL", help="the label to explain")
     export.add_argument(
         "--output",
@@ -60,8 +70,7 @@ def register(commands: Commands) -> None:
         metavar="SHEET",
         help="CSV; or .json for Label Studio, with its labelling configuration beside it as .xml",
     )
-    add_id(export)
-    export.add_argument("--features", **COLUMNS, help="features to show (default: all)")
+    export.add_argument("--features", **COLUMNS, help="features to show (default: all but ids)")
     export.add_argument("--display", **COLUMNS, help="context to show that is never a feature")
     export.add_argument("--image", metavar="COL", help="each row's image path or URL")
     export.add_argument("--question", default=DEFAULT_QUESTION, metavar="TEXT", help="what to ask")
@@ -69,24 +78,31 @@ def register(commands: Commands) -> None:
     export.add_argument(
         "--rows", type=whole_number(1), metavar="N", help="only the N rows most worth asking about"
     )
-    add_seed(export, "draws those rows")
     export.add_argument(
+        "--overwrite",
+        "--force",
+        action="store_true",
+        help="replace the file; answers on it are first copied",
+    )
+    group = export.add_advanced_group("the sheet's form")
+    add_id(group)
+    add_seed(group, "draws the rows")
+    group.add_argument(
         "--replicates",
         type=whole_number(1),
         default=2,
         metavar="K",
         help="notes a row (default: 2)",
     )
-    export.add_argument(
+    group.add_argument(
         "--layout", choices=["wide", "long"], default="wide", help="a line a row, or a line a note"
     )
-    export.add_argument("--overwrite", action="store_true", help="replace an existing sheet")
 
     collect = add_command(
         steps,
         "import",
         run_import,
-        summary="join answers to rows by id, check them, and write the notes for uvdro fit",
+        summary="join answers to rows by id, check them, and write the notes for uvdro compare",
         example=_IMPORT_EXAMPLE,
     )
     add_file(collect)
@@ -98,23 +114,26 @@ def register(commands: Commands) -> None:
         metavar="ANSWERS",
         help="filled sheets, or exports of Label Studio, Qualtrics or Mechanical Turk",
     )
-    collect.add_argument("--output", type=Path, metavar="CSV", help="for uvdro fit --notes")
-    add_id(collect)
+    collect.add_argument("--output", type=Path, metavar="CSV", help="for uvdro compare --notes")
     collect.add_argument("--text", **COLUMNS, help="the columns of ANSWERS that hold notes")
     collect.add_argument(
         "--choices", **_CHOICES, help="fixed answers, if ANSWERS does not list them"
     )
-    collect.add_argument("--embedder", metavar="NAME", help="measures agreement, as in uvdro fit")
+    group = collect.add_advanced_group("joining and checking")
+    add_id(group)
+    group.add_argument(
+        "--embedder", metavar="NAME", help="a sentence-transformers model, for agreement"
+    )
 
 
 def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    configuration = configuration_path(args.output)
+    configuration, args.force = configuration_path(args.output), args.overwrite
     check_outputs(
         args, [(args.output, _SHEET), (configuration, _CONFIGURATION)], inputs=[args.file]
     )
     table = read_file(args, [args.target, args.id])
     name = id_column(table, args)
-    write_sheet(
+    written = write_sheet(
         table,
         row_ids(table, name),
         args.output,
@@ -131,7 +150,7 @@ def run_export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         layout=args.layout,
         overwrite=args.overwrite,
     )
-    remarks = describe_file(table)
+    remarks = describe_file(table) + written
     if name is None:
         remarks.append(
             "No column of ids was named with --id, so each id is a hash of its row. Sorting the "
@@ -159,12 +178,14 @@ def run_import(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     table = read_file(args, [args.id or ID_COLUMN])
     sheets = read_sheets(args.answers, table, args)
     answers, found = join_sheets(sheets, table, args, args.text, args.choices)
+    if args.output and args.output.is_file() and not args.force:
+        _refuse_to_lose_notes(args.output, answers)
     agreement = answers.agreement(args.embedder)
     remarks = describe_file(table) + found
     console.tell([*remarks, str(agreement)])
     if args.output:
         write_csv(args.output, _as_sheet(answers, table), for_excel=True)
-        console.say(f"Wrote {args.output}; pass it to uvdro fit with --notes.")
+        console.say(f"Wrote {args.output}; pass it to uvdro compare with --notes.")
     return {
         "n_rows": len(table),
         "n_notes": sum(map(len, answers.notes)),
@@ -181,8 +202,18 @@ def run_import(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     }
 
 
+def _refuse_to_lose_notes(output: Path, answers: Answers) -> None:
+    """A file that looks like ours may have been typed or corrected by hand."""
+    new = {(row_id, note) for row_id, notes in answers.notes.items() for note in notes}
+    if lost := (notes_in(output) or set()) - new:
+        raise ValueError(
+            f"{output} has {count(len(lost), 'note')} that these answers lack. Choose another "
+            "name, or pass --force to replace it."
+        )
+
+
 def _as_sheet(answers: Answers, table: Table) -> dict[str, Any]:
-    """The answers, with all that `uvdro fit` must know of the sheet that asked for them."""
+    """The answers, with all that training must know of the sheet that asked for them."""
     ids = answers.notes.index
     columns = {ID_COLUMN: ids}
     for name in answers.display_columns:

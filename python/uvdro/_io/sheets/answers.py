@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from uvdro._annotations.embedders import check_embedder, embed
+from uvdro._annotations.embedders import check_embedder
+from uvdro._io.sheets.agreement import Agreement, measure_agreement
 from uvdro._io.sheets.choices import check_choices, choices_on, majority, spellings
 from uvdro._io.sheets.ids import (
     ASKED_COLUMN,
@@ -29,40 +29,14 @@ from uvdro._io.tables.convention import ReadOptions
 from uvdro._io.tables.formats import JSON, read_bytes
 from uvdro._io.tables.read import is_frame, parse_table
 from uvdro._migrations import Upgraded
+from uvdro._results import Result, Summary
 from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 from uvdro._utils.wording import count, listing
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Agreement:
-    """How much more alike two notes are when they describe the same row.
-
-    Attributes
-    ----------
-    replicates : float
-        Mean cosine similarity over all pairs of notes on one row. NaN if there are none.
-    random_pairs : float
-        The same over all pairs of notes on different rows. NaN if there are none.
-    n_pairs : int
-        Number of pairs of replicates.
-    """
-
-    replicates: float
-    random_pairs: float
-    n_pairs: int
-
-    def __str__(self) -> str:
-        if self.n_pairs == 0:
-            return "No row has two notes, so agreement cannot be measured."
-        return (
-            f"Notes on the same row have a similarity of {self.replicates:.2f} "
-            f"({count(self.n_pairs, 'pair')}), against {self.random_pairs:.2f} for random pairs."
-        )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Answers(Upgraded):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Answers(Upgraded, Result):
     """Notes joined to their rows. Printing it gives a summary.
 
     Attributes
@@ -91,19 +65,22 @@ class Answers(Upgraded):
         What reading the files took, such as rows skipped or an encoding assumed.
     """
 
-    notes: Any = field(repr=False)
-    missing_ids: list[str] = field(repr=False)
-    unknown_ids: list[str] = field(repr=False)
+    notes: Any
+    missing_ids: list[str]
+    unknown_ids: list[str]
     n_rejected: int
     display_columns: list[str]
-    labels: Any = field(default=None, repr=False)
-    outside_choices: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    labels: Any = None
+    outside_choices: Sequence[tuple[str, str]] = ()
     n_repeated: int = 0
     n_asked: int | None = None
-    remarks: Sequence[str] = field(default=(), repr=False)
+    remarks: Sequence[str] = ()
 
     def agreement(self, embedder: Any = None) -> Agreement:
-        """Compare replicates with random pairs of notes. Both means are exact, not sampled.
+        """Compare replicates with random pairs of notes.
+
+        Both means are exact for a closed question, and for notes on up to 5,000 rows. Beyond that
+        they come from fixed samples of so many rows.
 
         Parameters
         ----------
@@ -112,61 +89,49 @@ class Answers(Upgraded):
             question are alike (1) or not (0).
         """
         check_embedder(embedder)
-        strings = sorted({note for notes in self.notes for note in notes})
-        if not strings:
-            return Agreement(replicates=np.nan, random_pairs=np.nan, n_pairs=0)
-        vectors = sparse.csr_array(
-            embed(strings, embedder) if self.labels is None else np.eye(len(strings))
-        )
-        known = abs(vectors).sum(axis=1) > 0
-        position = {string: k for k, string in enumerate(strings)}
-        rows = np.repeat(np.arange(len(self.notes)), [len(notes) for notes in self.notes])
-        which = np.array([position[note] for notes in self.notes for note in notes])
-        tally = sparse.csr_array(
-            (known[which].astype(np.float64), (rows, which)), shape=(len(self.notes), len(strings))
-        )
-        # The squared length of a sum of unit vectors is the sum of all their dot products.
-        sums, sizes = tally @ vectors, tally.sum(axis=1)
-        within, overall = sums.power(2).sum(), np.square(sums.sum(axis=0)).sum()
-        n_same, n_other = sizes @ (sizes - 1), sizes.sum() ** 2 - sizes @ sizes
-        return Agreement(
-            replicates=float((within - sizes.sum()) / n_same) if n_same else np.nan,
-            random_pairs=float((overall - within) / n_other) if n_other else np.nan,
-            n_pairs=int(n_same) // 2,
-        )
+        return measure_agreement(list(self.notes), embedder, is_closed=self.labels is not None)
 
-    def __str__(self) -> str:
-        noun = "note" if self.labels is None else "answer"
-        sizes = np.array([len(notes) for notes in self.notes])
-        whole = (
-            f"{len(sizes):,} rows"
-            if self.n_asked is None
-            else f"the {self.n_asked:,} rows asked about"
+    def _summarize(self) -> Summary:
+        names = ("missing_ids", "unknown_ids", "n_rejected", "n_repeated", "outside_choices")
+        values = {name: getattr(self, name) for name in names} | {
+            "n_notes": sum(map(len, self.notes)),
+            "n_asked": self.n_asked or len(self.notes),
+            "labels": None if self.labels is None else self.labels.value_counts().to_dict(),
+        }
+        rows = [{"id": i, "note": note} for i, notes in self.notes.items() for note in notes]
+        return Summary("Answers", describe_answers(self), values=values, frames={"notes": rows})
+
+
+def describe_answers(answers: Answers) -> list[str]:
+    noun = "note" if answers.labels is None else "answer"
+    sizes = np.array([len(notes) for notes in answers.notes])
+    whole = (
+        f"{len(sizes):,} rows"
+        if answers.n_asked is None
+        else f"the {answers.n_asked:,} rows asked about"
+    )
+    lines = [f"{count(sizes.sum(), noun)} on {np.count_nonzero(sizes):,} of {whole}."]
+    if answers.labels is not None:
+        tally = (f"{label} ({n:,})" for label, n in answers.labels.value_counts(sort=False).items())
+        lines.append(f"Labels: {', '.join(tally)}.")
+        if n_tied := np.count_nonzero(sizes) - answers.labels.count():
+            lines.append(f"No label for {count(n_tied, 'row')} on which the answers tie.")
+    if answers.outside_choices:
+        texts = dict.fromkeys(text[:40] for _, text in answers.outside_choices)
+        lines.append(
+            f"Left out {count(len(answers.outside_choices), 'answer')} outside the choices, "
+            f"starting at the id {answers.outside_choices[0][0]!r}: {listing(texts)}."
         )
-        lines = [f"{count(sizes.sum(), noun)} on {np.count_nonzero(sizes):,} of {whole}."]
-        if self.labels is not None:
-            tally = (
-                f"{label} ({n:,})" for label, n in self.labels.value_counts(sort=False).items()
-            )
-            lines.append(f"Labels: {', '.join(tally)}.")
-            if n_tied := np.count_nonzero(sizes) - self.labels.count():
-                lines.append(f"No label for {count(n_tied, 'row')} on which the answers tie.")
-        if self.outside_choices:
-            texts = dict.fromkeys(text[:40] for _, text in self.outside_choices)
-            lines.append(
-                f"Left out {count(len(self.outside_choices), 'answer')} outside the choices, "
-                f"starting at the id {self.outside_choices[0][0]!r}: {listing(texts)}."
-            )
-        if self.missing_ids:
-            lines.append(f"No {noun} for the ids {listing(self.missing_ids)}.")
-        if self.unknown_ids:
-            lines.append(f"Left out the {noun}s of unknown ids: {listing(self.unknown_ids)}.")
-        if self.n_rejected:
-            rejected = count(self.n_rejected, "rejected assignment")
-            lines.append(f"Left out {rejected} (a survey's previews and spam count as such).")
-        if self.n_repeated:
-            lines.append(f"Counted {count(self.n_repeated, 'repeated submission')} once.")
-        return "\n".join([*lines, *self.remarks])
+    if answers.missing_ids:
+        lines.append(f"No {noun} for the ids {listing(answers.missing_ids)}.")
+    if answers.unknown_ids:
+        lines.append(f"Left out the {noun}s of unknown ids: {listing(answers.unknown_ids)}.")
+    if answers.n_rejected:
+        rejected = count(answers.n_rejected, "rejected assignment")
+        lines.append(f"Left out {rejected} (a survey's previews and spam count as such).")
+    if answers.n_repeated:
+        lines.append(f"Counted {count(answers.n_repeated, 'repeated submission')} once.")
+    return [*lines, *answers.remarks]
 
 
 def read_answers(
@@ -249,6 +214,15 @@ def read_answer_file(
     ]
     expect = [*ids, "note", "note_1", *(note_columns or ())]
     return parse_table(content, source, ReadOptions(expect=expect, **options))
+
+
+def notes_in(path: Path) -> set[tuple[str, str]] | None:
+    """The pairs of an id and a note that a file holds; None if it is no file of answers."""
+    try:
+        lines = read_submissions(read_answer_file(path, ID_COLUMN, None), {}, ID_COLUMN, None)
+    except ValueError:
+        return None
+    return {(line.row_id, note) for line in lines for note in line.notes}
 
 
 def join_answers(

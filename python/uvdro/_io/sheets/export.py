@@ -1,6 +1,8 @@
 """The sheet that annotators fill in."""
 
+import itertools
 import os
+import shutil
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from numbers import Integral
@@ -11,6 +13,7 @@ import numpy as np
 
 from uvdro._held_out.choice import choose_rows
 from uvdro._inputs.frames import is_pandas
+from uvdro._io.sheets.answers import notes_in
 from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR, check_choices
 from uvdro._io.sheets.ids import (
     ASKED_COLUMN,
@@ -26,16 +29,18 @@ from uvdro._io.tables import Column, Table, table_from_frame, write_csv
 from uvdro._io.tables.encoding import named_frame
 from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.read import is_frame
-from uvdro._io.tables.roles import decide_role
+from uvdro._io.tables.roles import ID_LIKE, decide_role
 from uvdro._io.tables.target import as_classes, as_numbers, read_target
 from uvdro._utils.messages import InputError, Message
 from uvdro._utils.typing import IndexArray, Seed
 from uvdro._utils.validation import check_count
+from uvdro._utils.wording import listing
 
 DEFAULT_QUESTION = (
     "What is special about this case or its circumstances that the features do not show? "
     "Do not repeat the label."
 )
+SUFFIXES = (".csv", ".tsv", ".txt", ".json")
 _CLOSED_QUESTION = "Which of the choices describes this case best?"
 
 
@@ -79,11 +84,12 @@ def export_sheet(
         Unique row ids. The default is the index of `data`.
     features : list of column names, optional
         Shown together in one cell, as ``age: 31; smoker: no``. The default is every column with
-        no other role.
+        no other role, except those that look like ids, such as names and e-mail addresses.
     display : list of column names, optional
         Context for the annotators that is not a feature.
     image : column name, optional
-        The path or URL of each row's image.
+        The path or URL of each row's image. For Label Studio, a path must be below the folder that
+        it serves as local files.
     question : str, optional
         What to ask. The default asks what the features leave out, or which choice fits best.
     choices : list, optional
@@ -98,7 +104,7 @@ def export_sheet(
         "wide" has a line for each row, with the columns ``note_1`` to ``note_k``. "long"
         has a line for each note. Label Studio gets a task for each line.
     overwrite : bool, default=False
-        Replace an existing file, which may hold answers.
+        Replace an existing file. A sheet with answers is first copied to ``NAME.filled.csv``.
 
     Raises
     ------
@@ -155,13 +161,18 @@ def write_sheet(
     replicates: int,
     layout: str,
     overwrite: bool,
-) -> None:
-    """`export_sheet` for a table that has been read already."""
+) -> list[str]:
+    """`export_sheet` for a table that has been read already. It returns remarks."""
     if not isinstance(replicates, Integral) or replicates < 1:
         raise ValueError(f"replicates is {replicates!r}. Ask for at least 1 note a row.")
     if layout not in ("wide", "long"):
         raise ValueError(f"layout must be 'wide' or 'long'; got {layout!r}.")
     allowed = check_choices(choices)
+    if (suffix := Path(path).suffix.lower()) not in ("", *SUFFIXES):
+        raise ValueError(
+            f"Cannot write {Path(path).name}: a sheet is CSV, and programs would take it for "
+            f"{suffix}. End its name in .csv or .tsv, or in .json for Label Studio."
+        )
     configuration = configuration_path(Path(path))
     for output in filter(None, (path, configuration)):
         if not overwrite and Path(output).exists():
@@ -173,8 +184,11 @@ def write_sheet(
     check_shape(f"A sheet with {replicates:,} replicates", len(ids) * replicates, 1)
 
     others = {table[name].name for name in (label, id_column, image, *display) if name is not None}
+    remarks = []
     if features is None:
-        shown = [column for column in table if column.name not in others]
+        hidden = [c.name for c in table if c.name not in others and _identifies(c)]
+        shown = [column for column in table if column.name not in {*others, *hidden}]
+        remarks += [f"Did not show {listing(hidden)}, as ids (see --features)."] * bool(hidden)
     else:
         shown = [table[name] for name in features]
     if both := {column.name for column in shown} & {table[name].name for name in display}:
@@ -205,10 +219,27 @@ def write_sheet(
         columns = {name: list(cells) * replicates for name, cells in columns.items()}
         columns["replicate"] = np.repeat(np.arange(replicates) + 1, n_lines)
         blanks, n_lines = ["note"], n_lines * replicates
+    if kept := _keep_answers(Path(path)):
+        remarks.append(f"Copied the answers in the old sheet to {kept}.")
     if configuration:
         write_tasks(Path(path), configuration, columns, allowed)
     else:
         write_csv(path, columns | dict.fromkeys(blanks, ("",) * n_lines), for_excel=True)
+    return remarks
+
+
+def _identifies(column: Column) -> bool:
+    with suppress(ValueError):  # people can read a column that a model cannot
+        return decide_role(column) == ID_LIKE
+    return False
+
+
+def _keep_answers(path: Path) -> Path | None:
+    """Copy a sheet that is about to be replaced, if anyone has written on it."""
+    if not path.is_file() or not notes_in(path):
+        return None
+    names = (f"{path.stem}.filled{k if k > 1 else ''}{path.suffix}" for k in itertools.count(1))
+    return shutil.copy(path, next(p for p in map(path.with_name, names) if not p.exists()))
 
 
 def _worth_asking(

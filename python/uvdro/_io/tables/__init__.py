@@ -7,4 +7,12 @@ from uvdro._io.tables.read import read_table, table_from_frame
 from uvdro._io.tables.table import Table
 from uvdro._io.tables.write import unescape_formula, write_csv
 
-__all__ = ["Column", "Table", "encode_features", "read_table", "table_from_frame", "unescape_formula", "write_csv"]
+__all__ = [
+    "Column",
+    "Table",
+    "encode_features",
+    "read_table",
+    "table_from_frame",
+    "unescape_formula",
+    "write_csv",
+]

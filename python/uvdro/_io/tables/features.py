@@ -4,11 +4,10 @@ A feature's `style` is "linear" (filled in, standardised, an input for each cate
 same in the file's units) or "trees" (the file's units, NaN for a blank, a code for a category).
 """
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -17,13 +16,10 @@ from uvdro._io.tables.cells import ERRORS
 from uvdro._io.tables.column import Column, name_sign
 from uvdro._io.tables.convention import MARK_NAMES, NINES, Convention, find_codes, is_constant
 from uvdro._io.tables.dates import is_day_first, read_dates
-from uvdro._io.tables.limits import check_limit, check_shape
+from uvdro._io.tables.limits import check_limit
 from uvdro._io.tables.nested import ticked
-from uvdro._io.tables.table import Table
 from uvdro._migrations import Upgraded
-from uvdro._utils.optional import require
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro._utils.wording import count, listing
 
 Selection: TypeAlias = IndexArray | slice
 ALL = slice(None)
@@ -104,7 +100,12 @@ class NumberFeature(Upgraded):
             remarks.append(
                 f"Read {column.name!r} with a decimal {MARK_NAMES[mark]}, unlike in training."
             )
-        if old is None or old == new or np.isnan(values).all() or not ((old and new) or "%" in (old, new)):
+        if (
+            old is None
+            or old == new
+            or np.isnan(values).all()
+            or not ((old and new) or "%" in (old, new))
+        ):
             return remarks  # an amount may go without its currency
         shown, size = ~np.isnan(values), abs(self.center)
         if old == "%" and not new:  # without its sign, 0.4% looks like a share, but far too large
@@ -290,3 +291,9 @@ def read_days(column: Column) -> FloatArray:
 
 
 Feature: TypeAlias = NumberFeature | FlagFeature | CategoryFeature | TicksFeature | DateFeature
+
+
+def __getattr__(name: str) -> object:  # until the commands import it from the package
+    if name != "encode_features":
+        raise AttributeError(name)
+    return __import__("uvdro._io.tables", fromlist=[name]).encode_features

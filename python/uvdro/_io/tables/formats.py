@@ -52,7 +52,7 @@ def _unzip(content: bytes, source: str) -> bytes:
         return content
     archive = zipfile.ZipFile(io.BytesIO(content))  # which inflates nothing past its declared size
     check_limit(f"{source}, decompressed,", sum(m.file_size for m in archive.infolist()), "bytes")
-    if "xl/workbook.xml" in archive.namelist():
+    if "[Content_Types].xml" in archive.namelist():
         return content
     names = [n for n in archive.namelist() if n.rpartition("/")[2][:1] not in ("", ".")]
     names = [name for name in names if name.lower().endswith((".csv", ".tsv"))] or names

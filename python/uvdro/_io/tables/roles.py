@@ -69,7 +69,9 @@ def is_id(column: Column, target: Column | None = None) -> bool:
     if names.is_id_name(column.name) or len(column.distinct) < MANY:
         return names.is_id_name(column.name)
     if not column.is_numeric:
-        return words.startswith("id ") or all(map(_ADDRESS.fullmatch, filter(None, column.spelt[:9])))
+        return words.startswith("id ") or all(
+            map(_ADDRESS.fullmatch, filter(None, column.spelt[:9]))
+        )
     values = column.by_row(np.fmin(*column.readings))
     known = np.unique(values[~np.isnan(values)])
     if not len(known) or known[0] < 0 or (known % 1).any() or column.unit:

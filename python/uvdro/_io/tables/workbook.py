@@ -37,7 +37,7 @@ def read_workbook(content: bytes, source: str) -> dict[str, Grid]:
                 rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 cells = np.frompyfunc(_tidy, 1, 1)(np.array(rows, dtype=object))
                 grids[facts.name] = Grid(cells, merged=sheet.merged_cell_ranges)
-    except (calamine.CalamineError, OSError, zipfile.BadZipFile, zlib.error) as error:
+    except (calamine.CalamineError, OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise unreadable(source, "xlsx or xls workbook", error) from error
     return {title: grid for title, grid in grids.items() if (grid.cells != "").any()}
 
