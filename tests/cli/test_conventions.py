@@ -82,14 +82,16 @@ def test_a_damaged_convention(uvdro):
         load("model.json")
 
 
-def test_codes_are_pointed_out_and_once_named_are_remembered(uvdro, patients):
+def test_codes_are_found_and_once_named_are_remembered(uvdro, patients):
     fit = "fit data.csv --target severity --text note --holdout 0 --output model.json"
     gaps = patients.index % 9 == 0
     patients.assign(test=patients.test.mask(gaps)).to_csv("data.csv", index=False)
     blank = uvdro.json(fit)
-    patients.assign(test=patients.test.mask(gaps, -200)).to_csv("data.csv", index=False)
-    assert "--na-values=-200" in uvdro.text(fit)
-    assert uvdro.json(f"{fit} --na-values -200")["objective"] == blank["objective"]
+    patients.assign(test=patients.test.mask(gaps, -999)).to_csv("data.csv", index=False)
+    assert uvdro.json(fit)["filled"] == {"test": 23}
+    assert "test=-999" in load("model.json").input_names
+    assert uvdro.json(f"{fit} --as-number test")["filled"] == {}
+    assert uvdro.json(f"{fit} --na-values -999")["objective"] == blank["objective"]
     assert uvdro.json("predict model.json data.csv --output out.csv")["filled"] == {"test": 23}
 
 

@@ -25,7 +25,7 @@ def test_fit_is_the_python_estimator_on_standardised_columns(uvdro, patients):
 
 
 def test_it_says_what_it_decided_and_trades_average_for_worst_case(uvdro, patients):
-    patients = patients.assign(honest=patients.attrs["honest"])
+    patients = patients.assign(honest=patients.attrs["honest"], note=patients.note + patients.id)
     patients.loc[3, "test"] = patients.loc[[5, 6], "severity"] = np.nan
     save(patients)
     out = uvdro.text(f"{FIT} --category honest")
@@ -130,7 +130,7 @@ def test_a_tiny_file_skips_the_comparison(uvdro, patients):
         ("--text notes_", "Did you mean 'note'?"),
         ("--text severity", "both the target and text"),
         ("--text note --features note", "cannot be a feature"),
-        ("--features note", "is free text"),
+        ("--features id", "looks like an id"),
         ("--exclude *", "no column left"),
         ("--numeric city", "row 2, column 'city'"),
         ("--weight test", "is no weight"),

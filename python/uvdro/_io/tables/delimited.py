@@ -25,9 +25,9 @@ _FIRST_FIT: dict[str, Any] = {"steps": 1, "threshold": math.inf, "preemptive_beh
 def read_delimited(content: bytes, source: str, options: ReadOptions) -> Grid:
     from charset_normalizer import from_bytes
 
-    named = options.encoding and options.encoding.lower().replace("_", "-").removesuffix("-sig")
-    usual = ["utf_8", "utf_16", "utf_32"] * (options.as_hints or not named)
-    encodings = [*usual, named or "cp1252"]
+    named = (options.encoding or "").lower().replace("_", "-").removesuffix("-sig")
+    usual = ["utf_8", "utf_16", "utf_32", "cp1252" if named[:3] in ("", "utf") else named]
+    encodings = [named] * bool(named) + usual * (options.as_hints or not named)
     match = from_bytes(content, chunk_size=1, cp_isolation=encodings, **_FIRST_FIT).best()
     text = str(match)
     if match is None or 4 * text[:100].partition("\n")[0].count("\0") > len(
