@@ -19,6 +19,7 @@ from uvdro._held_out.linear import TOL
 from uvdro._inputs import read_rows
 from uvdro._inputs.view import NumericView
 from uvdro._migrations import Upgraded
+from uvdro._shift.adapt import Reference, adapt
 from uvdro._shift.evidence import Evidence, read_evidence, read_shifts
 from uvdro._shift.introspection import picked_columns
 from uvdro._shift.mixture import Mixture, to_outputs
@@ -123,7 +124,8 @@ class BaseShiftRobust(Upgraded, MetaEstimatorMixin, BaseEstimator):  # type: ign
         ----------
         mix : "training", "worst" or mapping from name to share
             "training" predicts exactly as plain training does, and "worst" as `fit` left the
-            model. The names are those of `mix_`, and one that is left out gets no share.
+            model. Any correction by `adapt` is dropped. The names are those of `mix_`, and one
+            that is left out gets no share.
 
         Returns
         -------
@@ -131,7 +133,54 @@ class BaseShiftRobust(Upgraded, MetaEstimatorMixin, BaseEstimator):  # type: ign
             This one is unchanged.
         """
         state = self._fitted_state()
-        return copy(self)._set_state(replace(state, mix=state.read_mix(mix)))
+        state = replace(state, mix=state.read_mix(mix), correction=None, change=None)
+        return copy(self)._set_state(state)
+
+    def adapt(self, X: Any, y: Any = None, *, sample_weight: ArrayLike | None = None) -> Self:
+        """Give a fitted copy that predicts for rows like these, with no refit.
+
+        The features give an estimate of the new mix. Outcomes also correct the level, the slope
+        and the features' effects, as far as the evidence supports. Adapting again keeps that
+        correction and adds to it, so give each outcome once.
+
+        Parameters
+        ----------
+        X : as in `fit`
+            A batch of new rows.
+        y : array-like of shape (n_rows,), optional
+            With None or NaN where there is no outcome yet. The rows that have one should be a
+            fair sample of the batch. A hundred are often enough.
+        sample_weight : array-like of shape (n_rows,), optional
+
+        Returns
+        -------
+        estimator
+            Its `mix_` is the estimate, and its `change_` prints and plots what was found. With
+            fewer than 10 rows it predicts as before. This one is unchanged.
+        """
+        state = self._fitted_state()
+        mixture = state.mixture
+        batch = read_rows(
+            X,
+            y,
+            sample_weight=sample_weight,
+            estimator=self,
+            classes=mixture.classes,
+            allow_missing=True,
+        )
+        batch = replace(batch, X=self._read_features(X)).weighted()
+        parts = mixture.parts(batch.X)
+        mix, correction, change = adapt(
+            mixture,
+            state.reference,
+            batch,
+            parts,
+            state.outputs(parts),
+            mix=state.mix,
+            correction=state.correction,
+            rng=np.random.default_rng(0),  # it only deals the folds of the reported loss
+        )
+        return copy(self)._set_state(replace(state, mix=mix, correction=correction, change=change))
 
     def _fit(
         self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any, fit_params: Any
@@ -225,8 +274,10 @@ class BaseShiftRobust(Upgraded, MetaEstimatorMixin, BaseEstimator):  # type: ign
         if hasattr(self, "memberships_"):  # a model file has none
             factors = 1.0 if state.is_plain else self.memberships_ @ (state.mix / mixture.shares)
             self.sample_weight_ = self._given_weights * factors
-        for name in _LINEAR:
+        for name in (*_LINEAR, "change_"):
             self.__dict__.pop(name, None)
+        if state.change is not None:
+            self.change_ = state.change
         if (fit := state.linear) is not None:
             coef, intercept = fit.model
             self.coef_ = coef if is_classifier(self) else coef[0]
@@ -253,7 +304,7 @@ class BaseShiftRobust(Upgraded, MetaEstimatorMixin, BaseEstimator):  # type: ign
             return to_outputs(self._linear_scores(X), classes is not None)
         if self._sole_estimator is not None:
             return estimator_outputs(self._sole_estimator, X, classes)
-        return self._fitted_state().outputs(X)
+        return self._fitted_state().outputs(self._mixture.parts(X))
 
     def _linear_scores(self, X: Any) -> FloatArray:
         return np.asarray(X @ self.coef_.T + self.intercept_).reshape(X.shape[0], -1)
@@ -284,8 +335,12 @@ def fit_held_out(
     model.held_out_risks_, model.memberships_ = found.risks, found.memberships
     model._given_weights, model.training_losses_ = rows.weights, held_out.losses
     model.training_weights_ = rows.weights / rows.weights.sum()
+    weighs_classes = getattr(model, "class_weight", None) is not None
     state = State(
         mixture=found.mixture,
+        reference=Reference.learn(
+            held_out, found.parts, found.memberships, view, weighs_classes=weighs_classes
+        ),
         worst_mix=found.worst_mix,
         worst_linear=found.worst_linear,
         mix=found.worst_mix,

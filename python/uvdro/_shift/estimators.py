@@ -64,6 +64,8 @@ class ShiftRobustRegressor(RegressorMixin, BaseShiftRobust):  # type: ignore[mis
     ----------
     mix_ : dict
         The mix that the model predicts for, from each subpopulation's name to its share.
+    change_ : Change
+        After `adapt`: how the new rows differ from the training rows. Print it, or plot it.
     route_ : {"labels", "words", "notes", "plain"}
     subpopulations_ : Subpopulations
         The route and its reason, and each subpopulation's size, words, weight and held-out loss.

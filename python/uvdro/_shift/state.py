@@ -10,7 +10,8 @@ import numpy as np
 from uvdro._held_out.linear import PlainFit
 from uvdro._inputs import is_pandas
 from uvdro._inputs.groups import spell
-from uvdro._shift.mixture import Mixture, is_same_mix
+from uvdro._shift.adapt import Change, Correction, Reference
+from uvdro._shift.mixture import Mixture, Parts, is_same_mix
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
 
@@ -22,21 +23,28 @@ class State:
     mixture: Mixture
     worst_mix: FloatArray
     worst_linear: PlainFit | None
+    reference: Reference
     mix: FloatArray  # in force
+    correction: Correction | None = None
+    change: Change | None = None
 
     @property
     def is_plain(self) -> bool:
-        return is_same_mix(self.mix, self.mixture.shares)
+        return self.correction is None and is_same_mix(self.mix, self.mixture.shares)
 
     @property
     def linear(self) -> PlainFit | None:
         """The one linear model that makes the predictions, if there is one."""
         if self.is_plain:
             return self.mixture.linear
-        return self.worst_linear if is_same_mix(self.mix, self.worst_mix) else None
+        is_worst = self.correction is None and is_same_mix(self.mix, self.worst_mix)
+        return self.worst_linear if is_worst else None
 
-    def outputs(self, X: Any) -> FloatArray:
-        return self.mixture.parts(X).at(self.mix)
+    def outputs(self, parts: Parts) -> FloatArray:
+        if self.linear is not None:
+            return self.linear.outputs(parts.matrix)
+        outputs = parts.at(self.mix)
+        return outputs if self.correction is None else self.correction(parts, outputs)
 
     def read_mix(self, mix: Any) -> FloatArray:
         names, named = (

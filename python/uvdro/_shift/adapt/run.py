@@ -1,0 +1,142 @@
+"""What `fit` keeps of the training rows for later, and the update that stands on it."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from uvdro._held_out import HeldOut, Predictions
+from uvdro._held_out.copies import find_clusters
+from uvdro._held_out.folds import make_splits
+from uvdro._held_out.predictions import smooth_chances
+from uvdro._inputs import Rows
+from uvdro._inputs.view import NumericView
+from uvdro._results import Estimate
+from uvdro._shift.adapt.change import MIN_ROWS, Change, LossChange, Share
+from uvdro._shift.adapt.correction import Correction, CorrectionProblem
+from uvdro._shift.adapt.drift import ColumnMoments, find_shifts
+from uvdro._shift.adapt.mix import GroupMoments, estimate_mix
+from uvdro._shift.mixture import Mixture, Parts
+from uvdro._utils.typing import FloatArray
+
+_FOLDS = 5
+_MISSED_ROWS = 10  # of other classes, expected and not seen, after which they were left blank
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The training rows in summary. It has nothing that one of them wrote."""
+
+    n_rows: int
+    noise: float  # the held-out loss
+    class_weights: FloatArray | None
+    groups: GroupMoments | None
+    columns: ColumnMoments
+
+    @classmethod
+    def learn(
+        cls,
+        held_out: HeldOut,
+        parts: Parts,
+        memberships: FloatArray,
+        view: NumericView,
+        *,
+        weighs_classes: bool,
+    ) -> Self:
+        """`parts` are held out."""
+        rows, losses = held_out.rows, held_out.losses
+        weights, class_weights = rows.weights, None
+        if weighs_classes:  # which a batch without outcomes cannot be weighted to match
+            class_weights = np.bincount(rows.y, weights) / np.maximum(np.bincount(rows.y), 1)
+            weights = weights / class_weights[rows.y]
+        capped = np.minimum(losses, np.quantile(losses, 0.99, method="lower"))
+        return cls(
+            len(rows),
+            float(np.average(capped, weights=weights)),
+            class_weights,
+            GroupMoments.learn(parts, memberships, weights) if len(parts.shares) > 1 else None,
+            ColumnMoments.learn(view, parts.matrix, weights),
+        )
+
+
+class Update(NamedTuple):
+    mix: FloatArray
+    correction: Correction | None
+    change: Change
+
+
+def adapt(
+    mixture: Mixture,
+    reference: Reference,
+    batch: Rows,
+    parts: Parts,
+    outputs: FloatArray,
+    *,
+    mix: FloatArray,
+    correction: Correction | None,
+    rng: np.random.Generator,
+) -> Update:
+    """`outputs`, `mix` and `correction` are those of the model so far."""
+    known = np.flatnonzero(batch.has_outcome)
+    change = Change(n_rows=len(batch), n_outcomes=len(known), was_corrected=correction is not None)
+    if len(batch) < MIN_ROWS:
+        return Update(mix, correction, change)
+
+    names = mixture.features.view.names
+    shifts, n_moved = find_shifts(reference.columns, names, parts.matrix, batch.weights)
+    change = replace(change, features=shifts, n_features=len(names), n_moved=n_moved)
+    if (groups := reference.groups) is not None:
+        found = estimate_mix(groups, parts, batch.weights)
+        mix = mixture.shares * found.shares / groups.shares  # they differ under class weights
+        mix /= mix.sum()
+        ends = np.column_stack([groups.shares, found.shares, found.lows, found.highs]).tolist()
+        shares = tuple(Share(name, *row) for name, row in zip(mixture.names, ends, strict=True))
+        change = replace(
+            change, mix=shares, shows_mix=found.is_visible, mix_explains=found.is_explained
+        )
+    if len(known) < MIN_ROWS:
+        return Update(mix, correction, change)
+
+    labelled, outputs = batch.take(known), outputs[known]
+    if reference.class_weights is not None:
+        labelled = replace(labelled, weights=labelled.weights * reference.class_weights[labelled.y])
+    if len(known) < len(batch) and _lacks_other_classes(labelled, outputs):
+        return Update(mix, correction, replace(change, has_one_class=True))
+    start = correction or Correction.none(parts, reference.n_rows)
+    problem = CorrectionProblem.pose(start, parts, mix, known, reference.noise)
+    point = problem.solve(labelled.y, labelled.weights, np.arange(len(known)))
+    loss = _compare(labelled, outputs, _cross_validate(problem, labelled, outputs, rng), reference)
+    return Update(mix, problem.correction(point), replace(change, loss=loss))
+
+
+def _lacks_other_classes(rows: Rows, outputs: FloatArray) -> bool:
+    """As when only the events were recorded, and a blank means that nothing happened."""
+    if rows.classes is None or np.ptp(rows.y):
+        return False
+    return bool(np.sum(1 - outputs[:, rows.y[0]]) > _MISSED_ROWS)
+
+
+def _cross_validate(
+    problem: CorrectionProblem, rows: Rows, outputs: FloatArray, rng: np.random.Generator
+) -> FloatArray:
+    clusters, held_out = find_clusters(rows), outputs.copy()
+    if np.ptp(clusters):  # or else no row can be held out, and no gain shown
+        for train, test in make_splits(_FOLDS, rows, clusters, rng):
+            held_out[test] = problem.outputs(problem.solve(rows.y, rows.weights, train), test)
+    return held_out
+
+
+def _compare(rows: Rows, before: FloatArray, after: FloatArray, reference: Reference) -> LossChange:
+    classes = None if rows.classes is None else np.arange(len(rows.classes))
+    old, new = (
+        Predictions(rows.y, smooth_chances(outputs, reference.n_rows), classes, rows.weights)
+        for outputs in (before, after)
+    )
+    shares, gain = rows.weights / rows.weights.sum(), Estimate(0.0, 0.0, 0.0)
+    if old.average_loss:  # the delta method, for a ratio of two means
+        ratio = new.average_loss / old.average_loss
+        influences = shares * (new.losses - ratio * old.losses) / old.average_loss
+        margin = 1.96 * float(np.linalg.norm(influences))
+        gain = Estimate(1 - ratio, 1 - ratio - margin, min(1 - ratio + margin, 1.0))
+    name = "squared error" if classes is None else "log loss"
+    return LossChange(name, old.average_loss, new.average_loss, gain)
