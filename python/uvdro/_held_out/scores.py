@@ -91,6 +91,10 @@ class HeldOut:
         """The linear model's penalty on all rows."""
         return self._plain[1] if self._given_l2 is None else self._given_l2
 
+    @property
+    def tunes_l2(self) -> bool:
+        return self._given_l2 is None
+
     @cached_property
     def model(self) -> Any:
         """The plain model of all rows."""

@@ -20,9 +20,10 @@ from uvdro._solver.distances import RowDistances
 from uvdro._solver.risk import RiskSolver
 from uvdro._utils.typing import FloatArray
 
-_N_STEPS, _N_DRAWS = 40, 50
-_FIRST_STEP, _LAST_STEP = 0.15, 0.005  # as the root mean square of the change in the rows' weights
-_MAX_DROP = 0.5  # of a share in one step, since a share of 0 may rule a class out
+_MAX_STEPS, _N_DRAWS = 16, 50
+_FIRST_STEP, _GROWTH = 0.15, 1.4  # a step is the root mean square of the change in the weights
+_SETTLED = 0.002  # a share of the risk
+_MAX_DROP = 0.7  # of a share in one step, since a share of 0 may rule a class out
 _CAUTION = 0.25  # standard deviations added to a mix's expected change in risk
 
 
@@ -56,25 +57,31 @@ class HeldOutRisk:
         return self._risk(self.by_subpopulation(candidate))
 
     def climb(self, predict: Callable[[FloatArray], FloatArray]) -> list[Candidate]:
-        """The mixes on the way, from plain training on. A step is halved when it turns back."""
+        """The mixes on the way, from plain training on. Steps grow until they first turn back."""
         shares, path = self.shares, [self.plain]
         apart = RowDistances(np.arange(len(shares)), metric="categorical")
         options = {"alpha": self._alpha, "lipschitz": math.inf, "n_threads": 1}
         solver = RiskSolver(apart, sample_weight=shares, **options)  # type: ignore[arg-type]
-        ratios, last, step = np.ones(len(shares)), np.zeros(len(shares)), _FIRST_STEP
-        for _ in range(_N_STEPS):
+        ratios, move = np.ones(len(shares)), np.zeros(len(shares))
+        step, growth, risks = _FIRST_STEP, _GROWTH, [self(self.plain)]
+        outputs = self._plain.values
+        for _ in range(_MAX_STEPS):
             losses = self.by_subpopulation(path[-1])
-            excess = losses - path[-1].mix @ losses
-            if (spread := math.sqrt(shares @ excess**2)) <= 1e-9 * losses.max():
+            excess = losses - shares @ losses
+            spread = math.sqrt(shares @ excess**2)
+            change = np.ptp(risks[-3:]) if len(risks) > 3 else math.inf
+            if min(spread, change) <= _SETTLED * risks[-1]:
                 break
-            step /= 2 if shares @ (excess * last) < 0 else 1
-            last = solver.proximal_step(losses, ratios, strength=spread / step) - ratios
-            last /= max(1.0, np.max(-last / ratios) / _MAX_DROP)
-            if math.sqrt(shares @ last**2) < _LAST_STEP:
-                break
-            ratios = ratios + last
-            mix = shares * ratios / (shares @ ratios)
-            path.append(self.candidate(mix, predict(mix)))
+            if shares @ (excess * move) < 0:
+                step, growth = math.sqrt(shares @ move**2) / 2, 1.0
+            move = solver.proximal_step(losses, ratios, strength=spread / step) - ratios
+            move = np.maximum(move, -_MAX_DROP * ratios)
+            mix = shares * (ratios + move) / (shares @ (ratios + move))
+            ratios, step = mix / shares, step * growth
+            last, outputs = outputs, predict(mix)
+            path.append(self.candidate((path[-1].mix + mix) / 2, (last + outputs) / 2))
+            path.append(self.candidate(mix, outputs))
+            risks.append(self(path[-1]))
         return path
 
     def choose(self, path: Sequence[Candidate], rng: np.random.Generator) -> Candidate:

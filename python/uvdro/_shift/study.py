@@ -14,15 +14,14 @@ from uvdro._shift.evidence import Evidence
 from uvdro._shift.features import Features
 from uvdro._shift.matches import no_gain_for_phrases, too_little_harder
 from uvdro._shift.membership import Memberships
-from uvdro._shift.mixture import Mixture, Parts, fit_corrections, to_outputs, to_scores
+from uvdro._shift.mixture import Mixture, Parts, fit_corrections
 from uvdro._shift.routes import Route, find_route
-from uvdro._shift.search import Candidate, HeldOutRisk
+from uvdro._shift.search import HeldOutRisk
 from uvdro._shift.summary import Subpopulations
 from uvdro._utils.typing import FloatArray, Matrix
 
 # Nobody named the bands of the "notes" route, so a small gain on them is no evidence.
 _MIN_GAIN_FROM_NOTES = 0.1
-_FRACTIONS = np.linspace(0.05, 1, 20)
 
 
 class Options(NamedTuple):
@@ -96,9 +95,11 @@ def _guard(
     chances = np.where(members.is_outlier[:, None], shares, members.chances)
 
     risk = HeldOutRisk(held_out, members, weights, options.alpha)
-    path = risk.climb(parts.at)
-    if mixture.linear is not None and len(path) > 1:
-        path = _linear_path(min(path[1:], key=risk).mix, chances, held_out, risk)
+    path = risk.climb(
+        parts.at
+        if mixture.linear is None  # one linear model has its own worst mix, and is quick to refit
+        else lambda mix: held_out.reweighted(*_weighting(held_out, chances @ (mix / shares))).values
+    )
     worst = risk.choose(path, rng)
     ratios, risks = worst.mix / shares, np.array([risk(candidate) for candidate in path])
     gain = 1 - risk(worst) / risks[0] if risks[0] else 0.0
@@ -117,7 +118,7 @@ def _guard(
     if worst is risk.plain:
         outcome = "No other mix lowered the held-out worst case, so every weight stays at 1."
     elif mixture.linear is not None:
-        linear = held_out.fit(chances @ ratios)
+        linear = held_out.fit(*_weighting(held_out, chances @ ratios))
     route = replace(route, reason=f"{route.reason} {outcome}")
     losses = map(risk.by_subpopulation, (risk.plain, worst))
     table = _table(route, evidence, held_out, members.names, members.chances, ratios, *losses)
@@ -127,17 +128,13 @@ def _guard(
     return Study(mixture, parts, chances, worst.mix, linear, risks, table)
 
 
-def _linear_path(
-    mix: FloatArray, chances: FloatArray, held_out: HeldOut, risk: HeldOutRisk
-) -> list[Candidate]:
-    """One linear model gains less than a mixture, so its own held-out losses say how far to go."""
-    refitted = held_out.reweighted(chances @ (mix / risk.shares))
-    start, end = to_scores(held_out.predictions.values), to_scores(refitted.values)
-    path, classifies = [risk.plain], refitted.classes is not None
-    for fraction in _FRACTIONS:
-        outputs = to_outputs(start + fraction * (end - start), classifies)
-        path.append(risk.candidate(risk.shares + fraction * (mix - risk.shares), outputs))
-    return path
+def _weighting(held_out: HeldOut, factors: FloatArray) -> tuple[FloatArray, float]:
+    """The factors, and the linear model's penalty for them.
+
+    A tuned penalty is worth a number of rows, so it grows as Kish's effective sample size falls.
+    """
+    design_effect = float(np.average(factors**2, weights=held_out.rows.weights))
+    return factors, held_out.l2 * (design_effect if held_out.tunes_l2 else 1.0)
 
 
 def _table(
