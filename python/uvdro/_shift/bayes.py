@@ -35,18 +35,21 @@ class MembershipModel:
     coefficients: FloatArray  # (n_models, width)
     spreads: FloatArray  # (n_models, width, width): square roots of the posterior covariances
 
-    def chances(self, rng: np.random.Generator | None = None) -> FloatArray:
+    def chances(
+        self, rows: IndexArray | slice, rng: np.random.Generator | None = None
+    ) -> FloatArray:
         """Each row's chance of each label: the likeliest or, given `rng`, a plausible set."""
         coefficients = self.coefficients
         if rng is not None:
             noise = rng.standard_normal(coefficients.shape)
             coefficients = coefficients + np.einsum("kij,kj->ki", self.spreads, noise)
-        scores = self.inputs @ coefficients.T
+        scores = self.inputs[rows] @ coefficients.T
         if scores.shape[1] == 1:
             inferred = expit(np.hstack([-scores, scores]))
         else:
             inferred = softmax(log_expit(scores), axis=1)
-        return np.where(self.codes[:, None] < 0, inferred, one_hot(self.codes, inferred.shape[1]))
+        codes = self.codes[rows]
+        return np.where(codes[:, None] < 0, inferred, one_hot(codes, inferred.shape[1]))
 
 
 def fit_membership(

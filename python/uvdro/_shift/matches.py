@@ -44,6 +44,8 @@ def no_gain_for_phrases(
     if (ratios == 1).all():
         return "No other mix helps: the rows that the words match may be the easier ones."
     rows = np.flatnonzero(~np.isnan(evidence.similarities[:, 0]))
+    if not rows.size:
+        return "No row with a note is ever held out, so nothing checks what the words match."
     notes = evidence.embeddings[rows]
     forecaster = Forecaster(components(notes, _N_COMPONENTS, rng))
     overlaps = evidence.similarities[rows].T - notes @ notes.mean(axis=0)

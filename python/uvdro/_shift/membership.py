@@ -10,9 +10,10 @@ from uvdro._shift.evidence import Evidence
 from uvdro._shift.neighbours import neighbours_votes
 from uvdro._shift.routes import Route, note_components
 from uvdro._utils.labels import one_hot
-from uvdro._utils.typing import BoolArray, FloatArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 _FEATURE_COMPONENTS, _NOTE_COMPONENTS = 64, 40
+_MAX_ROWS = 50_000
 _OUTLYING = 4.0  # times a loss that several rows reach
 
 
@@ -48,7 +49,7 @@ class Memberships:
                 if evidence.is_described[codes < 0].any():
                     blocks.append(note_components(evidence, _NOTE_COMPONENTS, rng))
                 self._model = fit_membership(blocks, codes, rng)
-                self.groups = self._inferred(self._model, None)
+                self.groups = self._sharpened(self._model.chances(slice(None)))
 
         names, self.pairs, self._y = route.groups.names, None, rows.y
         if by_class and rows.classes is not None:
@@ -57,24 +58,33 @@ class Memberships:
             self.pairs = np.flatnonzero(sizes >= 0.5)  # one needs about a row
             crossed = [f"{name}, class {label}" for name in names for label in rows.classes]
             names = [crossed[k] for k in self.pairs]
-        self.names, self.chances = tuple(names), self._crossed(self.groups)
+        self.names, self.chances = tuple(names), self._crossed(self.groups, rows.y)
         self.shares: FloatArray = rows.weights @ self.chances / rows.weights.sum()
 
-    def draw(self, rng: np.random.Generator) -> FloatArray:
-        """Chances that fit the annotations about as well as `chances` do."""
+    def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
+        """Chances of `rows` that fit the annotations about as well as `chances` do."""
         if self._model is None:
-            return self.chances
-        return self._crossed(self._inferred(self._model, rng))
+            return self.chances[rows]
+        return self._crossed(self._sharpened(self._model.chances(rows, rng)), self._y[rows])
 
-    def _inferred(self, model: MembershipModel, rng: np.random.Generator | None) -> FloatArray:
-        chances = model.chances(rng) ** self._sharpness
+    def sample(self, weights: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Weights of about 1 or, for a large table, those of a sample that keeps its rare rows."""
+        weights = weights / weights.mean() * ~self.is_outlier
+        if len(weights) <= _MAX_ROWS:
+            return np.asarray(weights)
+        rates = weights * (self.chances @ (1 / self.shares))
+        chances = np.clip(rates * _MAX_ROWS / rates.sum(), 1e-300, 1)
+        return np.asarray(weights * (rng.random(len(weights)) < chances) / chances)
+
+    def _sharpened(self, chances: FloatArray) -> FloatArray:
+        chances = chances**self._sharpness
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
-    def _crossed(self, groups: FloatArray) -> FloatArray:
+    def _crossed(self, groups: FloatArray, y: IndexArray) -> FloatArray:
         if self.pairs is None:
             return groups
         group, label = np.divmod(self.pairs, self._n_classes)
-        chances = groups[:, group] * (self._y[:, None] == label) + 1e-300
+        chances = groups[:, group] * (y[:, None] == label) + 1e-300
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 

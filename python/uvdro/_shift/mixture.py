@@ -136,8 +136,8 @@ class Mixture:
 def fit_corrections(
     held_out: HeldOut, features: FloatArray, memberships: FloatArray, weights: FloatArray
 ) -> tuple[Corrections, FloatArray, FloatArray]:
-    """Also give the held-out outputs of the gate and the experts."""
-    plain, splits, weights = held_out.predictions, held_out.all_splits, weights / weights.mean()
+    """Also give the held-out outputs of the gate and the experts. `weights` are about 1."""
+    plain, splits = held_out.predictions, held_out.all_splits
     scores, classifies, centre, scale = to_scores(plain.values), plain.classes is not None, 0.0, 1.0
     if plain.classes is None:
         centre = float(np.average(plain.y, weights=weights))

@@ -47,10 +47,8 @@ class State:
         return outputs if self.correction is None else self.correction(parts, outputs)
 
     def read_mix(self, mix: Any) -> FloatArray:
-        names, named = (
-            self.mixture.names,
-            {"training": self.mixture.shares, "worst": self.worst_mix},
-        )
+        names = self.mixture.names
+        named = {"training": self.mixture.shares, "worst": self.worst_mix}
         if isinstance(mix, str) and mix in named:
             return named[mix]
         if not isinstance(mix, Mapping) and not (is_pandas(mix) and mix.ndim == 1):

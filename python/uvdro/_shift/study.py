@@ -88,25 +88,27 @@ def _guard(
     if route.name == "words" and (doubt := too_little_harder(route, held_out, by_class=by_class)):
         return doubt
     members = Memberships(route, evidence, held_out, parts.features, rng, by_class=by_class)
-    weights, shares = held_out.rows.weights * ~members.is_outlier, members.shares
+    weights, shares = members.sample(held_out.rows.weights, rng), members.shares
     corrections, gate, experts = fit_corrections(held_out, parts.features, members.groups, weights)
     parts = replace(parts, gate=gate, experts=experts, shares=shares, pairs=members.pairs)
     # An outlier is as likely to belong anywhere, and so no mix changes its weight.
     chances = np.where(members.is_outlier[:, None], shares, members.chances)
 
     risk = HeldOutRisk(held_out, members, weights, options.alpha)
-    path = risk.climb(
-        parts.at
-        if mixture.linear is None  # one linear model has its own worst mix, and is quick to refit
-        else lambda mix: held_out.reweighted(*_weighting(held_out, chances @ (mix / shares))).values
-    )
+
+    def refitted(mix: FloatArray) -> FloatArray:
+        weighting = _weighting(held_out, chances @ (mix / shares))
+        return held_out.reweighted(*weighting).values[risk.rows]
+
+    # One linear model cannot follow a mix as a mixture does, so its own losses must steer it.
+    path = risk.climb(parts.take(risk.rows).at if mixture.linear is None else refitted)
     worst = risk.choose(path, rng)
     ratios, risks = worst.mix / shares, np.array([risk(candidate) for candidate in path])
     gain = 1 - risk(worst) / risks[0] if risks[0] else 0.0
 
     if route.name == "words" and members.pairs is None:  # crossed groups have no best matches
         gains = risk.plain.losses - worst.losses
-        if doubt := no_gain_for_phrases(evidence, ratios, gains, rng):
+        if doubt := no_gain_for_phrases(evidence[risk.rows], ratios, gains, rng):
             return doubt
     if route.name == "notes" and gain < _MIN_GAIN_FROM_NOTES:
         return (
