@@ -36,18 +36,23 @@ def test_from_a_table_to_a_verdict_and_predictions(uvdro, labelled, model):
     assert errors[labelled.kind == "false"].mean() < 0.7 * plain["worst_group_loss"]
 
 
-def test_the_plain_model_is_saved_when_robustness_harms(uvdro, labelled):
-    result = uvdro.json(f"{COMPARE} --category kind --group smoker --output model.json")
-    assert (result["verdict"], result["saved"]) == ("harms", "plain")
+def test_the_plain_model_is_saved_unless_robustness_helps(uvdro, labelled):
+    result = uvdro.json(
+        f"{COMPARE} --category kind --exclude note --group smoker --output model.json"
+    )
+    assert (result["verdict"], result["saved"]) == ("unclear", "plain")
     assert result["left_out"]["smoker"] == "is the group"
-    assert load("model.json").estimator.route_ == "plain"
+    model = load("model.json").estimator
+    assert model.mix_ == model.for_mix("training").mix_ != model.for_mix("worst").mix_
 
 
 def test_the_encoding_is_learnt_inside_each_fold(uvdro, labelled, monkeypatch):
     sizes, learn = [], FeatureChoice.learn
-    monkeypatch.setattr(FeatureChoice, "learn", lambda c, r: sizes.append(len(r)) or learn(c, r))
-    out = uvdro.text(f"{COMPARE} --category kind")
-    assert sizes == [200, 100, 100]
+    monkeypatch.setattr(
+        FeatureChoice, "learn", lambda c, r, **k: sizes.append(len(r)) or learn(c, r, **k)
+    )
+    out = uvdro.text(f"{COMPARE} --category kind --exclude note")
+    assert sizes[-3:] == [200, 100, 100]
     assert "Verdict: helps." in out
 
 
@@ -55,12 +60,20 @@ def test_a_test_file_is_judged_whole_or_by_its_own_groups(uvdro, labelled):
     later = labelled.drop(columns="note").rename(columns={"kind": "cohort"})
     later[later.cohort == "false"].to_csv("shifted.csv", index=False)
     later.to_csv("later.csv", index=False)
-    line = "compare data.csv --target severity --category kind --baselines --test"
+    line = "compare data.csv --target severity --category kind --exclude note --baselines --test"
     whole = uvdro.json(f"{line} shifted.csv")
     assert (whole["verdict"], whole["judged_on"]) == ("helps", "all rows")
     by_group = uvdro.json(f"{line} later.csv --group cohort")
     assert {row["group"] for row in by_group["groups"]} == {"false", "honest"}
     assert uvdro.json(f"{line} data.csv")["judged_on"] == "labels"
+
+
+def test_a_repeated_id_is_a_cluster_and_a_time_orders_the_folds(uvdro, labelled):
+    rows = np.arange(200)
+    labelled.assign(patient_id=rows // 2 + 1000, day=rows).to_csv("data.csv", index=False)
+    line = f"{COMPARE} --category kind --exclude note"
+    assert "200 rows are 100 observations" in uvdro.json(line)["summary"][-1]
+    assert "predicted from earlier ones" in uvdro.json(f"{line} --time day")["summary"][-1]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
     GroupKFold,
@@ -14,19 +18,22 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
     cross_val_predict,
 )
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import uvdro
 from uvdro.datasets import make_medical, simulate_notes
 
 X, y, c = make_medical(400, q=0.15, random_state=0)
 labels = np.where(c < 0, "false", "honest")
+BASELINES = ["uvdro", "intercept", "jtt", "balanced", "group_dro", "feature"]
 quick = partial(uvdro.compare, cv=2, baselines=[], random_state=0)
 
 
 @pytest.fixture(scope="module")
 def result():
-    return quick(pd.DataFrame(X, columns=["report", "test"]), y, labels, baselines=None)
+    return quick(pd.DataFrame(X, columns=["report", "test"]), y, labels, baselines=BASELINES)
 
 
 def test_every_method_is_measured_on_every_group(result):
@@ -36,6 +43,7 @@ def test_every_method_is_measured_on_every_group(result):
     worst = result.to_frame("methods").set_index("method").worst_group_loss
     assert dict(worst) == dict(losses.max(axis=1))
     assert (worst[["robust", "uvdro", "jtt", "balanced", "group_dro"]] < 0.6 * worst.plain).all()
+    assert worst.feature < 0.05 * worst.plain  # the label says which way the report points
     assert worst.intercept == pytest.approx(worst.plain, rel=0.05)  # the task is symmetric
     assert result.worst_group_change.value == pytest.approx(worst.robust / worst.plain - 1)
     assert result.average_change.low > 0
@@ -50,8 +58,8 @@ def test_it_prints_converts_plots_and_hands_over_a_model(result, tmp_path):
     assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
     figure = pytest.importorskip("matplotlib.figure").Figure()
     left, right = figure.subplots(1, 2)
-    assert len(result.plot(ax=left).containers) == 7
-    assert len(result.plot("mix", ax=right).lines) == 7 + 2
+    assert len(result.plot(ax=left).containers) == 8
+    assert len(result.plot("mix", ax=right).lines) == 3 + 2
 
     uvdro.save(result.model, tmp_path / "model.json")
     saved = uvdro.load(tmp_path / "model.json")
@@ -81,19 +89,18 @@ def test_raw_text_reaches_a_pipeline_and_classes_get_their_metrics():
     texts = [f"{'high' if a > 0 else 'low'} {'up' if b > 0 else 'down'}" for a, b in X]
     classes, cv = np.where(y > 0, "ill", "well"), KFold(2)
     model = make_pipeline(CountVectorizer(), LogisticRegression())
-    found = quick(texts, classes, labels, estimator=model, cv=cv, baselines=["uvdro", "jtt"])
+    found = quick(texts, classes, labels, estimator=model, cv=cv, baselines=["feature"])
     plain = found.to_frame().iloc[0]
     is_right = cross_val_predict(model, texts, classes, cv=cv) == classes
     assert plain.accuracy == pytest.approx(is_right[c < 0].mean())
     assert {"roc_auc", "calibration_error"} <= set(plain.index)
-    assert "'uvdro': it needs numeric features" in found.summary[-1]
+    assert found.to_frame("methods").needs_annotation_to_predict.tolist() == [False, False, True]
 
 
 def test_groups_are_judged_but_never_trained_on():
     sites = np.random.default_rng(0).choice(["north", "south"], 400)
     found = quick(X, y, labels, groups=sites)
     assert (found.verdict, found.judged_on, found.recommended) == ("harms", "groups", "plain")
-    assert found.model.route_ == "plain"
     assert quick(X, y, sites, groups=labels).verdict != "helps"
 
 
@@ -105,7 +112,7 @@ def test_test_rows_need_no_annotations():
     assert "usual price of robustness" in " ".join(found.summary)
     errors = (found.models["robust"].predict(X_test) - y_test) ** 2
     assert found.to_frame().loss[1] == pytest.approx(errors.mean())
-    with pytest.raises(ValueError, match="no mix"):
+    with pytest.raises(ValueError, match="must be one of 'groups'"):
         found.plot("mix")
 
 
@@ -148,7 +155,7 @@ def test_labels_on_the_hardest_rows_or_of_the_outcome_settle_nothing():
     echo = quick(X, y, y > 1.5)
     assert (hardest.verdict, echo.verdict) == ("unclear", "unclear")
     assert "Only hard rows are annotated" in " ".join(hardest.summary)
-    assert "restate the outcome" in " ".join(echo.summary)
+    assert "give the outcome away" in " ".join(echo.summary)
 
 
 def test_a_spurious_correlation_is_judged_within_classes():
@@ -175,20 +182,109 @@ def test_a_worst_group_too_small_to_judge_withholds_the_verdict():
     assert "too small to judge" in found.summary[0]
 
 
-def test_a_noisy_echo_of_a_quantity_is_put_down_to_the_intercept():
+def test_labels_that_may_echo_a_quantity_help_only_once_they_are_vouched_for():
     rng = np.random.default_rng(0)
-    features = rng.standard_normal((1000, 2))
-    outcome = features[:, 0] / 2 + rng.standard_normal(1000)
-    noisy = outcome + rng.normal(0, 0.5, 1000)
-    found = quick(features, outcome, noisy > np.quantile(noisy, 0.9), baselines=["intercept"])
-    assert "go closely with the outcome" in found.summary[-1]
+    features, is_rare = rng.standard_normal((600, 2)), rng.random(600) < 0.1
+    outcome = 1.5 * is_rare + rng.standard_normal(600)  # the features cannot tell the two apart
+    found = quick(features, outcome, is_rare)
+    assert (found.verdict, found.worst_group_change.high < 0) == ("unclear", True)
+    assert "also give them as the groups" in found.summary[0]
+    found = quick(features, outcome, is_rare, groups=is_rare, baselines=["intercept"])
+    assert found.verdict == "helps"
     assert "intercept does about as well" in " ".join(found.summary)
+    assert quick(features, outcome + features[:, 0], is_rare).verdict == "helps"
 
 
-def test_test_groups_in_another_order_are_noticed():
-    frame = pd.DataFrame(X)
-    with pytest.warns(UserWarning, match="groups"):
-        quick(frame, y, labels, test=(frame, y, pd.Series(labels)[::-1]))
+def test_series_in_another_order_reach_their_own_rows():
+    frame, kind = pd.DataFrame(X), pd.Series(labels)
+    expected = quick(frame, y, kind, test=(frame, y, kind)).to_dict()
+    test = frame, pd.Series(y)[::-1], kind[::-1]
+    assert quick(frame, pd.Series(y)[::-1], kind[::-1], test=test).to_dict() == expected
+
+
+def test_the_plain_model_predicts_as_plain_training_and_can_leave_its_mix():
+    found = quick(X, y, labels, estimator=Ridge(), groups=np.arange(400) % 2)
+    assert found.recommended == "plain"
+    assert found.model.predict(X) == pytest.approx(Ridge().fit(X, y).predict(X))
+    assert found.model.for_mix("worst").mix_ == found.models["robust"].mix_
+
+
+def test_the_model_set_to_each_mix_matches_one_refitted_by_hand():
+    cv, errors = KFold(2), np.zeros(400)
+    found = quick(X, y, labels, estimator=Ridge(), cv=cv)
+    mixes = found.to_frame("mixes").set_index("share")
+    assert mixes.set_to_mix.iloc[np.abs(mixes.index - np.mean(c < 0)).argmin()] == pytest.approx(
+        found.to_frame("methods").average_loss[0]
+    )
+    for train, held in cv.split(X):
+        model = clone(found.model).fit(X[train], y[train], labels[train])
+        predicted = model.for_mix({"false": 0.9, "honest": 0.1}).predict(X[held])
+        errors[held] = (predicted - y[held]) ** 2
+    by_hand = 0.9 * errors[c < 0].mean() + 0.1 * errors[c > 0].mean()
+    assert mixes.set_to_mix[0.9] == pytest.approx(by_hand, rel=0.01)
+    assert by_hand < 0.5 * mixes.robust[0.9]
+
+
+def test_copies_and_clusters_count_once():
+    once = quick(X, y, labels, estimator=Ridge(), cv=KFold(2)).to_frame().iloc[0]
+    rows = np.repeat(np.arange(400), 4)
+    jitter = np.random.default_rng(0).normal(0, 1e-6, 1600)
+    for outcome, clusters in [(y[rows], None), (y[rows] + jitter, rows)]:
+        options = {"estimator": Ridge(4), "cv": KFold(2), "clusters": clusters}
+        found = quick(X[rows], outcome, labels[rows], **options)
+        assert found.to_frame().loss_high[0] == pytest.approx(once.loss_high, rel=1e-4)
+        assert "1,600 rows are 400 observations" in found.summary[-1]
+
+
+def test_with_times_each_row_is_predicted_from_the_past():
+    day = np.random.default_rng(0).permutation(400)
+    found = quick(X, day * 1.0, labels, estimator=DummyRegressor(), time=day, cv=3)
+    errors = [np.arange(k, k + 100) - (k - 1) / 2 for k in (100, 200, 300)]
+    assert found.to_frame("methods").average_loss[0] == pytest.approx(np.mean(np.square(errors)))
+
+
+class CountedRidge(Ridge):
+    n_fits = 0
+
+    def fit(self, X, y, sample_weight=None):
+        CountedRidge.n_fits += 1
+        return super().fit(X, y, sample_weight)
+
+
+def test_the_default_baselines_keep_within_forty_fits_even_among_three_estimators():
+    found = uvdro.compare(X, y, labels, estimator=[CountedRidge(k) for k in (1, 2, 3)])
+    assert list(found.to_frame("methods").method[2:]) == ["intercept", "balanced", "feature"]
+    assert CountedRidge.n_fits <= 40
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name", "why"),
+    [
+        (KNeighborsRegressor(), "balanced", "takes no sample_weight"),
+        (FrozenEstimator(Ridge().fit(X, y)), "feature", "frozen"),
+        (HistGradientBoostingRegressor(max_iter=2, monotonic_cst=[0, 0]), "feature", "no further"),
+    ],
+)
+def test_a_baseline_that_the_estimator_rules_out_is_left_out(estimator, name, why):
+    found = quick(X, y, labels, estimator=estimator, baselines=[name])
+    assert list(found.to_frame("methods").method) == ["plain", "robust"]
+    assert why in found.summary[-1]
+
+
+def test_a_step_that_edits_x_in_place_spoils_nothing():
+    table = X + 50
+    found = [
+        quick(
+            table,
+            y,
+            labels,
+            estimator=make_pipeline(StandardScaler(copy=copy), Ridge()),
+            baselines=None,
+        )
+        for copy in (False, True)
+    ]
+    assert found[0].to_dict() == found[1].to_dict()
+    assert np.array_equal(table, X + 50)
 
 
 def test_any_estimator_of_a_list_tells_the_task():
@@ -223,15 +319,16 @@ def test_workers_do_not_change_the_result():
         ({"groups": y}, "400 different values"),
         ({"groups": ["one"] * 400}, "two or more groups"),
         ({"test": X}, r"must be \(X, y\)"),
-        ({"test": (X, y[:50])}, "a target a row"),
-        ({"test": (X, y * np.nan)}, "test's y"),
+        ({"test": (X, y[:50])}, "In test: .*400 and 50"),
+        ({"test": (X, y * np.nan)}, "In test: .*NaN"),
         ({"test": (X, y), "groups": labels}, "describes the training rows"),
-        ({"y": y > 0, "test": (X, labels)}, "classes that no training row has"),
+        ({"y": y > 0, "test": (X, labels)}, "classes that no training row had"),
         ({"cv": ShuffleSplit(3, test_size=0.5)}, "twice"),
-        ({"cv": GroupKFold(3)}, "Pass the splits themselves"),
+        ({"cv": GroupKFold(3)}, "belong together in clusters"),
+        ({"cv": KFold(3), "time": np.arange(400)}, "trains on rows later"),
         ({"cv": 1}, "cv must be"),
         ({"baselines": ["erm"]}, "baselines must be"),
-        ({"estimator": Ridge(), "task": "classification"}, "scikit-learn classifier"),
+        ({"y": y > 0, "estimator": Ridge(), "task": "classification"}, "scikit-learn classifier"),
         ({"estimator": []}, "empty list"),
         ({"by_class": True}, "by_class"),
     ],

@@ -4,18 +4,26 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from uvdro._compare.grounds import Partition, weigh_grounds
-from uvdro._compare.intervals import GroupMeans
-from uvdro._held_out import Predictions, echoes
+from uvdro._compare.decision import format_change
+from uvdro._compare.judging import choose_groups
+from uvdro._compare.means import GroupMeans
+from uvdro._held_out import Predictions
+from uvdro._inputs import read_rows
+from uvdro._results import Estimate
 
 
 def with_losses(losses):
     return Predictions(np.sqrt(losses), np.zeros(len(losses)))
 
 
+def judge(labels, plain, robust):
+    rows = read_rows(np.zeros((len(labels), 1)), plain.y, groups=labels, task="regression")
+    return choose_groups(rows, "groups", plain, robust)
+
+
 def test_one_group_gets_students_interval_on_the_log_scale():
     losses = np.random.default_rng(0).exponential(size=40)
-    ((mean, low, high),) = GroupMeans(np.zeros(40, int), np.ones(40)).intervals(losses)
+    ((mean, low, high),) = GroupMeans(np.zeros(40, int), np.ones(40)).estimates(losses)
     student = stats.ttest_1samp(losses, 0).confidence_interval()
     assert mean == pytest.approx(losses.mean())
     assert mean * np.log([low / mean, high / mean]) == pytest.approx(np.subtract(student, mean))
@@ -56,13 +64,12 @@ def test_rows_chosen_by_loss_are_weighted_back_to_all_rows():
         is_rare = rng.random(20_000) < 0.1
         losses = rng.exponential(1 + 2 * is_rare)
         is_labelled = rng.random(len(losses)) < 0.1 * (losses / losses.mean() + 0.3)
-        partition = Partition("groups", ["usual", "rare"], np.where(is_labelled, is_rare, -1))
         plain, robust = with_losses(losses), with_losses(np.log1p(losses))
-        grounds = weigh_grounds(partition, plain, robust, by_class=False, is_test=False)
-        usual, rare = GroupMeans(grounds.partition.codes, grounds.weights).intervals(losses)
-        estimates.append([usual.value, rare.value, grounds.shares[1]])
+        judged = judge(np.where(is_labelled, is_rare, np.nan), plain, robust)
+        usual, rare = judged.means(by_group=True).estimates(losses)
+        estimates.append([usual.value, rare.value, judged.groups.shares(judged.weights)[1]])
         assert losses[is_labelled & ~is_rare].mean() > 1.5
-        assert not grounds.doubt
+        assert not judged.doubt
     assert np.mean(estimates, axis=0) == pytest.approx([1, 3, 0.1], rel=0.04)
 
 
@@ -74,19 +81,31 @@ def test_rows_chosen_by_loss_are_weighted_back_to_all_rows():
     ],
 )
 def test_small_groups_are_pooled_or_named(sizes, judged, remark):
-    partition = Partition("groups", list("abcd"), np.repeat(np.arange(4), sizes))
     plain = with_losses(np.ones(sum(sizes)))
-    grounds = weigh_grounds(partition, plain, plain, by_class=False, is_test=False)
-    assert dict(zip(grounds.partition.names, grounds.partition.sizes, strict=True)) == judged
-    assert remark in grounds.remarks[-1]
+    found = judge(np.repeat(list("abcd"), sizes), plain, plain)
+    assert dict(zip(found.groups.names, found.groups.sizes, strict=True)) == judged
+    assert remark in found.remarks[-1]
 
 
-def test_a_spurious_attribute_is_no_echo_though_it_mostly_equals_the_class():
-    rng = np.random.default_rng(0)
-    y = rng.integers(2, size=400)
-    attribute, *noisy = y ^ (rng.random((51, 400)) < 0.1)
-    chance = 0.2 + 0.5 * attribute + 0.1 * rng.random(400)
-    plain = Predictions(y, np.column_stack([1 - chance, chance]), np.arange(2))
-    assert not echoes.echoes_outcome(plain, attribute)
-    assert echoes.echoes_outcome(plain, y)
-    assert sum(echoes.echoes_outcome(plain, echo) for echo in noisy) >= 49  # a test at 0.1%
+def test_the_interval_covers_when_a_cluster_shares_its_losses():
+    rng, clusters = np.random.default_rng(0), np.repeat(np.arange(30), 20)
+    codes, covered = np.zeros(600, int), np.zeros(2)
+    for _ in range(300):
+        before, after = rng.gamma(4, size=(2, 30))[:, clusters] * rng.exponential(size=(2, 600))
+        for k, clusterings in enumerate([[], [np.arange(600), clusters]]):
+            _, low, high = GroupMeans(codes, np.ones(600), clusterings).worst_change(before, after)
+            covered[k] += low <= 0 <= high
+    assert covered[0] < 0.8 * 300 < 0.93 * 300 <= covered[1]
+
+
+def test_a_group_of_one_cluster_has_no_bound():
+    losses, codes = np.random.default_rng(0).exponential(size=100), np.arange(100) // 50
+    change = GroupMeans(codes, np.ones(100), [codes]).worst_change(losses, losses / 2)
+    assert format_change(change) == "-50% [-100%, no bound]"
+
+
+@pytest.mark.parametrize(
+    ("high", "text"), [(-0.003, "-0.3%"), (-0.0004, "-0.04%"), (0.0049, "+0.5%"), (-0.006, "-1%")]
+)
+def test_a_bound_near_zero_keeps_its_sign(high, text):
+    assert format_change(Estimate(-0.1, -0.19, high)) == f"-10% [-19%, {text}]"

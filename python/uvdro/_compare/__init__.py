@@ -1,7 +1,7 @@
 """Whether robust training helped.
 
-`run` holds out each fold, `methods` and `baselines` predict it, and `grounds` chooses the groups to
-judge on. `scores` measures every method on them, and `verdict` words the result.
+`run` reads the `arguments`, and has `folds` predict every row by `training` and the `baselines`.
+`judging` chooses the groups, `scores` measures each method on them, and `decision` words a verdict.
 """
 
 from uvdro._compare.result import Comparison

@@ -1,29 +1,40 @@
 """What `compare` returns."""
 
-import json
-import textwrap
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from uvdro._compare import plots
-from uvdro._compare.grounds import Source
-from uvdro._compare.intervals import Interval
+from uvdro._compare.decision import Verdict, format_change
+from uvdro._compare.judging import Source
+from uvdro._compare.mixes import AlongMix
 from uvdro._compare.scores import TITLES, MethodScores
-from uvdro._compare.verdict import Mix, Verdict, format_change
 from uvdro._held_out import format_measure, measure_title
-from uvdro._results.formatting import format_table, jsonable
-from uvdro._utils.optional import require
-from uvdro._utils.validation import check_choice
+from uvdro._results import Estimate, Figure, Result, Section, Summary, TextTable
+from uvdro._results.formatting import format_number
 
 _MAX_GROUPS_IN_FULL = 4
+_FOOTNOTE = "* It needs the annotation at prediction time, as no other method does."
+_ADVICE = {
+    "robust": "The robust model is recommended.",
+    "plain": "The plain model is recommended. It can still adapt to new rows.",
+}
+_LIMITS = [
+    "The verdict is about these groups. It says nothing of a kind of row that is absent here, or "
+    "of a change within a group.",
+    "A lower worst group usually costs some average loss. That pays only if the mix of groups "
+    "moves, or if the worst group matters in itself.",
+    "The intervals allow for which rows were held out, and not for which were trained on.",
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """Whether robust training helped, and the evidence. Print it to read both.
 
     A change is relative to plain training, so -0.2 is a fifth lower. It has a `value`, and the
-    `low` and `high` ends of a 95% interval.
+    `low` and `high` ends of a 95% interval. `to_frame` gives the tables "groups", "methods" and
+    "mixes", and `plot` draws "groups" or "mix".
 
     Attributes
     ----------
@@ -37,7 +48,8 @@ class Comparison:
     loss : str
         The name of the loss.
     models : dict
-        Both the "plain" and the "robust" model, refitted on all rows.
+        Both the "plain" and the "robust" model, refitted on all rows. The plain one is the robust
+        one set to the training mix, so it can still `adapt`.
     """
 
     verdict: Verdict
@@ -47,7 +59,7 @@ class Comparison:
     loss: str
     models: dict[str, Any]
     _scores: dict[str, MethodScores]
-    _mix: Mix | None
+    _mix: AlongMix | None
 
     @property
     def recommended(self) -> str:
@@ -60,12 +72,12 @@ class Comparison:
         return self.models[self.recommended]
 
     @property
-    def worst_group_change(self) -> Interval:
+    def worst_group_change(self) -> Estimate:
         """The relative change in the worst group's loss: its `value`, `low` and `high`."""
         return self._scores["robust"].worst_group_change
 
     @property
-    def average_change(self) -> Interval:
+    def average_change(self) -> Estimate:
         """The same for the average loss."""
         return self._scores["robust"].average_change
 
@@ -74,100 +86,100 @@ class Comparison:
         """The share of plain training's worst group above which the robust model wins, if any."""
         return self._mix and self._mix.break_even
 
-    def to_frame(self, table: str = "groups") -> Any:
-        """Give a pandas DataFrame.
-
-        Parameters
-        ----------
-        table : {"groups", "methods"}, default="groups"
-            A row for each group and method, or a row for each method with its changes.
-        """
-        check_choice(table, "table", ["groups", "methods"])
-        pandas = require("pandas", extra="pandas", purpose="to_frame")
-        return pandas.DataFrame(_by_group(self) if table == "groups" else _by_method(self))
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give the verdict and both tables as values that strict JSON can hold."""
+    def _summarize(self) -> Summary:
         names = ["verdict", "recommended", "summary", "judged_on", "loss"]
         names += ["worst_group_change", "average_change", "break_even_share"]
-        content = {name: getattr(self, name) for name in names}
-        return dict(jsonable(content | {"methods": _by_method(self), "groups": _by_group(self)}))
-
-    def to_json(self) -> str:
-        """Give `to_dict` as text."""
-        return json.dumps(self.to_dict(), indent=2)
-
-    def plot(self, kind: str = "groups", *, ax: Any = None) -> Any:
-        """Draw on `ax`, or on a new figure, and return the axes. It needs the ``plot`` extra.
-
-        Parameters
-        ----------
-        kind : {"groups", "mix"}, default="groups"
-            Each group's loss with its interval, or each method's average loss as plain
-            training's worst group grows.
-        ax : matplotlib Axes, optional
-        """
-        check_choice(kind, "kind", ["groups", "mix"])
-        if kind == "groups":
-            return plots.group_losses(self._scores, list(self.group_sizes), self.loss, ax)
-        if self._mix is None:
-            raise ValueError("The rows were judged as one group, so there is no mix to shift.")
-        return plots.shifting_mix(self._mix, self.loss, ax)
-
-    def __repr__(self) -> str:
-        lines = [f"Verdict: {self.verdict}.", *self.summary]
-        blocks = ["\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)]
-        blocks.append(format_table(method_table(self)))
-        is_brief = len(self.group_sizes) > _MAX_GROUPS_IN_FULL
-        blocks.append(format_table(group_table(self, brief=is_brief), words=(0, 2)))
-        return "\n\n".join(blocks)
-
-
-def method_table(comparison: Comparison) -> list[list[str]]:
-    rows = [["Method", "worst group", "change [95%]", "average", "change [95%]"]]
-    for name, scores in comparison._scores.items():
-        worst, average = (
-            "" if name == "plain" else format_change(change)
-            for change in (scores.worst_group_change, scores.average_change)
+        by_group, by_mix = self._by_group(), self._by_mix()
+        return Summary(
+            "Does robust training help?",
+            [f"Verdict: {self.verdict}.", *self.summary, _ADVICE[self.recommended]],
+            [
+                self._method_section(),
+                self._group_section(by_group),
+                self._mix_section(by_mix),
+                Section("What this does not mean", [_LIMITS], is_detail=True),
+            ],
+            {name: getattr(self, name) for name in names},
+            {"groups": by_group, "methods": self._by_method(), "mixes": by_mix},
         )
-        losses = f"{scores.worst_group_loss:#.4g}", f"{scores.average_loss:#.4g}"
-        rows.append([TITLES[name], losses[0], worst, losses[1], average])
-    return rows if len(comparison.group_sizes) > 1 else [[row[0], *row[3:]] for row in rows]
 
+    def _by_group(self) -> list[dict[str, Any]]:
+        return [
+            {"group": group, "method": name, "size": size}
+            | scores.group_losses[k].columns("loss")
+            | scores.group_metrics[k]
+            for k, (group, size) in enumerate(self.group_sizes.items())
+            for name, scores in self._scores.items()
+        ]
 
-def group_table(comparison: Comparison, *, brief: bool = False) -> list[list[str]]:
-    """The `brief` table leaves out the baselines."""
-    measures = ["loss", *comparison._scores["plain"].metrics]
-    rows = [["Group", "rows", "Method", *(measure_title(k).replace(" ", "\n") for k in measures)]]
-    for record in _by_group(comparison):
-        if not brief or record["method"] in ("plain", "robust"):
-            is_first = record["method"] == "plain"
-            group = [record["group"], f"{record['size']:,}"] if is_first else ["", ""]
-            values = [format_measure(name, record[name]) for name in measures]
-            rows.append([*group, TITLES[record["method"]], *values])
-    return rows
+    def _by_method(self) -> list[dict[str, Any]]:
+        return [
+            {"method": name, "worst_group_loss": scores.worst_group_loss}
+            | scores.worst_group_change.columns("worst_group_change")
+            | {"average_loss": scores.average_loss}
+            | scores.average_change.columns("average_change")
+            | scores.metrics
+            | {"needs_annotation_to_predict": name == "feature"}
+            for name, scores in self._scores.items()
+        ]
 
+    def _by_mix(self) -> list[dict[str, Any]]:
+        if (mix := self._mix) is None:
+            return []
+        return [
+            {"group": mix.group, "share": share}
+            | {name: mix.loss(name, share) for name in ("plain", "robust")}
+            | {"set_to_mix": loss}
+            for share, loss in mix.curve
+        ]
 
-def _by_group(comparison: Comparison) -> list[dict[str, Any]]:
-    return [
-        {"group": group, "method": name, "size": size}
-        | _columns("loss", scores.group_losses[k])
-        | scores.group_metrics[k]
-        for k, (group, size) in enumerate(comparison.group_sizes.items())
-        for name, scores in comparison._scores.items()
-    ]
+    def _method_section(self) -> Section:
+        rows = [["Method", "worst group", "change [95%]", "average", "change [95%]"]]
+        for name, found in self._scores.items():
+            worst, average = (
+                [format_number(loss, 4), "" if name == "plain" else format_change(change)]
+                for loss, change in [
+                    (found.worst_group_loss, found.worst_group_change),
+                    (found.average_loss, found.average_change),
+                ]
+            )
+            rows.append([TITLES[name], *worst, *average])
+        if len(self.group_sizes) == 1:
+            rows = [[row[0], *row[3:]] for row in rows]
+        footnote = _FOOTNOTE * ("feature" in self._scores)
+        return Section(f"Held-out {self.loss}, by method", [TextTable(rows), footnote])
 
+    def _group_section(self, records: list[dict[str, Any]]) -> Section:
+        """With many groups, the table leaves out the baselines."""
+        is_full = len(self.group_sizes) <= _MAX_GROUPS_IN_FULL
+        measures = ["loss", *self._scores["plain"].metrics]
+        titles = (measure_title(name).replace(" ", "\n") for name in measures)
+        rows = [["Group", "rows", "Method", *titles]]
+        for record in records:
+            if is_full or record["method"] in ("plain", "robust"):
+                is_first = record["method"] == "plain"
+                group = [record["group"], f"{record['size']:,}"] if is_first else ["", ""]
+                values = [format_measure(name, record[name]) for name in measures]
+                rows.append([*group, TITLES[record["method"]], *values])
+        figure = Figure(
+            "groups",
+            partial(plots.group_losses, self._scores, list(self.group_sizes), self.loss),
+            "The methods share their rows, so two of them can differ reliably although these "
+            "intervals overlap.",
+            plots.groups_height(len(self.group_sizes), len(self._scores)),
+        )
+        return Section("By group", [figure, TextTable(rows, words=(0, 2))])
 
-def _by_method(comparison: Comparison) -> list[dict[str, Any]]:
-    return [
-        {"method": name, "worst_group_loss": scores.worst_group_loss}
-        | _columns("worst_group_change", scores.worst_group_change)
-        | {"average_loss": scores.average_loss}
-        | _columns("average_change", scores.average_change)
-        | scores.metrics
-        for name, scores in comparison._scores.items()
-    ]
-
-
-def _columns(name: str, interval: Interval) -> dict[str, Any]:
-    return dict(zip([name, f"{name}_low", f"{name}_high"], interval, strict=True))
+    def _mix_section(self, records: list[dict[str, Any]]) -> Section:
+        if (mix := self._mix) is None:
+            return Section("", [])
+        rows = [["Share", *(f"{record['share']:.0%}" for record in records)]]
+        for name, title in plots.MIX_TITLES.items():
+            rows.append([title, *(format_number(record[name]) for record in records)])
+        caption = (
+            "The lowest line is the best model at that share. for_mix sets a model to a share that "
+            "you know, and adapt estimates the share from new rows."
+        )
+        figure = Figure("mix", partial(plots.mix_losses, mix, self.loss), caption)
+        heading = f"The average loss as the share of {mix.group!r} changes"
+        return Section(heading, [figure, *[TextTable(rows)] * bool(records)])

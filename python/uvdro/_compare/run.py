@@ -1,30 +1,30 @@
 """`compare`: from its arguments to held-out predictions, and from those to a result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import _safe_indexing
+from sklearn.base import clone
 
+from uvdro._annotations import EncodedAnnotations
 from uvdro._compare import arguments
-from uvdro._compare.arguments import JudgedRows, TableInputs
-from uvdro._compare.baselines import predict_methods
-from uvdro._compare.grounds import Grounds, Partition, Source, weigh_grounds
-from uvdro._compare.methods import ModelPair, TrainingSet, fit_pair
+from uvdro._compare.arguments import TableInputs
+from uvdro._compare.decision import decide, explain
+from uvdro._compare.folds import Pooled, Trial, hold_out, predict_test
+from uvdro._compare.judging import Source, choose_groups, crossed
+from uvdro._compare.mixes import along_mix
 from uvdro._compare.result import Comparison
 from uvdro._compare.scores import score_methods
-from uvdro._compare.verdict import decide, explain, shifting_mix
-from uvdro._held_out import Predictions
+from uvdro._compare.training import Trained, annotated_groups, train
+from uvdro._held_out.trials import trial_warnings
 from uvdro._losses import default_loss, find_loss
-from uvdro._shift.folds import Split
-from uvdro._shift.routes import find_grouping
+from uvdro._shift import check_labels, read_evidence
 from uvdro._utils.messages import warn
-from uvdro._utils.parallel import progress_bar, run_jobs
-from uvdro._utils.typing import FloatArray, IndexArray, Seed
+from uvdro._utils.parallel import progress_bar
+from uvdro._utils.typing import Seed
 from uvdro._utils.validation import make_rng
 
 
@@ -34,6 +34,8 @@ def compare(
     annotations: Any = None,
     *,
     groups: Any = None,
+    clusters: Any = None,
+    time: Any = None,
     estimator: Any = None,
     shift: str | Sequence[str] | None = None,
     shift_share: float | Sequence[float] = 0.1,
@@ -52,7 +54,7 @@ def compare(
     """Find out whether robust training lowers the worst group's loss, and at what price.
 
     Every row is held out in turn. The ShiftRobust model, plain training and the baselines each
-    learn everything from the other rows, their penalty included.
+    learn from the other rows.
 
     Parameters
     ----------
@@ -62,22 +64,26 @@ def compare(
         What to judge on; no model sees it. Several columns give their intersections, and some
         rows may have none. The default is the annotations' labels or, failing those, the
         subpopulations that the notes suggest.
+    clusters : array-like of shape (n_rows,), optional
+        Names rows that belong together, such as one patient's visits. They stay on one side of
+        every split, and count as one observation. Exact copies of a row always do.
+    time : array-like of shape (n_rows,), optional
+        Dates or numbers. Each fold is then predicted from earlier rows only.
     estimator : estimator or list of estimators, optional
-        The model to train; the default is linear. One is used as it is. Of a list, each fold
-        takes the one with the least cross-validated loss.
+        The model to train; the default is linear. One is used as it is. Of a list, the one with
+        the least cross-validated loss is.
     shift, shift_share, by_class, embedder, annotation_metric
         As for `ShiftRobustClassifier`. `by_class` crosses the judged groups with the class too.
     task : {"auto", "classification", "regression"}, default="auto"
-        "auto" goes by `estimator`, or else takes strings, booleans, any two values and up to 20
-        distinct integers for classes.
+        "auto" goes by `estimator`, or else by `y`.
     test : tuple, optional
-        ``(X, y)``, ``(X, y, groups)`` or ``(X, y, groups, sample_weight)`` of rows to judge on, in
-        place of the folds. Without groups they count as one.
+        ``(X, y, groups, sample_weight, clusters)`` of rows to judge on, in place of the folds. All
+        after `y` may be left off. Without groups, the rows count as one group.
     cv : int, splitter or iterable of (train, test), default=5
         A number gives shuffled folds. No row may be held out twice.
     baselines : list of str, optional
-        Any of "uvdro", "intercept", "jtt", "balanced" and "group_dro"; the default is all that
-        apply. The last two need labels, and "uvdro" a numeric X. The verdict needs none.
+        Any of "intercept", "balanced", "feature", "jtt", "group_dro" and "uvdro". The default is
+        those of the first three that apply. The verdict needs none.
     n_jobs : int, optional
         How many folds joblib runs at once.
     random_state : int, Generator or RandomState, optional
@@ -96,121 +102,94 @@ def compare(
     >>> compare(X, y, annotations=c < 0, baselines=[], random_state=0).verdict
     'helps'
     """
-    rng, encode = make_rng(random_state), None
-    encoding = {"embedder": embedder, "annotation_metric": annotation_metric}
-    options = encoding | {"shift": shift}
-    if isinstance(X, TableInputs):
-        X, encode, encoding = X.X, X.encode, encoding | X.text_options
-    candidates = arguments.make_candidates(
-        estimator,
-        y,
-        task,
-        **options,
-        shift_share=shift_share,
-        by_class=by_class,
-        random_state=int(rng.integers(2**31)),
-    )
-    rows, partition = arguments.read_rows(
-        candidates[0], X, y, annotations, groups, sample_weight, **options
-    )
-    test_rows = None if test is None else arguments.read_test(test, rows, groups)
+    rng, asked = make_rng(random_state), arguments.read_baselines(baselines)
+    X, encode, text_options, is_labels = X if isinstance(X, TableInputs) else (X, None, {}, False)
+    estimators = arguments.list_estimators(estimator)
+    by_row = {"groups": groups, "clusters": clusters, "time": time, "sample_weight": sample_weight}
+    rows = arguments.read_training(X, y, estimators, annotations=annotations, task=task, **by_row)
+    reading = {"embedder": embedder, "annotation_metric": annotation_metric}
+    options = {"shift": shift, "shift_share": shift_share, "by_class": by_class, **reading}
+    seed = int(rng.integers(2**31))
+    candidates = arguments.make_candidates(estimators, rows, **options, random_state=seed)
+    test_rows = None if test is None else arguments.read_test(test, rows, is_labels=is_labels)
     splits = arguments.read_splits(cv, rows, rng) if test_rows is None else []
-    rows, baselines, remarks = arguments.choose_baselines(baselines, rows, annotations, encoding)
-    if rows.evidence.shifts and (rows.evidence.labels >= 0).all():
-        remarks.append("The shift's words were not used, because every row has a label.")
-    present = np.flatnonzero(rows.targets.weights)
-    rows, partition = rows.take(present), partition and partition.take(present)
+    evidence = read_evidence(rows.annotations, len(rows), shift=shift, **reading)
+    check_labels(evidence[np.flatnonzero(rows.weights)])
+    encoded = None
+    if "uvdro" in asked:
+        with trial_warnings("UV-DRO", []):  # they were given when the annotations were read
+            encoded = EncodedAnnotations(rows.annotations, **reading, **text_options)
 
-    def fold_job(train: IndexArray, held: IndexArray) -> Callable[[], _Fold]:
-        fold = rows if encode is None else replace(rows, X=encode(present[train])[present])
-        X_held = _safe_indexing(fold.X, held)
-        return partial(_run_fold, candidates, fold.take(train), X_held, baselines)
-
-    found: list[Warning] = []
+    caught: list[Warning] = []
     with closing(progress_bar("Comparing", len(splits) + 1, verbose=verbose)) as bar:
-        models = fit_pair(candidates, rows, found, is_fold=False)  # first, to refuse bad input
+        with trial_warnings("ShiftRobust", caught):
+            final = train(candidates, replace(rows, annotations=None), evidence)
         bar.update()
+        annotated = annotated_groups(final, evidence)
+        rows = replace(final.held_out.rows, groups=final.held_out.rows.groups or annotated)
+        trial = Trial(
+            rows=replace(rows, groups=crossed(rows)) if by_class else rows,
+            evidence=evidence,
+            model=clone(final.robust),
+            l2=final.held_out.l2 if final.robust.estimator is None else None,
+            baselines=asked if annotated or baselines is not None else ["intercept"],
+            labels=None if final.robust.route_ == "notes" else annotated,
+            encoded=encoded,
+            encode=encode,
+        )
         if test_rows is None:
-            folds = run_jobs([fold_job(*split) for split in splits], n_jobs=n_jobs, bar=bar)
-            found += [warning for fold in folds for warning in fold.warnings]
-            partition = partition or _annotated_groups(rows, models)
-            values, judged = _pooled(rows, partition, splits, folds)
+            rows = replace(rows, clusters=final.held_out.clusters)
+            pooled = hold_out(trial, rows, splits, n_jobs=n_jobs, bar=bar)
         else:
-            values, judged = predict_methods(rows, models, test_rows.X, baselines, found), test_rows
-    for warning in {str(warning): warning for warning in found}.values():
+            pooled = predict_test(trial, final, test_rows)
+
+    caught += [warning for fold in pooled.folds for warning in fold.warnings]
+    for warning in {str(warning): warning for warning in caught}.values():
         warn(warning)
-
-    predictions = {
-        name: Predictions(judged.y, predicted, rows.targets.classes, judged.weights)
-        for name, predicted in values.items()
-    }
-    plain, robust, is_test = predictions["plain"], predictions["robust"], test is not None
-    grounds = weigh_grounds(judged.partition, plain, robust, by_class=by_class, is_test=is_test)
-    return _conclude(predictions, grounds, models, remarks)
-
-
-class _Fold(NamedTuple):
-    values: dict[str, FloatArray]  # each method's predictions
-    warnings: list[Warning]  # a worker cannot show them
-
-
-def _run_fold(
-    candidates: Sequence[Any], rows: TrainingSet, X_held: Any, baselines: Sequence[str]
-) -> _Fold:
-    found: list[Warning] = []
-    models = fit_pair(candidates, rows, found, is_fold=True)
-    return _Fold(predict_methods(rows, models, X_held, baselines, found), found)
-
-
-def _pooled(
-    rows: TrainingSet, partition: Partition, splits: Sequence[Split], folds: Sequence[_Fold]
-) -> tuple[dict[str, FloatArray], JudgedRows]:
-    """Join the folds' predictions.
-
-    A row whose class its fold never saw is dropped: every method gives it a chance of 0, which
-    would swamp its group.
-    """
-    targets, weights, classes = rows.targets
-    order = np.concatenate([held for _, held in splits])
-    is_seen = np.concatenate(
-        [np.isin(targets[held], targets[train]) | (classes is None) for train, held in splits]
-    )
-    order = order[is_seen]
-    values = {
-        k: np.concatenate([fold.values[k] for fold in folds])[is_seen] for k in folds[0].values
-    }
-    return values, JudgedRows(None, rows.y[order], weights[order], partition.take(order))
-
-
-def _annotated_groups(rows: TrainingSet, models: ModelPair) -> Partition:
-    """Groups from the annotations alone: no row's own outcome has a say in where it goes."""
-    robust = models.robust
-    if robust.route_ == "plain":
-        return Partition.whole(len(rows.y))
-    shares = np.resize(np.asarray(robust.shift_share, dtype=np.float64), len(rows.evidence.shifts))
-    learner = rows.learner(robust, l2=getattr(robust, "l2_", None))
-    found = find_grouping(rows.evidence, learner, shares, make_rng(robust.random_state))
-    source: Source = "labels" if found.route == "labels" else "subpopulations"
-    return Partition(source, found.names, found.codes)
+    remarks = [] if baselines is None else _left_out(pooled)
+    if evidence.shifts and (evidence.labels >= 0).all():
+        remarks.append("The shift's words were not used, because every row has a label.")
+    source: Source = "labels" if evidence.label_names or is_labels else "subpopulations"
+    if groups is not None or (test is not None and not is_labels):
+        source = "groups"
+    return _conclude(final, pooled, source, remarks, is_test=test is not None)
 
 
 def _conclude(
-    predictions: dict[str, Predictions], grounds: Grounds, models: ModelPair, remarks: list[str]
+    final: Trained, pooled: Pooled, source: Source, remarks: list[str], *, is_test: bool
 ) -> Comparison:
-    scores = score_methods(predictions, grounds)
-    mix = shifting_mix(scores, grounds)
-    verdict = decide(scores["robust"].worst_group_change, grounds, fell_back=models.fell_back)
-    loss = find_loss(default_loss(predictions["plain"].classes is not None)).title
-    fallback = models.robust.subpopulations_ if models.fell_back else None
+    held_out = pooled.methods()
+    if final.is_plain:  # whatever the folds did, the model on offer is the plain one
+        held_out["robust"] = held_out["plain"]
+    options = {"by_class": final.robust.by_class, "is_test": is_test}
+    judged = choose_groups(pooled.rows, source, held_out["plain"], held_out["robust"], **options)
+    scores = score_methods(held_out, judged)
+    mix = along_mix(scores, judged, pooled.towards)
+    verdict = decide(scores["robust"].worst_group_change, judged)
+    loss = find_loss(default_loss(pooled.rows.classes is not None)).title
+    summary = explain(verdict, scores, judged, mix, loss=loss, fallback=_fallback(final))
     return Comparison(
         verdict=verdict,
-        summary=explain(verdict, scores, grounds, mix, loss=loss, fallback=fallback) + remarks,
-        judged_on=grounds.partition.source,
-        group_sizes=dict(
-            zip(grounds.partition.names, grounds.partition.sizes.tolist(), strict=True)
-        ),
+        summary=summary + remarks,
+        judged_on=judged.source,
+        group_sizes=dict(zip(judged.groups.names, judged.groups.sizes.tolist(), strict=True)),
         loss=loss,
-        models=models._asdict(),
+        models={"plain": final.plain, "robust": final.robust},
         _scores=scores,
         _mix=mix,
     )
+
+
+def _left_out(pooled: Pooled) -> list[str]:
+    reasons = {name: why for fold in pooled.folds for name, why in fold.left_out.items()}
+    return [f"Left out the baseline {name!r}: {why}." for name, why in reasons.items()]
+
+
+def _fallback(final: Trained) -> list[str]:
+    if not final.is_plain:
+        return []
+    found = final.robust.subpopulations_
+    sentences = [f"The robust model fell back to plain training. {found.reason}"]
+    if found.route == "plain" and found.names:
+        sentences.append(f"Label about 200 rows, or name one of these: {'; '.join(found.names)}.")
+    return sentences

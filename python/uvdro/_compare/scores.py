@@ -2,20 +2,19 @@
 
 from dataclasses import dataclass, replace
 
-from uvdro._compare.grounds import Grounds, Partition
-from uvdro._compare.intervals import GroupMeans, Interval
+from uvdro._compare.judging import JudgedRows
 from uvdro._held_out import Predictions
-
-_NEGLIGIBLE = 1e-10  # of a constant prediction's loss
+from uvdro._results import Estimate
 
 TITLES = {
     "plain": "Plain training",
     "robust": "ShiftRobust",
-    "uvdro": "UV-DRO (the paper's)",
     "intercept": "Intercept moved",
-    "jtt": "Errors upweighted (JTT)",
     "balanced": "Balanced weights",
+    "feature": "Annotation as a feature*",
+    "jtt": "Errors upweighted (JTT)",
     "group_dro": "Group DRO",
+    "uvdro": "UV-DRO (the paper's)",
 }
 
 
@@ -25,30 +24,28 @@ class MethodScores:
 
     average_loss: float
     metrics: dict[str, float]
-    group_losses: list[Interval]
+    group_losses: list[Estimate]
     group_metrics: list[dict[str, float]]
-    average_change: Interval
-    worst_group_change: Interval
-    against_robust: Interval
+    average_change: Estimate
+    worst_group_change: Estimate
+    against_robust: Estimate
 
     @property
     def worst_group_loss(self) -> float:
         return max(loss.value for loss in self.group_losses)
 
 
-def score_methods(held_out: dict[str, Predictions], grounds: Grounds) -> dict[str, MethodScores]:
-    plain, robust, codes = held_out["plain"], held_out["robust"], grounds.partition.codes
-    floor = _NEGLIGIBLE * ((plain.classes is None and float(plain.y.var())) or 1.0)
-    by_group = GroupMeans(codes, grounds.weights, floor)
-    overall = GroupMeans(Partition.whole(len(codes)).codes, plain.weights, floor)
+def score_methods(held_out: dict[str, Predictions], judged: JudgedRows) -> dict[str, MethodScores]:
+    plain, robust, groups = held_out["plain"], held_out["robust"], judged.groups
+    by_group, overall = judged.means(by_group=True), judged.means(by_group=False)
     return {
         name: MethodScores(
             average_loss=found.average_loss,
             metrics=found.metrics(),
-            group_losses=by_group.intervals(found.losses),
+            group_losses=by_group.estimates(found.losses),
             group_metrics=[
-                replace(found, weights=grounds.weights).take(codes == group).metrics()
-                for group in range(len(grounds.partition.sizes))
+                replace(found, weights=judged.weights).take(groups.codes == group).metrics()
+                for group in range(len(groups.labels))
             ],
             average_change=overall.worst_change(plain.losses, found.losses),
             worst_group_change=by_group.worst_change(plain.losses, found.losses),

@@ -135,6 +135,8 @@ class _Dependence:
         covariance = sums.T @ sums
         if not covariance.any():
             return 1.0
+        # Two rare things that happen never to meet would leave too small a variance.
+        covariance *= max(np.sum(left**2) * np.sum(right**2) / n_rows / np.trace(covariance), 1)
         scale = np.sum(covariance**2) / np.trace(covariance)  # Satterthwaite's approximation
         statistic = np.sum(sums.sum(axis=0) ** 2)
         return float(stats.chi2.sf(statistic / scale, np.trace(covariance) / scale))

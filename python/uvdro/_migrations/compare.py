@@ -2,5 +2,8 @@
 
 from typing import Any
 
-MOVED: dict[str, str] = {}
+MOVED: dict[str, str] = {
+    "uvdro._compare.intervals.Interval": "uvdro._results.intervals:Estimate",
+    "uvdro._compare.verdict.Mix": "uvdro._compare.mixes:AlongMix",
+}
 UPGRADES: dict[str, Any] = {}

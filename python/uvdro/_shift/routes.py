@@ -1,15 +1,14 @@
 """From the annotations to a group for each annotated row: one function a route."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from uvdro._held_out import HeldOut
 from uvdro._held_out.echoes import echoes_outcome, notes_echo_outcome
 from uvdro._held_out.selection import only_hard_rows
-from uvdro._inputs import Groups, read_rows
+from uvdro._inputs import Groups
 from uvdro._inputs.matrices import components
 from uvdro._inputs.words import MIN_SHARED_ROWS, weighted_words
 from uvdro._shift.evidence import Evidence
@@ -201,12 +200,3 @@ def _from_notes(evidence: Evidence, held_out: HeldOut, rng: np.random.Generator)
         return _no_groups(reason, len(codes))
     reason = f"{subject} forecast which rows are hard (p = {p_value:.3f} against shuffling)."
     return Route("notes", reason, Groups(names, codes))
-
-
-def find_grouping(evidence: Evidence, learner: Any, shares: FloatArray, rng: Any) -> Any:
-    """For `compare`, until it uses `find_route`."""
-    y = learner.y if learner.classes is None else learner.classes[learner.y]
-    task = "regression" if learner.classes is None else "classification"
-    held_out = HeldOut(None, read_rows(learner.X, y, task=task), rng)
-    route = find_route(evidence, held_out, shares, rng)
-    return SimpleNamespace(route=route.name, names=route.groups.names, codes=route.groups.codes)

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,29 +13,20 @@ from uvdro import compare, save
 from uvdro._cli.console import Console
 from uvdro._cli.files import read_file
 from uvdro._cli.options import add_problem_options
-from uvdro._cli.outputs import (
-    MODEL,
-    REPORT,
-    add_force,
-    check_outputs,
-)
+from uvdro._cli.outputs import MODEL, REPORT, add_force, check_outputs, write_report
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, given_options, whole_number
 from uvdro._cli.problem import TableProblem, read_held_out, read_problem
+from uvdro._compare import baselines
 from uvdro._compare.arguments import TableInputs
-from uvdro._compare.baselines import BASELINES
-from uvdro._compare.grounds import Partition
-from uvdro._io.table_model import with_features
-from uvdro._io.tables import Column
-from uvdro._io.tables.features import Feature, encode_features
-from uvdro._reports.compare import write_compare_report
-from uvdro._reports.page import require_plots
+from uvdro._io.tables import Column, encode_features
+from uvdro._io.tables.features import Feature
+from uvdro._results.result import summary_of
 from uvdro._utils.optional import require
-from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.typing import IndexArray
 from uvdro._utils.wording import count, listing
 
 _LEAVES = (4, 12, 31)  # the trees' counterpart of a penalty
-_PARALLEL_ROWS = 2_000  # on fewer, starting the workers costs more than they save
-_LONG_JOB_ROWS = 5_000
+_PARALLEL_ROWS = 5_000  # on fewer, starting the workers costs more than they save
 
 
 def register(commands: Commands) -> None:
@@ -46,17 +38,13 @@ def register(commands: Commands) -> None:
         "--output model.json",
     )
     add_problem_options(parser, default_embedder="MiniLM for --shift, else none")
-    parser.add_argument("--output", type=Path, metavar="JSON", help="the recommended model")
     parser.add_argument(
-        "--save", choices=["plain", "robust"], help="save this model, whatever the verdict"
-    )
-    parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
-    add_force(parser)
-
-    group = parser.add_argument_group("model")
-    group.add_argument(
         "--model", choices=["linear", "trees"], default="linear", help="trees are LightGBM's"
     )
+    parser.add_argument("--output", type=Path, metavar="JSON", help="save the recommended model")
+    parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
+
+    group = parser.add_advanced_group("naming the shift")
     group.add_argument(
         "--shift", action="append", metavar="WORDS", help="what might grow common; may be repeated"
     )
@@ -65,7 +53,7 @@ def register(commands: Commands) -> None:
     )
     group.add_argument("--by-class", action="store_true", help="cross the groups with the class")
 
-    group = parser.add_argument_group("evidence")
+    group = parser.add_advanced_group("groups, test rows, folds and baselines")
     group.add_argument("--group", **COLUMNS, help="what to judge on (default: the annotations)")
     rows = group.add_mutually_exclusive_group()
     rows.add_argument("--test", type=Path, metavar="FILE", help="judge on these rows, not on folds")
@@ -73,9 +61,9 @@ def register(commands: Commands) -> None:
     group.add_argument(
         "--baselines",
         nargs="*",
-        choices=list(BASELINES),
+        choices=baselines.NAMES,
         metavar="NAME",
-        help=f"any or none of {', '.join(BASELINES)} (default: all that apply)",
+        help=f"any or none of {', '.join(baselines.NAMES)} (default: the first three)",
     )
     group.add_argument(
         "--n-jobs",
@@ -84,6 +72,12 @@ def register(commands: Commands) -> None:
         help=f"folds to run at once (default: one a core, from {_PARALLEL_ROWS:,} rows)",
     )
     add_seed(group, "draws the folds")
+
+    group = parser.add_advanced_group("saving")
+    group.add_argument(
+        "--save", choices=["plain", "robust"], help="save this model, whatever the verdict"
+    )
+    add_force(group)
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
@@ -96,37 +90,39 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         raise ValueError("--save chooses the model for --output. Add --output.")
     if args.shift_share and not args.shift:
         raise ValueError("--shift-share is the share of --shift. Add --shift.")
-    if args.report:
-        require_plots()
     table = read_file(args, [args.target, *args.text, *args.category, *args.numeric])
     # With --test the groups are that file's, and the training table need not have them.
     groups = table.select([name for name in args.group if name in table or not args.test])
     problem = read_problem(table, args, groups=groups)
     table, groups = problem.table, [problem.table[column.name] for column in groups]
-    estimator = _trees(problem) if args.model == "trees" else None
-    features = problem.choice.learn(problem.rows)
+    has_trees = args.model == "trees"
+    features = problem.choice.learn(problem.rows, trees=has_trees)
     design = encode_features(features, table, problem.rows)
     test, test_remarks = _read_test(problem, features, args) if args.test else (None, [])
     remarks = problem.remarks + design.remarks + test_remarks
-    console.tell(remarks)
+    problem.choice.show(console, remarks)
+    readings = problem.choice.to_dict() | {"remarks": remarks}
+    if args.dry_run:
+        return readings
     n_rows, n_inputs = design.X.shape
-    console.announce(
-        f"Comparing on {count(n_rows, 'row')} by {count(n_inputs, 'input')}.",
-        is_long=n_rows > _LONG_JOB_ROWS,
-    )
+    is_long = n_rows >= _PARALLEL_ROWS
+    job = f"Comparing on {count(n_rows, 'row')} by {count(n_inputs, 'input')}."
+    console.announce(job, is_long=is_long)
 
-    start = time.perf_counter()
+    start, encode = time.perf_counter(), partial(_encode, problem, has_trees)
     result = compare(
-        TableInputs(design.X, partial(_encode, problem), problem.text_options),
+        TableInputs(design.X, encode, problem.text_options, bool(args.test and not args.group)),
         problem.y,
         problem.columns or None,
-        groups=_partition(groups, problem.rows) if groups and not args.test else None,
-        estimator=estimator,
+        groups=_joined(groups, problem.rows) if groups and not args.test else None,
+        clusters=problem.clusters,
+        time=problem.times,
+        estimator=_trees(problem) if has_trees else None,
         annotation_metric=problem.metrics,
         sample_weight=problem.weights,
         task=problem.task,
         test=test,
-        n_jobs=args.n_jobs or (min(cpu_count(), args.cv or 5) if n_rows >= _PARALLEL_ROWS else 1),
+        n_jobs=args.n_jobs or (min(cpu_count(), args.cv or 5) if is_long else 1),
         random_state=args.seed,
         verbose=None if console.shows_progress else False,
         **given_options(args, ["shift", "shift_share", "by_class", "embedder", "cv", "baselines"]),
@@ -137,44 +133,45 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     saved = args.output and (args.save or result.recommended)
     if saved:
         model = result.models[saved].set_params(annotation_metric="auto")  # it names no columns now
-        save(with_features(model, features, problem.target, problem.id_columns), args.output)
+        save(problem.as_model(model, features), args.output)
         console.say(f"Wrote {args.output}: the {saved} model, refitted on all {n_rows:,} rows.")
     if args.report:
-        write_compare_report(args.report, result, problem.target, remarks, console.warnings)
-        console.say(f"Wrote {args.report}.")
+        title = f"Does robust training help to predict {problem.target}?"
+        summary = replace(summary_of(result), title=title)
+        write_report(args.report, summary, console, problem.choice.role_table(), remarks)
     return {
         **result.to_dict(),
-        "n_rows": n_rows,
+        **readings,
         "task": problem.task,
         "target": problem.target,
-        "features": {feature.column: feature.kind for feature in features},
-        "left_out": problem.choice.left_out,
         "seconds": seconds,
         "saved": saved,
         "output": args.output,
         "report": args.report,
-        "remarks": remarks,
     }
 
 
 def _trees(problem: TableProblem) -> list[Any]:
     lightgbm = require("lightgbm", extra="lightgbm", purpose="--model trees")
     kind = lightgbm.LGBMClassifier if problem.task == "classification" else lightgbm.LGBMRegressor
-    # n_jobs=0 follows OpenMP's limit, which joblib sets so that its workers share the cores.
-    return [kind(num_leaves=n, deterministic=True, n_jobs=0, verbose=-1) for n in _LEAVES]
+    # n_jobs=0 follows OpenMP's limit, which joblib sets so that its workers share the cores. At the
+    # default of 100 rows to a group of categories, a small table would get no split on any.
+    options = {"min_data_per_group": 20, "deterministic": True, "n_jobs": 0, "verbose": -1}
+    return [kind(num_leaves=n, **options) for n in _LEAVES]
 
 
-def _encode(problem: TableProblem, train: IndexArray) -> FloatArray:
+def _encode(problem: TableProblem, has_trees: bool, train: IndexArray) -> Any:
     """Encode all rows with the fills, scales and categories of those in `train`."""
-    return encode_features(problem.choice.learn(problem.rows[train]), problem.table, problem.rows).X
+    features = problem.choice.learn(problem.rows[train], trees=has_trees)
+    return encode_features(features, problem.table, problem.rows).X
 
 
-def _partition(columns: list[Column], rows: IndexArray) -> Partition:
-    labels = list(zip(*(column.labels()[rows] for column in columns), strict=True))
+def _joined(columns: list[Column], rows: IndexArray) -> list[str | None]:
+    labels = zip(*(column.labels()[rows] for column in columns), strict=True)
     joined = [None if None in parts else " & ".join(parts) for parts in labels]
     if not any(joined):
         raise ValueError(f"No row has a value in {listing(c.name for c in columns)} to judge on.")
-    return Partition.of(joined, len(rows))
+    return joined
 
 
 def _read_test(
@@ -186,9 +183,7 @@ def _read_test(
     design = encode_features(features, table, rows)
     names = [name for name, metric in problem.metrics.items() if metric == "categorical"]
     labels = [table[name] for name in names if name in table and any(table[name].labels()[rows])]
-    partition = None
-    if args.group:
-        partition = _partition(table.select(args.group), rows)
-    elif labels:
-        partition = _partition(labels, rows)._replace(source="labels")
-    return (design.X, y, partition, weights), remarks + design.remarks
+    columns, cluster = table.select(args.group) or labels, problem.choice.cluster
+    clusters = table[cluster].labels()[rows] if cluster and cluster in table else None
+    groups = _joined(columns, rows) if columns else None
+    return (design.X, y, groups, weights, clusters), remarks + design.remarks
