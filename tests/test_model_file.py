@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
@@ -155,3 +156,20 @@ def test_newer_or_damaged_file(tmp_path, change, message):
     (tmp_path / "model.json").write_text(json.dumps(json.loads(FORMAT_1.read_text()) | change))
     with pytest.raises(ValueError, match=message):
         load(tmp_path / "model.json")
+
+
+def test_deep_nesting_is_damage(tmp_path):
+    text = FORMAT_1.read_text().replace('"alpha": 0.2', f'"alpha": {"[" * 600}{"]" * 600}')
+    (tmp_path / "model.json").write_text(text)
+    with pytest.raises(ValueError, match="damaged"):
+        load(tmp_path / "model.json")
+
+
+def test_trees_keep_their_settings(data, round_trip):
+    X, y, _ = data
+    early = {"pred_early_stop": True, "pred_early_stop_freq": 2, "pred_early_stop_margin": 0.5}
+    trees = LGBMClassifier(n_estimators=10, interaction_constraints=[[0], [1]], verbose=-1, **early)
+    model = uvdro.ShiftRobustClassifier(trees, random_state=0).fit(X, y > 0)
+    loaded, rows = round_trip(model), np.asarray(X, dtype=object)
+    np.testing.assert_array_equal(loaded.predict_proba(rows), model.predict_proba(rows))
+    assert loaded.estimator.get_params() == trees.get_params()

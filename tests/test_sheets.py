@@ -174,3 +174,29 @@ def test_the_key_outlives_the_id_but_a_single_clash_is_refused(data, tmp_path):
         assert read_answers(changed, data.index).notes.tolist() == [["a"], ["b"], ["c"]]
     with pytest.raises(ValueError, match=r"row 1.*another row's id"):
         read_answers(sheet.replace({"id": {"007": "p3"}}), data.index)
+
+
+def test_a_sheet_shows_nothing_that_identifies_a_person(tmp_path):
+    people = pd.DataFrame({"age": range(40, 0, -2), "ill": [0, 1] * 10})
+    people["mail"] = [f"p{i}@example.org" for i in range(20)]
+    people["full name"] = [f"Jane Mary Roe{i}" for i in range(20)]
+    people["tel"] = [f"+1 555 01{i:02}" for i in range(20)]
+    export_sheet(people, tmp_path / "sheet.csv", label="ill")
+    assert load(tmp_path / "sheet.csv").features[0] == "age: 40"
+
+
+def test_a_sheet_is_not_named_as_a_page(data, tmp_path):
+    with pytest.raises(ValueError, match="a sheet is CSV"):
+        export_sheet(data, tmp_path / "sheet.html", label="ill")
+
+
+def test_agreement_on_many_rows_is_close_to_the_exact_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    notes = rng.choice(["dark", "late"], (2000, 1)) + rng.choice([" a", " again"], (2000, 2))
+    answers = read_answers(
+        pd.DataFrame(notes).add_prefix("note").assign(id=range(2000)), range(2000)
+    )
+    exact = answers.agreement().to_frame().iloc[0].to_dict()
+    monkeypatch.setattr("uvdro._io.sheets.agreement._MAX_ROWS", 500)
+    assert answers.agreement().to_frame().iloc[0].to_dict() == pytest.approx(exact, abs=0.03)
+    assert len(answers.to_frame()) == answers.to_dict()["n_notes"] == 4000

@@ -121,3 +121,18 @@ def test_the_named_sheet_settles_a_tie_among_answers(uvdro, sheets):
             pd.DataFrame({"id": [1, 2], "note": name}).to_excel(book, sheet_name=name, index=False)
     uvdro.text("annotate import d.xlsx a.xlsx --sheet data --output notes.csv")
     assert set(pd.read_csv("notes.csv").note_1) == {sheets[-1]}
+
+
+def test_no_answer_is_lost_to_an_output(uvdro, patients):
+    export = "annotate export data.csv --target severity --output sheet.csv"
+    uvdro.text(export)
+    filled = pd.read_csv("sheet.csv").assign(note_1="a day's work")
+    filled.to_csv("sheet.csv", index=False)
+    filled[:5].to_csv("batch.csv", index=False)
+    assert "--force" in uvdro.error("annotate import data.csv batch.csv --output sheet.csv")
+    for answers in ("batch.csv", "sheet.csv"):  # the second has all that the first had
+        uvdro.text(f"annotate import data.csv {answers} --output notes.csv")
+    assert "195 notes" in uvdro.error("annotate import data.csv batch.csv --output notes.csv")
+    assert "sheet.filled.csv" in uvdro.text(f"{export} --overwrite")
+    assert Path("sheet.filled.csv").read_text().count("a day's work") == 200
+    assert "a day's work" not in Path("sheet.csv").read_text()

@@ -239,3 +239,37 @@ def test_huber_trains_and_measures_with_one_threshold(uvdro, patients):
     assert load("model.json").estimator.loss == "huber:0.1"
     assert "--loss must be" in uvdro.error(f"{FIT} --loss hinge")
     assert "--loss is for numbers" in uvdro.error(f"{FIT} --target smoker --loss huber")
+
+
+def test_a_dry_run_shows_the_roles_and_writes_nothing(uvdro, patients):
+    save(
+        patients.assign(
+            id=np.arange(200) // 4, echo=patients.severity > 0, severity=patients.severity > 0
+        )
+    )
+    result = uvdro.json(f"{FIT} --text note --dry-run")
+    assert {"column": "note", "role": "text", "missing": 0} in result["columns"]
+    assert "same 'id' stay together" in str(result["remarks"])
+    assert "almost exactly from 'echo'" in str(result["remarks"])
+    assert not Path("model.json").exists()
+
+
+def test_the_model_keeps_the_roles_and_no_comment_of_one_row(uvdro, patients):
+    save(patients.assign(comment=["call Jane Roe", *["ok", "seen"] * 99, "ok"]))
+    uvdro.text(f"{FIT} --text note --holdout 0")
+    assert "jane" not in Path("model.json").read_text().lower()
+    assert load("model.json").roles["note"] == "text"
+
+
+def test_a_surveys_test_responses_are_not_trained_on(uvdro, patients):
+    status = np.where(patients.index < 40, "Survey Preview", "IP Address")
+    save(patients.assign(ResponseId="R_" + patients.id, Status=status))
+    assert uvdro.json(f"{FIT} --dry-run")["n_rows"] == 160
+
+
+def test_with_a_time_the_latest_rows_are_held_out(uvdro, patients):
+    late = patients.index >= 160
+    days = pd.date_range("2024-01-01", periods=200)
+    save(patients.assign(day=days, severity=patients.severity + 100 * late))
+    held = uvdro.json(f"{FIT} --text note --time day")["holdout"]
+    assert held["erm"]["average_loss"] == pytest.approx(100**2, rel=0.05)

@@ -151,3 +151,29 @@ def test_task_numbers_are_refused_without_lead_times():
     lines = pd.DataFrame({"annotation_id": [7, 8], "annotator": 1, "id": [1, 2], "note": "dark"})
     with pytest.raises(ValueError, match="Label Studio's task numbers"):
         read_answers(lines, range(3))
+
+
+def test_label_studio_gets_images_and_choices_that_it_can_show(tmp_path):
+    data = DATA.assign(scan=["scans\\a 1.png", "https://example.org/b.png", "", "c.png"])
+    export_sheet(data, tmp_path / "tasks.json", label="ill", image="scan")
+    images = [task["data"]["image"] for task in json.loads((tmp_path / "tasks.json").read_bytes())]
+    assert images[:3] == ["/data/local-files/?d=scans/a%201.png", "https://example.org/b.png", ""]
+    with pytest.raises(ValueError, match="Give a URL"):
+        export_sheet(data.assign(scan="/a.png"), tmp_path / "b.json", label="ill", image="scan")
+    with pytest.raises(ValueError, match="control character"):
+        export_sheet(data, tmp_path / "b.json", label="ill", choices=["a", "\x1bb"])
+
+
+def test_discarded_responses_do_not_count():
+    lines = {"id": [1], "note": [["calm", "tense"]], "note.status": [["submitted", "discarded"]]}
+    assert notes(pd.DataFrame(lines), [1]) == [["calm"]]
+
+
+def test_the_oldest_qualtrics_layout_has_previews_too():
+    lines = {"V1": ["R_a", "R_b", "R_c"], "V7": [1, 0, 0], "id": 1, "Q1": ["test", "dark", "-99"]}
+    assert notes(pd.DataFrame(lines), [1]) == [["dark"]]
+
+
+def test_json_lines_are_answers(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id": 1, "note": ["a", "b"]}\n{"id": 2}\n')
+    assert notes(tmp_path / "a.jsonl", [1, 2]) == [["a", "b"], []]

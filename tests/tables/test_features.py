@@ -2,11 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uvdro._io.tables import encode_features, table_from_frame
+from uvdro._io.features import KINDS, CategoryFeature, encode_features
+from uvdro._io.features.outcomes import read_target_again
+from uvdro._io.tables import table_from_frame
+from uvdro._io.tables.column import ALL
 from uvdro._io.tables.convention import find_codes
-from uvdro._io.tables.features import ALL, CategoryFeature
 from uvdro._io.tables.roles import decide_role
-from uvdro._io.tables.target import read_target_again
 
 
 def learn(columns, rows=ALL, *, named=False, as_category=(), style="linear"):
@@ -14,9 +15,9 @@ def learn(columns, rows=ALL, *, named=False, as_category=(), style="linear"):
     for name in as_category:
         table[name].forced = "category"
     roles = {column: decide_role(column, rows, named=named) for column in table}
-    left_out = {column.name: role for column, role in roles.items() if isinstance(role, str)}
+    left_out = {column.name: role for column, role in roles.items() if role not in KINDS}
     return [
-        kind.learn(c, rows, style) for c, kind in roles.items() if c.name not in left_out
+        KINDS[kind].learn(c, rows, style) for c, kind in roles.items() if c.name not in left_out
     ], left_out
 
 

@@ -10,11 +10,10 @@ import numpy as np
 
 from uvdro._cli.console import Console
 from uvdro._cli.parser import COLUMNS, Parser
+from uvdro._io.features import KINDS, Feature, named_frame
 from uvdro._io.sheets.submissions import void_rows
 from uvdro._io.tables import Column, Table
-from uvdro._io.tables.dates import holds_dates
-from uvdro._io.tables.encoding import named_frame
-from uvdro._io.tables.features import Feature, read_days
+from uvdro._io.tables.dates import holds_dates, read_days
 from uvdro._io.tables.roles import FREE_TEXT, ID_LIKE, MANY, decide_role, is_id
 from uvdro._results import TextTable
 from uvdro._results.formatting import format_table
@@ -222,10 +221,10 @@ def choose_features(
     for column in (named if args.features else table) if needed else ():
         if column.name not in barred:
             role = decide_role(column, rows, named=bool(args.features), target=target)
-            if isinstance(role, str):
-                left_out[column.name] = role
+            if role in KINDS:
+                kinds[column.name] = KINDS[role]
             else:
-                kinds[column.name] = role
+                left_out[column.name] = role
     if needed and not kinds:
         reasons = [f"{name!r} {why}" for name, why in left_out.items()][:8] or ["all are taken"]
         raise ValueError(

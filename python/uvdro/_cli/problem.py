@@ -22,12 +22,13 @@ from uvdro._cli.columns import (
 )
 from uvdro._cli.notes import join_sheets, read_sheets
 from uvdro._cli.parser import given_options, option_name
+from uvdro._io.features import CategoryFeature, Feature, FlagFeature, NumberFeature
+from uvdro._io.features.outcomes import read_target_again
 from uvdro._io.sheets.choices import choices_on
 from uvdro._io.sheets.ids import DISPLAY_PREFIX
 from uvdro._io.sheets.submissions import named_column
 from uvdro._io.table_model import TableModel, with_features
 from uvdro._io.tables import Column, Table
-from uvdro._io.tables.features import CategoryFeature, Feature, FlagFeature, NumberFeature
 from uvdro._io.tables.names import is_id_name
 from uvdro._io.tables.roles import ID_LIKE
 from uvdro._io.tables.target import (
@@ -35,7 +36,6 @@ from uvdro._io.tables.target import (
     as_numbers,
     read_quantity,
     read_target,
-    read_target_again,
 )
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count, listing

@@ -9,12 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._io.tables import Table, encode_features, read_table, table_from_frame
+from uvdro._io.features import (
+    CategoryFeature,
+    DateFeature,
+    Feature,
+    InputMatrix,
+    NumberFeature,
+    encode_features,
+)
+from uvdro._io.features.outcomes import read_target_again
+from uvdro._io.tables import Table, read_table, table_from_frame
 from uvdro._io.tables.cells import label_key, spell
-from uvdro._io.tables.encoding import InputMatrix
-from uvdro._io.tables.features import CategoryFeature, DateFeature, Feature, NumberFeature
 from uvdro._io.tables.read import is_frame
-from uvdro._io.tables.target import read_target_again
 from uvdro._migrations import Upgraded
 from uvdro._utils.messages import warn
 from uvdro._utils.typing import BoolArray, FloatArray

@@ -5,7 +5,8 @@ from typing import Any
 MOVED: dict[str, str] = {
     "uvdro._table_model": "uvdro._io.table_model",
     "uvdro._tables": "uvdro._io.tables",
-    "uvdro._tables._features": "uvdro._io.tables.features",
+    "uvdro._tables._features": "uvdro._io.features",
+    "uvdro._io.tables.features": "uvdro._io.features",
     "uvdro.sheets._answers": "uvdro._io.sheets.answers",
 }
 

@@ -29,7 +29,7 @@ from uvdro._cli.problem import TEXT_OPTIONS, TableProblem, read_problem
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import draw_share
 from uvdro._inputs import read_rows
-from uvdro._io.tables import encode_features
+from uvdro._io.features import encode_features
 from uvdro._results import Summary
 from uvdro._results.render import as_text
 from uvdro._utils.messages import OutlierWarning

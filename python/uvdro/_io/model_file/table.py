@@ -3,9 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
+from uvdro._io import features
+from uvdro._io.features.kinds import CYCLES
 from uvdro._io.model_file.values import finite, strings
 from uvdro._io.table_model import TableModel
-from uvdro._io.tables import features
 from uvdro._io.tables.cells import read_number
 from uvdro._io.tables.convention import MARK_NAMES, Convention
 from uvdro._io.tables.limits import check_limit
@@ -62,7 +63,7 @@ def _feature_from_json(entry: dict[str, Any]) -> features.Feature:
     if kind == "flag":
         marks = bool(entry["blank_is_no"]), bool(entry["in_words"])
         return features.FlagFeature(column, fill, *marks, *shared)
-    if kind == "date" and set(cycles := strings(entry["cycles"], "cycles")) <= {*features.CYCLES}:
+    if kind == "date" and set(cycles := strings(entry["cycles"], "cycles")) <= set(CYCLES):
         return features.DateFeature(column, numbers("center"), numbers("scale"), cycles, *shared)
     if kind in ("category", "ticks"):
         categories = strings(entry["categories"], f"the categories of {column!r}")

@@ -13,6 +13,7 @@ import numpy as np
 
 from uvdro._held_out.choice import choose_rows
 from uvdro._inputs.frames import is_pandas
+from uvdro._io.features import KINDS, named_frame
 from uvdro._io.sheets.answers import notes_in
 from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR, check_choices
 from uvdro._io.sheets.ids import (
@@ -26,7 +27,6 @@ from uvdro._io.sheets.ids import (
 )
 from uvdro._io.sheets.label_studio import configuration_path, write_tasks
 from uvdro._io.tables import Column, Table, table_from_frame, write_csv
-from uvdro._io.tables.encoding import named_frame
 from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.read import is_frame
 from uvdro._io.tables.roles import ID_LIKE, decide_role
@@ -258,7 +258,7 @@ def _worth_asking(
     kinds = {}
     for column in shown:
         with suppress(ValueError):  # people can read a column that a model cannot
-            if not isinstance(kind := decide_role(column, rows, named=named), str):
+            if kind := KINDS.get(decide_role(column, rows, named=named)):
                 kind.learn(column, rows, "trees")
                 kinds[column] = kind
     if not kinds:

@@ -15,9 +15,10 @@ from uvdro._utils.wording import count
 
 HEAD_ROWS = 50  # the separator and the header are sought in so many rows
 _SUBHEADING = re.compile(
-    r"[-=]{3,}|\[\D.*\]|\(\D.*\)|(Open-Ended )?Response|[%$€£¥]|°[CF]|USD|EUR|GBP"
+    r"[-=]{3,}|\[\D.*\]|\(\D.*\)|[%$€£¥]|°[CF]|USD|EUR|GBP"
     r"|([kcmµ]?[gm][²³23]?|m?[lLs]|min|h|k?Wh?|k?Pa|mmHg|years|days)(/\w{1,3})?"
 )
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
 _IMPORT_ID = re.compile(r"""{\s*["']ImportId["']""")
 Cells = NDArray[np.object_]
 
@@ -76,6 +77,11 @@ def find_body(
     """The indices of the rows of data below row `header_row`, which counts from 1."""
     cells, occupied = grid.cells, (grid.cells != "").any(axis=1)
     body, headers = header_row + np.flatnonzero(occupied[header_row:]), [header_row - 1]
+    names = (
+        grid.text([header_row - 1])[0]
+        if 0 < header_row <= len(cells)
+        else np.full(cells.shape[1], "")
+    )
     skipped = {"row{s} above the header": np.flatnonzero(occupied[: max(header_row - 1, 0)])}
     if header_row and len(body):
         headers += list(body[: _n_survey_rows(grid.text([*headers, *body[:2]]))])
@@ -90,13 +96,18 @@ def find_body(
             skipped["repeat{s} of the header"] = body[again]
     elif grid.widths is not None:
         skipped["title{s}"] = body[: np.argmax(grid.widths[body] > 1)]
-    if len(body) > 2 and _is_total(grid, body, options.every_row):
+    if len(body) > 2 and _is_total(grid, body, names, options.every_row):
         skipped["row{s} of totals"] = body[-1:]
     body = np.setdiff1d(body, np.concatenate(list(skipped.values())))
     remarks = _check_widths(grid, header_row, body, source)
     empty = header_row + np.flatnonzero(~occupied[header_row:])
-    if options.every_row:
-        body = np.union1d(body, empty[_are_cases(grid, header_row, empty, body, options)])
+    if options.every_row and not any(map(is_id_name, names)):  # only its place identifies a row
+        # An empty row is a case if it has its separators, unless it pads the end of a wider table.
+        is_full = grid.widths is None or grid.widths[empty] >= len(names)
+        is_inside, is_bare = empty < body[-1], len(names) <= len(options.expect)
+        body = np.union1d(
+            body, empty[np.where(is_inside, is_full | (len(names) == 1), is_full & is_bare)]
+        )
     skipped["empty row{s}"] = np.setdiff1d(empty[empty < body[-1]], body)
     return body, remarks + [
         f"Skipped {count(len(rows), what.format(s=''), what.format(s='s'))}, at row {rows[0] + 1}."
@@ -120,48 +131,29 @@ def _n_survey_rows(top: Cells) -> int:
 
 
 def _is_subheading(grid: Grid, body: IndexArray) -> bool:
-    """Whether the first row has only units, underlines or SurveyMonkey's kinds of answer."""
+    """Whether the first row has only units, underlines or kinds of answer."""
     row, below = grid.text([body[0]])[0], grid.cells[body[1:]]
     said = np.flatnonzero(~np.isin(row, ["", "-", "--"]))  # a dash or two is a missing value
     fits = [bool(_SUBHEADING.fullmatch(row[j])) and row[j] not in below[:, j] for j in said]
-    if "Response" in row[said[fits]] if fits else False:
-        return bool(row[0] == "")  # it has no respondent's id
-    return bool(fits) and all(fits) and any(len(row[j]) > 2 or is_number(below[0, j]) for j in said)
+    if row[0] == "" and any(row[j].endswith("Response") for j in said):  # SurveyMonkey's
+        return True
+    return all(fits) and any(len(row[j]) > 2 or is_number(below[0, j]) for j in said)
 
 
-def _is_total(grid: Grid, body: IndexArray, needs_proof: bool) -> bool:
+def _is_total(grid: Grid, body: IndexArray, names: Cells, needs_proof: bool) -> bool:
     """Whether the last row starts with "Total", has only numbers after it, and is alone in that."""
-    row, above = grid.text([body[-1]])[0], grid.cells[body[:-1]]
-    first, *rest = np.flatnonzero(row)
-    if (
-        not re.fullmatch(r"(grand )?totals?:?|sum:?", fold(row[first]))
-        or row[first] in above[:, first]
-    ):
+    row = grid.text([body[-1]])[0]
+    first, *rest = (j for j in np.flatnonzero(row) if j == np.argmax(row != "") or row[j][0] != "#")
+    above = grid.cells[body[:-1], first]
+    has_words = any(re.search(r"[^\W\d]{2}", row[j]) for j in rest)
+    if not _TOTAL.fullmatch(fold(row[first])) or row[first] in above or has_words:
         return False
-    if any(re.search(r"[^\W\d]{2}", row[j]) and not row[j].startswith("#") for j in rest):
-        return False
-    numbers = np.array(
-        [[read_number(c)[:2] for c in grid.cells[body, j]] for j in rest] or [[(0, 0)]]
-    )
+    if not needs_proof or is_number(above[0]) or is_id_name(names[first]) or not rest:
+        return len(row) > 1
+    # Total may be a category, unless most of the numbers beside it are their columns' sums.
+    numbers = np.array([[read_number(cell)[:2] for cell in grid.cells[body, j]] for j in rest])
     sums, totals = np.nansum(numbers[:, :-1], axis=1), numbers[:, -1]
-    adds_up = (np.isclose(sums, totals, rtol=0.005) & (totals != 0)).any(axis=1)
-    is_bare = (not rest and len(row) > 1) or is_number(above[0, first])
-    return bool(
-        not needs_proof or is_bare or 2 * adds_up.sum() > len(rest)
-    )  # else it is a category
-
-
-def _are_cases(
-    grid: Grid, header_row: int, empty: IndexArray, body: IndexArray, options: ReadOptions
-) -> NDArray[np.bool_]:
-    """Which empty rows stand for a case of which nothing is known, and are not just spacing."""
-    names = [name for name in grid.text([header_row - 1])[0] if name] if header_row else []
-    widths = np.full(len(empty), np.inf) if grid.widths is None else grid.widths[empty]
-    is_inside, is_full = empty < body[-1], widths >= grid.cells.shape[1]
-    is_case = (is_full | (is_inside & (len(names) == 1))) & (
-        is_inside | (len(names) <= len(options.expect))
-    )
-    return is_case & (not any(map(is_id_name, names)))
+    return bool((np.isclose(sums, totals, rtol=0.005) & (totals != 0)).any(axis=1).mean() > 0.5)
 
 
 def _check_widths(grid: Grid, header_row: int, body: IndexArray, source: str) -> list[str]:

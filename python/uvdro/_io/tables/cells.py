@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
 
@@ -73,6 +74,7 @@ def label_key(text: str) -> str:
 def read_number(cell: object) -> tuple[float, float, str]:
     """A cell's value under a decimal point and a decimal comma, or NaN; and its sign, such as %."""
     if not isinstance(cell, str):
+        cell = cell / timedelta(days=1) if isinstance(cell, timedelta) else cell
         value = float(cell) if isinstance(cell, Real | Decimal) else math.nan
         return (math.nan, math.nan, "") if isinstance(cell, bool) else (value, value, "")
     if plain := _PLAIN.fullmatch(cell):

@@ -18,6 +18,8 @@ from uvdro._io.tables.nested import ticked, unpack
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 Objects = NDArray[np.object_]
+Selection = IndexArray | slice
+ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Origin:
     options: ReadOptions
     separator: str | None = None  # None if the cells had types
     is_encoding_guessed: bool = False
-    marks: dict[str, str] = field(default_factory=dict)  # the decimal mark that each column shows
+    marks: dict[str, set[str]] = field(default_factory=dict)  # the columns with each decimal mark
 
 
 @dataclass(eq=False, repr=False)
@@ -186,6 +188,11 @@ class Column:
             )
         return values
 
+    @property
+    def rough_numbers(self) -> FloatArray:
+        """The same under whichever decimal mark fits, with NaN for any other cell."""
+        return self.by_row(np.fmin(*self.readings))
+
     @cached_property
     def unit(self) -> str:
         return str(max(set(self._parsed[1][~np.isnan(self.readings).all(axis=0)]), default=""))
@@ -198,7 +205,7 @@ class Column:
 
     @property
     def decimal_elsewhere(self) -> str | None:
-        marks = {mark for name, mark in self.origin.marks.items() if name != self.name}
+        marks = [m for m, names in self.origin.marks.items() if len(names) > (self.name in names)]
         return marks.pop() if len(marks) == 1 else None
 
     @property

@@ -39,9 +39,12 @@ class Convention(Upgraded):
 
 
 def find_codes(values: FloatArray) -> list[float]:
-    """The values at either end that stand for no quantity, as -999 and an age of -1 do."""
+    """The values that stand for no quantity, as -999 and an age of -1 do."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    found: list[float] = []
+    # Amid the other values, one shows by being far commoner than they are.
+    is_spike = np.isin(distinct, NINES) & (distinct < 0) & (counts * len(counts) > 8 * counts.sum())
+    found: list[float] = distinct[is_spike].tolist()
+    distinct, counts = distinct[~is_spike], counts[~is_spike]
     for end in (1, -1):
         for k in range(min(3, len(distinct) - 2), 0, -1):  # as many as -999, -998 and -997
             (codes, rest), times = np.split(distinct[::end], [k]), counts[::end]

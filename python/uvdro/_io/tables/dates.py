@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from uvdro._io.tables.column import Column
 from uvdro._utils.optional import require
+from uvdro._utils.typing import FloatArray
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DATE = re.compile(
@@ -53,3 +54,8 @@ def read_dates(column: Column) -> NDArray[np.datetime64]:
             "spreadsheet may have turned numbers into dates), or use --na-values or --exclude."
         )
     return np.where(column.missing, np.datetime64("NaT", "s"), dates)
+
+
+def read_days(column: Column) -> FloatArray:
+    """The same, as days since Monday, 5 January 1970."""
+    return np.asarray((read_dates(column) - np.datetime64("1970-01-05")) / np.timedelta64(1, "D"))

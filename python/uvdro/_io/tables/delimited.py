@@ -30,9 +30,7 @@ def read_delimited(content: bytes, source: str, options: ReadOptions) -> Grid:
     encodings = [named] * bool(named) + usual * (options.as_hints or not named)
     match = from_bytes(content, chunk_size=1, cp_isolation=encodings, **_FIRST_FIT).best()
     text = str(match)
-    if match is None or 4 * text[:100].partition("\n")[0].count("\0") > len(
-        text[:100].split("\n")[0]
-    ):
+    if match is None or re.search("(?s)(\0[^\0]){3}|(\0{3}[^\0]){2}", text[:20]):  # wide characters
         raise InputError(
             "{source} is not Parquet, Stata, a workbook, or text in {encoding}. If it is CSV or "
             "TSV, name its encoding, as in {arg.encoding:utf-16-le}.",
@@ -56,7 +54,7 @@ def read_delimited(content: bytes, source: str, options: ReadOptions) -> Grid:
     finally:
         csv.field_size_limit(usual_limit)
     widths = np.array([len(record) for record in records])
-    check_shape(source, len(widths) - 1, int(widths.max()))
+    check_shape(source, len(widths) - 1, widths.max(), widths.sum())
     cells = np.full((len(records), widths.max()), "", dtype=object)
     for row, record in zip(cells, records, strict=True):
         row[: len(record)] = record

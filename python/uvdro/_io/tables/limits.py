@@ -1,5 +1,7 @@
 """The largest inputs accepted. docs/files.md lists them."""
 
+import math
+
 LIMITS = {
     "bytes": 2**30,  # after decompression
     "rows": 5_000_000,
@@ -19,7 +21,13 @@ def check_limit(subject: str, count: int, unit: str) -> None:
         )
 
 
-def check_shape(subject: str, n_rows: int, n_columns: int) -> None:
+def check_shape(subject: str, n_rows: int, n_columns: int, n_filled: float = math.inf) -> None:
+    """A table that is nearly all gaps would take far more memory than its file."""
+    if n_rows * n_columns > max(100 * n_filled, 2_000_000):
+        raise ValueError(
+            f"{subject} reaches row {n_rows:,} and column {n_columns:,}, but has only {n_filled:,} "
+            "cells. Delete the stray cells at its edges."
+        )
     check_limit(subject, n_rows, "rows")
     check_limit(subject, n_columns, "columns")
     check_limit(subject, n_rows * n_columns, "cells")

@@ -44,7 +44,7 @@ def unpack(cell: str) -> list[str]:
 
 def ticked(cell: str) -> frozenset[str]:
     """The keys of the boxes that a cell lists, as ``bus, car`` or ``["car", "bus"]`` does."""
-    parts = (part for answer in unpack(cell) for part in re.split("[,;|#]", answer))
+    parts = (part for answer in unpack(cell) for part in re.split("(?<=.)[,;|#](?=.)", answer))
     return frozenset(map(label_key, parts)) - {""}
 
 

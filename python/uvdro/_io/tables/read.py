@@ -72,7 +72,7 @@ def table_from_records(
     records: Sequence[Mapping[str, Any]], source: str, options: ReadOptions = _NO_OPTIONS
 ) -> Table:
     names = list(dict.fromkeys(name for record in records for name in record))
-    check_shape(source, len(records), len(names))
+    check_shape(source, len(records), len(names), sum(map(len, records)))
     columns = ((record.get(name) for record in records) for name in names)
     return Table(Origin(source, options), names, columns, np.arange(1, len(records) + 1))
 

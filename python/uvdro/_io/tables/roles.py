@@ -6,57 +6,55 @@ from collections import Counter
 import numpy as np
 
 from uvdro._inputs.words import MIN_SHARED_ROWS
-from uvdro._io.tables import features, names
-from uvdro._io.tables.column import Column
+from uvdro._io.tables import names
+from uvdro._io.tables.column import ALL, Column, Selection
 from uvdro._io.tables.convention import is_constant
 from uvdro._io.tables.dates import holds_dates
-from uvdro._io.tables.features import ALL, CategoryFeature, Feature, NumberFeature, Selection
 from uvdro._io.tables.nested import ticked
 from uvdro._utils.wording import listing
 
 ID_LIKE, FREE_TEXT, CONSTANT = "looks like an id", "is free text", "is constant"
 MANY = 10  # different values, below which a column is no id by its values
+MAX_LEVELS = 255  # of a category, as histogram trees allow
 
-_ADDRESS = re.compile(r"[^@ ]+@[^@ ]+\.\w+")
-_QUANTITY = re.compile(r"[+-]?\d[\d.,]* ([^\d ]{1,10})")
+_EMAIL = re.compile(r"[^@ ]+@[^@ ]+\.\w+")
+_MEASURE = re.compile(r"[+-]?\d[\d.,]* ([^\d ]{1,10})")
 _CURRENCY = r"[a-z]{0,2}\$|[€£¥]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|brl|mxn"
 _MONEY = re.compile(rf"({_CURRENCY}) ?-?\d[\d., ]*|-?\d[\d., ]*?({_CURRENCY})")
 
 
 def decide_role(
     column: Column, rows: Selection = ALL, *, named: bool = False, target: Column | None = None
-) -> type[Feature] | str:
-    """The kind of feature, or why it is none. One that the user `named` is no id."""
+) -> str:
+    """One of number, flag, category, ticks and date; or else why the column is no feature."""
     if column.forced:
-        return CategoryFeature if column.forced == "category" else NumberFeature
+        return column.forced
     if column.is_flag:
-        is_varied = not is_constant(column.flags(blank_is_no=column.has_ticks)[rows])
-        return features.FlagFeature if is_varied else CONSTANT
+        return CONSTANT if is_constant(column.flags(blank_is_no=column.has_ticks)[rows]) else "flag"
     if column.missing[rows].all() and len(set(column.labels()) - {None}) < 2:
         return "is empty"
     if not named and is_id(column, target):
         return ID_LIKE
     if _holds_ticks(column):
-        return features.TicksFeature
+        return "ticks"
     if column.is_numeric and not (column.is_category or _holds_codes(column)):
-        values = column.by_row(np.fmin(*column.readings))[rows]
-        is_clean = (np.isnan(values) == column.missing[rows]).all()
-        return CONSTANT if is_clean and is_constant(values) else NumberFeature
+        is_clean = (np.isnan(column.rough_numbers) == column.missing).all()
+        return CONSTANT if is_clean and is_constant(column.rough_numbers[rows]) else "number"
     counts = Counter(filter(None, column.category_keys()[rows]))
     if len(counts) < 2:
         return CONSTANT
-    if not column.is_category and holds_dates(column):
-        return features.DateFeature
     if not (column.is_category or column.is_numeric):
+        if holds_dates(column):
+            return "date"
         _refuse_numbers_in_words(column, list(counts))
-    shared = sum(n for _, n in counts.most_common(features.MAX_LEVELS) if n >= MIN_SHARED_ROWS)
-    is_prose = np.mean([len(re.findall(r"\S*[^\W\d]\S*", key[:200])) for key in counts]) >= 3
+    shared = sum(n for _, n in counts.most_common(MAX_LEVELS) if n >= MIN_SHARED_ROWS)
+    is_prose = np.mean([sum(not w.isdigit() for w in key.split()) for key in counts]) >= 3
     are_distinct = len(counts) > max(5, counts.total() / 2)
     are_few = len(counts) <= (20 if is_prose else 100) and max(counts.values()) > 1
     if 2 * shared >= counts.total() or (are_few and not are_distinct):
         column.refuse_mistyped_flag("If it is a third answer, use --as-category.")
-        return CategoryFeature
-    is_prose &= not names.PERSONAL.fullmatch(names.words_of(column.name))
+        return "category"
+    is_prose &= not names.suggests(names.PERSONAL, column.name)
     reason = FREE_TEXT if is_prose else ID_LIKE if are_distinct else "has only rare values"
     if named:
         raise ValueError(f"{column} {reason}. To give each value an input, use --as-category.")
@@ -64,26 +62,27 @@ def decide_role(
 
 
 def is_id(column: Column, target: Column | None = None) -> bool:
-    """By its name, or as whole numbers that count the rows."""
-    words, n_rows = names.words_of(column.name), len(column.rows)
-    if names.is_id_name(column.name) or len(column.distinct) < MANY:
-        return names.is_id_name(column.name)
+    """By its name, or as addresses, or as whole numbers that count the rows."""
+    name, n_rows = column.name, len(column.rows)
+    if names.is_id_name(name) or len(column.distinct) < MANY:
+        return names.is_id_name(name)
     if not column.is_numeric:
-        return words.startswith("id ") or all(
-            map(_ADDRESS.fullmatch, filter(None, column.spelt[:9]))
-        )
-    values = column.by_row(np.fmin(*column.readings))
-    known = np.unique(values[~np.isnan(values)])
+        n_addresses = sum(bool(_EMAIL.fullmatch(cell)) for cell in column.spelt[:MANY])
+        return 2 * n_addresses > MANY or names.suggests(names.ID_OF, name)
+    values = column.rough_numbers
+    known = np.unique(values[np.isfinite(values)])
     if not len(known) or known[0] < 0 or (known % 1).any() or column.unit:
         return False
-    if names.LIKE_ID.fullmatch(words) or (names.SERIAL.fullmatch(words) and len(known) == n_rows):
+    if names.suggests(names.LIKE_ID, name) or names.suggests(names.ID_OF, name):
         return True
+    if len(known) < n_rows or names.suggests(names.SERIAL, name):
+        return len(known) == n_rows
     is_year = known[0] > 1600 and known[-1] < 2200
-    if len(known) < n_rows or np.ptp(known) >= n_rows or is_year or names.QUANTITY.fullmatch(words):
+    if np.ptp(known) >= n_rows or is_year or names.suggests(names.QUANTITY, name):
         return False
-    if target is not None and len(target.distinct) > 1:  # a count that predicts nothing is no loss
-        y = np.fmin(*target.readings) if target.is_numeric else np.arange(len(target.distinct))
-        ranks = np.unique(y[target.codes], return_inverse=True)[1]
+    if target is not None:  # whatever it is, a count that predicts nothing is no loss
+        y = target.rough_numbers if target.is_numeric else target.codes
+        ranks = np.unique(y, return_inverse=True)[1]
         if ranks.any() and abs(np.corrcoef(values, ranks)[0, 1]) * np.sqrt(n_rows) > 4:
             raise ValueError(
                 f"{column} counts the rows as an id does, but goes with the target as a quantity "
@@ -94,23 +93,23 @@ def is_id(column: Column, target: Column | None = None) -> bool:
 
 def _holds_codes(column: Column) -> bool:
     """Whether numbers are names, as postal codes are."""
-    if column.distinct.dtype == object and any(re.fullmatch(r"0\d{3,}", c) for c in column.spelt):
-        return len({len(cell) for cell in column.spelt if cell.isdigit()}) == 1
-    is_whole = not np.nan_to_num(np.fmin(*column.readings) % 1, posinf=0).any()
-    return is_whole and bool(names.CODE.fullmatch(names.words_of(column.name)))
+    digits = [cell for cell in column.distinct if isinstance(cell, str) and cell.isdigit()]
+    if len(set(map(len, digits))) == 1 and re.match(r"0\d\d", min(digits)):
+        return True
+    is_whole = not (np.nan_to_num(column.rough_numbers) % 1).any()
+    return is_whole and names.suggests(names.CODE, column.name)
 
 
 def _holds_ticks(column: Column) -> bool:
     """Whether the cells are lists of a few options, which some have alone and others combined."""
-    if column.distinct.dtype != object or (column.is_numeric and len(column.distinct) > 1000):
-        return False
-    cells = {ticked(cell) for cell in column.spelt[:1000]} - {frozenset()}
+    texts = [cell for cell in column.distinct[:1000] if isinstance(cell, str)]
+    cells = set(map(ticked, texts)) - {frozenset()}
     boxes = Counter(box for cell in cells for box in cell)
     if len(set(map(len, cells))) < 2 or len(boxes) > 50 or np.median([*boxes.values()]) < 2:
         return False
     if not column.is_numeric:
-        return len(cells) > len(boxes) + 1 or any(cell.startswith("[") for cell in column.spelt)
-    lists = [cell.split(",") for cell in column.spelt if "," in cell]
+        return len(cells) > len(boxes) + 1 or any(text.startswith("[") for text in texts)
+    lists = [text.split(",") for text in texts if "," in text]
     if not all(re.fullmatch(r" ?[1-9]\d?", part) for parts in lists for part in parts):
         return False
     if max(map(len, lists), default=3) > 2:
@@ -121,14 +120,10 @@ def _holds_ticks(column: Column) -> bool:
 
 
 def _refuse_numbers_in_words(column: Column, keys: list[str]) -> None:
-    advice = "or name the column with --as-category or --exclude."
-    units = {match[1] if (match := _QUANTITY.fullmatch(key)) else None for key in keys}
+    advice = "Write plain numbers, or name the column with --as-category or --exclude."
+    units = {match[1] if (match := _MEASURE.fullmatch(key)) else None for key in keys}
     if len(keys) > 5 and len(units) == 1 and None not in units:
-        raise ValueError(
-            f"{column.cite(~column.missing)} is a number with a unit. Drop it, {advice}"
-        )
+        raise ValueError(f"{column.cite(~column.missing)} is a number with a unit. {advice}")
     signs = {(m[1] or m[2]).upper() if (m := _MONEY.fullmatch(key)) else "" for key in keys}
     if len(keys) > 5 and len(signs) > 1 and "" not in signs:
-        raise ValueError(
-            f"{column} mixes the currencies {listing(sorted(signs))}. Use one, {advice}"
-        )
+        raise ValueError(f"{column} mixes the currencies {listing(sorted(signs))}. {advice}")

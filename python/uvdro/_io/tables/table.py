@@ -41,9 +41,11 @@ class Table:
             own = tuple(code for key, code in codes.values() if key in (None, name_key(written)))
             given, is_category = Convention(na_values=own), written in categories
             self._add(Column(name, *_factorize(cells), rows, origin, given, is_category), written)
-        origin.marks.update({c.name: c.own_decimal for c in self if c.own_decimal and c.is_numeric})
+        for column in self:
+            if column.own_decimal and column.is_numeric:
+                origin.marks.setdefault(column.own_decimal, set()).add(column.name)
         if not (origin.separator or origin.marks or origin.options.decimal):
-            origin.marks[""] = "."  # for text among typed cells
+            origin.marks["."] = {""}  # for text among typed cells
         for setting, (_, code) in codes.items():
             if not any(column.holds(code).any() for column in self):
                 self.remarks.append(f"No cell holds {setting!r}, which --na-values names.")

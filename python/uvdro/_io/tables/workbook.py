@@ -15,10 +15,10 @@ from uvdro._io.tables.formats import unreadable
 from uvdro._io.tables.limits import check_shape
 from uvdro._utils.optional import require
 
-_FILLED = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</)')
+_FILLED = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]+)(\d+)"[^<>]*(?<!/)>(?!</)')
 _FORMULA = re.compile(
-    rb'<(?P<ns>\w+:|)c (?=[^>]*?\br="(?P<column>[A-Z]+)(?P<row>\d+)")(?P<marks>[^>]*)>\s*'
-    rb"<(?P=ns)f\b[^>]*?(/>|>[^<]*</[^>]*>)\s*(<[^>/]*>(?P<value>[^<]*)</[^>]*>|<[^>]*/>)?"
+    rb'<(?P<ns>\w+:|)c (?=[^<>]*?\br="(?P<column>[A-Z]+)(?P<row>\d+)")(?P<marks>[^<>]*)>\s*'
+    rb"<(?P=ns)f\b[^<>]*?(/>|>[^<]*</[^<>]*>)\s*(<[^>/]*>(?P<value>[^<]*)</[^<>]*>|<[^<>]*/>)?"
 )
 _MARKED = b'<%bc r="%b%b" t="str"><%bv>' + UNCOMPUTED.encode() + b"</%bv>"
 
@@ -56,22 +56,17 @@ def _inspected(content: bytes, source: str) -> io.BytesIO:
         for name in dict.fromkeys(old.namelist()):
             part = old.read(name)
             if "worksheets/" in name:
-                _refuse_far_cell(part, source)
+                _check_extent(part, source)
                 part = _mark_formulas(part, bool(is_stale))
             new.writestr(name, part)
     return io.BytesIO(stream.getvalue())
 
 
-def _refuse_far_cell(sheet: bytes, source: str) -> None:
-    n_cells, low, right = 0, (0, b""), (0, b"")
-    for n_cells, cell in enumerate(_FILLED.finditer(sheet), 1):  # noqa: B007
-        width = sum((letter - 64) * 26**k for k, letter in enumerate(cell[1][::-1]))
-        low, right = max(low, (int(cell[2]), cell[1] + cell[2])), max(right, (width, cell[1]))
-    if low[0] * right[0] > max(100 * n_cells, 2_000_000):
-        raise ValueError(
-            f"A sheet of {source} has only {n_cells:,} filled cells, but reaches down to "
-            f"{low[1].decode()} and out to column {right[1].decode()}. Delete the stray cells."
-        )
+def _check_extent(sheet: bytes, source: str) -> None:
+    rows = np.fromiter((int(cell[2]) for cell in _FILLED.finditer(sheet)), int)
+    last = max({b"A", *(cell[1] for cell in _FILLED.finditer(sheet))}, key=lambda c: (len(c), c))
+    width = sum((letter - 64) * 26**k for k, letter in enumerate(last[::-1]))
+    check_shape(f"A sheet of {source}", rows.max(initial=0), width, len(rows))
 
 
 def _mark_formulas(sheet: bytes, is_stale: bool) -> bytes:

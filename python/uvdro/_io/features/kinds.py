@@ -1,4 +1,4 @@
-"""Columns as model inputs: what is learnt from training rows, and how it is applied later.
+"""The kinds of feature, each of which turns one column into one or more inputs.
 
 A feature's `style` is "linear" (filled in, standardised, an input for each category), "raw" (the
 same in the file's units) or "trees" (the file's units, NaN for a blank, a code for a category).
@@ -7,26 +7,22 @@ same in the file's units) or "trees" (the file's units, NaN for a blank, a code 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 
 from uvdro._inputs.bounds import bounds
 from uvdro._io.tables.cells import ERRORS
-from uvdro._io.tables.column import Column, name_sign
+from uvdro._io.tables.column import Column, Objects, Selection, name_sign
 from uvdro._io.tables.convention import MARK_NAMES, NINES, Convention, find_codes, is_constant
-from uvdro._io.tables.dates import is_day_first, read_dates
+from uvdro._io.tables.dates import is_day_first, read_days
 from uvdro._io.tables.limits import check_limit
 from uvdro._io.tables.nested import ticked
+from uvdro._io.tables.roles import MAX_LEVELS
 from uvdro._migrations import Upgraded
-from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray
 
-Selection: TypeAlias = IndexArray | slice
-ALL = slice(None)
-NOT_A_NUMBER = (
-    "Name a column of categories with --as-category, or a missing value with --na-values."
-)
-MAX_LEVELS = 255  # of a category, as histogram trees allow
+_ADVICE = "Name a column of categories with --as-category, or a missing value with --na-values."
 CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
 _FAR = 10  # deviations from the training mean, beyond which -999 is no measurement
 _UNKNOWN = Convention()
@@ -37,6 +33,7 @@ class FeatureValues(NamedTuple):
     missing: BoolArray  # the rows that were filled in
     unseen: BoolArray | None = None
     remarks: Sequence[str] = ()
+    outside: BoolArray | None = None  # the rows beyond the range of training
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class NumberFeature(Upgraded):
 
     @classmethod
     def learn(cls, column: Column, rows: Selection, style: str) -> Self:
-        values = column.numbers(NOT_A_NUMBER)[rows]
+        values = column.numbers(_ADVICE)[rows]
         codes = [] if column.forced else find_codes(values)
         is_known = ~np.isnan(values) & ~np.isin(values, codes)
         if np.abs(values[is_known]).max(initial=0) > 1e150:
@@ -88,10 +85,12 @@ class NumberFeature(Upgraded):
             raise ValueError(
                 f"{column.cite(missing)} is missing, and this model cannot fill it in."
             )
+        low, high = self.bounds or (-np.inf, np.inf)
+        outside = ~missing & ((values < low) | (values > high))
         values = np.where(missing, np.nan if self.fill is None else self.fill, values)[:, None]
         values = (values - self.center) / self.scale if self.style == "linear" else values
         values = values if self.style == "trees" else np.hstack([values, coded])
-        return FeatureValues(values, missing & (self.fill is not None), remarks=remarks)
+        return FeatureValues(values, missing & (self.fill is not None), None, remarks, outside)
 
     def departures(self, column: Column, values: FloatArray) -> list[str]:
         """Say how the numbers are written otherwise than in training, or raise if unsafe."""
@@ -100,18 +99,13 @@ class NumberFeature(Upgraded):
             remarks.append(
                 f"Read {column.name!r} with a decimal {MARK_NAMES[mark]}, unlike in training."
             )
-        if (
-            old is None
-            or old == new
-            or np.isnan(values).all()
-            or not ((old and new) or "%" in (old, new))
-        ):
-            return remarks  # an amount may go without its currency
+        is_money = not (old and new) and "%" not in (old, new)  # which may go without its sign
+        if old is None or old == new or is_money or np.isnan(values).all():
+            return remarks
         shown, size = ~np.isnan(values), abs(self.center)
         if old == "%" and not new:  # without its sign, 0.4% looks like a share, but far too large
-            shown &= (np.abs(values) > 1) | (
-                np.nanmedian(np.abs(values)) > 10 * (size + self.scale)
-            )
+            is_large = np.nanmedian(np.abs(values)) > _FAR * (size + self.scale)
+            shown &= (np.abs(values) > 1) | is_large
         elif not old:
             shown &= size > 1
         contrast = f"has {name_sign(new, old)}, but the training file had {name_sign(old, new)}"
@@ -140,11 +134,8 @@ class FlagFeature(Upgraded):
     @classmethod
     def learn(cls, column: Column, rows: Selection, style: str) -> Self:
         values = column.flags(blank_is_no=column.has_ticks)[rows]
-        fill = (
-            None
-            if style == "trees" and np.isnan(values).any()
-            else float(np.nansum(2 * values - 1) > 0)
-        )
+        is_native = style == "trees" and np.isnan(values).any()
+        fill = None if is_native else float(np.sum(values == 1) > np.sum(values == 0))
         return cls(column.name, fill, column.has_ticks, column.has_flag_words, column.given, style)
 
     @property
@@ -155,15 +146,12 @@ class FlagFeature(Upgraded):
         ticks = self.blank_is_no or (self.in_words and column.words & {"0", "1"} == {"1"})
         values = column.flags(blank_is_no=ticks)
         if not self.in_words:
-            numbers = column.by_row(np.fmin(*column.readings))
-            values = np.where(
-                np.isnan(values) & np.isfinite(numbers) & ~np.isin(numbers, NINES), numbers, values
-            )
+            numbers = column.rough_numbers
+            values = np.where(np.isfinite(numbers) & ~np.isin(numbers, NINES), numbers, values)
         unknown = np.isnan(values)
-        filled = np.where(unknown, np.nan if self.fill is None else self.fill, values)[:, None]
-        return FeatureValues(
-            filled, unknown & column.missing & ~np.isnan(filled[:, 0]), unknown & ~column.missing
-        )
+        filled = np.where(unknown, np.nan if self.fill is None else self.fill, values)
+        missing = unknown & column.missing & (self.fill is not None)
+        return FeatureValues(filled[:, None], missing, unknown & ~column.missing)
 
 
 @dataclass(frozen=True)
@@ -192,11 +180,8 @@ class CategoryFeature(Upgraded):
 
     @property
     def inputs(self) -> list[str]:
-        return (
-            [self.column]
-            if self.style == "trees"
-            else [f"{self.column}={c}" for c in self.categories]
-        )
+        names = [f"{self.column}={category}" for category in self.categories]
+        return [self.column] if self.style == "trees" else names
 
     def encode(self, column: Column) -> FeatureValues:
         keys, place = column.category_keys(), {key: k for k, key in enumerate(self.categories)}
@@ -237,7 +222,7 @@ class TicksFeature:
         )
 
 
-def _boxes(column: Column) -> np.ndarray:
+def _boxes(column: Column) -> Objects:
     boxes = column.by_row(np.fromiter(map(ticked, column.spelt), object))
     return np.where(column.category_keys().astype(bool), boxes, np.array(frozenset()))
 
@@ -277,23 +262,10 @@ class DateFeature:
         turns = days / [CYCLES[cycle] for cycle in self.cycles] % 1
         if self.style == "trees":
             return FeatureValues(np.hstack([days, turns.round(6)]), np.zeros(len(days), bool))
-        parts = [
-            (days - self.center) / self.scale,
-            np.sin(2 * np.pi * turns),
-            np.cos(2 * np.pi * turns),
-        ]
-        return FeatureValues(np.nan_to_num(np.hstack(parts)), np.isnan(days[:, 0]))
-
-
-def read_days(column: Column) -> FloatArray:
-    """Days since Monday, 5 January 1970."""
-    return np.asarray((read_dates(column) - np.datetime64("1970-01-05")) / np.timedelta64(1, "D"))
+        trend, angles = (days - self.center) / self.scale, 2 * np.pi * turns
+        values = np.hstack([trend, np.sin(angles), np.cos(angles)])
+        return FeatureValues(np.nan_to_num(values), np.isnan(days[:, 0]))
 
 
 Feature: TypeAlias = NumberFeature | FlagFeature | CategoryFeature | TicksFeature | DateFeature
-
-
-def __getattr__(name: str) -> object:  # until the commands import it from the package
-    if name != "encode_features":
-        raise AttributeError(name)
-    return __import__("uvdro._io.tables", fromlist=[name]).encode_features
+KINDS: dict[str, type[Feature]] = {kind.kind: kind for kind in get_args(Feature)}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uvdro._io.tables.column import Column
+from uvdro._io.features.kinds import CategoryFeature, Feature, NumberFeature
+from uvdro._io.tables.column import ALL, Column, Selection
 from uvdro._io.tables.dates import read_dates
-from uvdro._io.tables.features import ALL, CategoryFeature, Feature, Selection
 from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.table import Table
 from uvdro._utils.optional import require
@@ -25,6 +25,7 @@ class InputMatrix(NamedTuple):
     filled: dict[str, int]
     unseen: dict[str, dict[str, int]]
     remarks: list[str]
+    outside: dict[str, tuple[float, float, float]]  # a share of rows, and the range of training
 
 
 def encode_features(
@@ -34,13 +35,15 @@ def encode_features(
     columns = [table[feature.column].under(feature.convention) for feature in features]
     names = [name for feature in features for name in feature.inputs]
     check_shape(f"{table.source}, with a column for each category,", len(table), len(names))
-    blocks, filled, unseen, remarks = [], {}, {}, list[str]()
+    blocks, filled, unseen, outside, remarks = [], {}, {}, {}, list[str]()
     for feature, column in zip(features, columns, strict=True):
         encoded = feature.encode(column)
         blocks.append(encoded.values[rows])
         remarks += encoded.remarks
         if n_missing := int(encoded.missing[rows].sum()):
             filled[feature.column] = n_missing
+        if isinstance(feature, NumberFeature) and feature.bounds and encoded.outside is not None:
+            outside[feature.column] = (float(encoded.outside[rows].mean()), *feature.bounds)
         if encoded.unseen is not None and encoded.unseen[rows].any():
             new = Counter(column.text()[rows][encoded.unseen[rows]])
             _refuse_if_garbled(feature, column, new)
@@ -55,7 +58,7 @@ def encode_features(
         total = count(sum(filled[name] for name in affected), "missing value")
         remarks.append(f"Filled {total} of {listing(affected)} with {rule}.")
     X = _as_frame(features, blocks) if features[0].style == "trees" else np.hstack(blocks)
-    return InputMatrix(X, names, filled, unseen, remarks)
+    return InputMatrix(X, names, filled, unseen, remarks, outside)
 
 
 def _as_frame(features: Sequence[Feature], blocks: list[FloatArray]) -> Any:
