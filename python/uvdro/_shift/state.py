@@ -44,7 +44,7 @@ class State:
         if self.linear is not None:
             return self.linear.outputs(parts.matrix)
         outputs = parts.at(self.mix)
-        return outputs if self.correction is None else self.correction(parts, outputs)
+        return outputs if self.correction is None else self.correction(parts.features, outputs)
 
     def read_mix(self, mix: Any) -> FloatArray:
         names = self.mixture.names

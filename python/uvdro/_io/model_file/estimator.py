@@ -140,7 +140,7 @@ def _state_from_json(record: Any, trees: Any, classes: Any) -> State:
     with np.errstate(all="ignore"):
         parts = mixture.parts_from(row, plain)
         outputs = [parts.at(mix) for mix in (state.mix, state.worst_mix, 2 * mixture.shares)]
-        outputs += [state.correction(parts, plain)] if state.correction else []
+        outputs += [state.correction(parts.features, plain)] if state.correction else []
     outputs += [fit.outputs(row) for fit in (mixture.linear, state.worst_linear) if fit]
     finite(outputs, "mixture", (len(outputs), *plain.shape))
     for shares in (mixture.shares, state.mix, state.worst_mix):

@@ -49,9 +49,14 @@ class ColumnMoments:
             is_ranged &= np.bincount(matrix.indices, minlength=width) > len(weights) / 2
         for j in np.flatnonzero(is_ranged):
             lows[j], highs[j] = bounds(_dense(matrix[:, j : j + 1])[:, 0])
-        moments = _moments(matrix, weights)
+        means, variances = moments(matrix, weights)
         return cls(
-            count_effective(weights), *moments, lows, highs, _outside(matrix, lows, highs, weights)
+            count_effective(weights),
+            means,
+            variances,
+            lows,
+            highs,
+            _outside(matrix, lows, highs, weights),
         )
 
 
@@ -59,7 +64,7 @@ def find_shifts(
     known: ColumnMoments, names: list[str], matrix: Matrix, weights: FloatArray
 ) -> tuple[tuple[FeatureShift, ...], int]:
     """The features that are most worth a look, and the number of all that moved."""
-    n_rows, (means, variances) = count_effective(weights), _moments(matrix, weights)
+    n_rows, (means, variances) = count_effective(weights), moments(matrix, weights)
     differences, level = means - known.means, _LEVEL / max(len(names), 1)
     differences[np.abs(differences) <= 1e-9 * np.abs(means)] = 0  # rounding
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -86,7 +91,8 @@ def count_effective(weights: FloatArray) -> float:
     return float(1 / np.sum((weights / weights.sum()) ** 2))
 
 
-def _moments(matrix: Any, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+def moments(matrix: Any, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each column's mean and variance."""
     shares = weights / weights.sum()
     means = np.asarray(shares @ matrix, dtype=np.float64)
     if sparse.issparse(matrix):

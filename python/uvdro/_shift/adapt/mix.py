@@ -11,15 +11,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, stats
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, softmax
 
-from uvdro._shift.adapt.drift import count_effective
+from uvdro._shift.adapt.drift import count_effective, moments
 from uvdro._shift.mixture import Parts
 from uvdro._utils.typing import FloatArray
 
 _PRIOR_DEVIATION = 1.5  # of the log of each share's growth, if the mix changes at all
 _MAX_STEPS, _TOLERANCE = 200, 1e-4
-_Z = 1.96
+_MAX_MARGIN = 0.35  # an interval any wider on each side says nothing of a share
+_LEVEL, _SLIGHT = 0.001, 0.05  # other drift is named if beyond chance by this many deviations
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,79 +32,92 @@ class GroupMoments:
     sizes: FloatArray  # effective numbers of rows
     chances: FloatArray  # (n_groups, n_groups): a row of means for each
     within: FloatArray  # the covariance of the chances within a group, on average
+    spreads: FloatArray  # each group's own, as a multiple of that
     features: FloatArray  # (n_groups, n_features)
     variances: FloatArray  # of the features, over all rows
 
     @classmethod
     def learn(cls, parts: Parts, memberships: FloatArray, weights: FloatArray) -> Self:
-        masses = memberships * weights[:, None]
-        shares, chances = masses.sum(axis=0) / masses.sum(), parts.chances
+        masses, chances = memberships * weights[:, None], parts.chances
+        shares = masses.sum(axis=0) / masses.sum()
         masses /= masses.sum(axis=0)
         means = masses.T @ chances
-        within = (chances.T * masses.mean(axis=1)) @ chances - means.T @ means / len(means)
-        variances = _variances(parts.features, weights)
-        sizes = 1 / np.sum(masses**2, axis=0)
-        return cls(shares, sizes, means, within, masses.T @ parts.features, variances)
+        spreads = np.sum(chances**2, axis=1) @ masses - np.sum(means**2, axis=1) + _ROUNDING
+        return cls(
+            shares=shares,
+            sizes=1 / np.sum(masses**2, axis=0),
+            chances=means,
+            within=(chances.T * masses.mean(axis=1)) @ chances - means.T @ means / len(means),
+            spreads=spreads / spreads.mean(),
+            features=masses.T @ parts.features,
+            variances=moments(parts.features, weights)[1],
+        )
 
 
 class MixEstimate(NamedTuple):
     shares: FloatArray
     lows: FloatArray
     highs: FloatArray
-    is_visible: bool  # the features say more about the mix than was known before
-    is_explained: bool  # some mix accounts for how they moved
+    is_visible: bool  # or else the shares are those of training
+    is_explained: bool  # some mix accounts for how the features moved
 
 
 def estimate_mix(known: GroupMoments, parts: Parts, weights: FloatArray) -> MixEstimate:
-    """The average of "the mix is as it was" and "it changed", each weighted by its evidence."""
+    """The average of "nothing changed" and the likeliest new mix, weighted by their evidence."""
     training, n_rows = known.shares, count_effective(weights)
-    chances = np.average(parts.chances, axis=0, weights=weights)
-    features = np.average(parts.features, axis=0, weights=weights)
-    variances = (known.variances + _variances(parts.features, weights)) / 2
-    varies = variances > 1e-12
-    spread = np.cov(parts.chances.T, aweights=weights, ddof=0)
-
-    def sampling(mix: FloatArray) -> float:
-        return float(1 / n_rows + np.sum(mix**2 / known.sizes))
-
-    def misfit(mix: FloatArray) -> float:
-        """The mean square of the features' standardised residuals."""
-        residuals = (features - mix @ known.features)[varies]
-        return float(np.sum(residuals**2 / variances[varies]) / max(varies.sum() - 1, 1))
-
-    def covariance(mix: FloatArray) -> FloatArray:
-        noise = max(misfit(mix), sampling(mix)) - 1 / n_rows
-        return np.asarray(spread / n_rows + noise * known.within + 1e-9 * np.eye(len(mix)))
-
-    changed = training
-    for _ in range(3):  # the drift depends on the mix, and the mix on the drift
-        noise = covariance(changed)
-        changed, posterior, evidence = _fit(known.chances, chances, noise, training)
-    unchanged = chances - training @ known.chances
-    belief = expit(evidence + unchanged @ linalg.solve(noise, unchanged, assume_a="pos") / 2)
-    shares = belief * changed + (1 - belief) * training
-
-    slopes = (np.eye(len(changed)) - changed) / np.maximum(1 - changed, 1e-12)[:, None]
-    deviations = np.sqrt(np.sum(slopes @ posterior * slopes, axis=1))
-    lows, highs = expit(logit(changed) + _Z * np.outer([-1, 1], deviations))
-    before = _PRIOR_DEVIATION * np.linalg.norm(slopes, axis=1)
-    degrees = max(varies.sum() - 1, 1)
-    chance = sampling(changed) * stats.chi2.isf(0.001, degrees) / degrees
-    return MixEstimate(
-        shares,
-        np.minimum(lows, shares),
-        np.maximum(highs, shares),
-        is_visible=bool(np.min(deviations / before) < 0.7),
-        is_explained=bool(misfit(changed) <= chance + 0.05**2),
+    chances, (features, variances) = (
+        moments(parts.chances, weights)[0],
+        moments(parts.features, weights),
     )
+    variances = (variances + known.variances) / 2
+    varies = variances > _ROUNDING
+    degrees = max(varies.sum() - 1, 1)
+    sampling = np.cov(parts.chances.T, aweights=weights, ddof=0) / n_rows
+
+    def misfit(mix: FloatArray) -> tuple[float, float]:
+        """The mean square of the features' standardised residuals, and what chance would give."""
+        residuals = (features - mix @ known.features)[varies] ** 2 / variances[varies]
+        return float(residuals.sum() / degrees), float(1 / n_rows + np.sum(mix**2 / known.sizes))
+
+    def whiten(mix: FloatArray, drift: float) -> FloatArray:
+        noise = (drift + np.sum(mix**2 * known.spreads / known.sizes)) * known.within
+        factor = linalg.cholesky(sampling + noise + _ROUNDING * np.eye(len(mix)), lower=True)
+        return np.asarray(linalg.solve_triangular(factor, (known.chances - chances).T, lower=True))
+
+    design = whiten(training, 0.0)
+    centres, margins = _least_squares(design, training)
+    is_visible = np.any((margins < _MAX_MARGIN) | (np.abs(centres - training) > margins))
+    shares, evidence = _fit(design, training)
+    belief = expit(evidence + np.sum((design @ training) ** 2) / 2) if is_visible else 0.0
+    for _ in range(3):  # the drift depends on the mix, and the mix on the drift
+        found, expected = misfit(shares)
+        design = whiten(shares, max(found - expected, 0))
+        shares = _fit(design, training)[0]
+
+    found, expected = misfit(shares)
+    is_explained = found <= expected * stats.chi2.isf(_LEVEL, degrees) / degrees + _SLIGHT**2
+    shares = training + belief * (shares - training)
+    centres, margins = _least_squares(design, training)
+    centres = np.clip(centres, 0, 1)
+    lows, highs = np.clip(centres - margins, 0, shares), np.clip(centres + margins, shares, 1)
+    return MixEstimate(shares, lows, highs, bool(is_visible), bool(is_explained))
 
 
-def _fit(
-    means: FloatArray, observed: FloatArray, noise: FloatArray, training: FloatArray
-) -> tuple[FloatArray, FloatArray, float]:
-    """The likeliest mix, the covariance of its logs, and its log evidence, by Gauss-Newton."""
-    factor, prior = linalg.cholesky(noise, lower=True), np.eye(len(training)) / _PRIOR_DEVIATION**2
-    design = linalg.solve_triangular(factor, (means - observed).T, lower=True)
+def _least_squares(design: FloatArray, training: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The shares that fit best, with all but no prior, and their 95% margins."""
+    centring = np.eye(len(training)) - 1 / len(training)
+    moves = design @ centring
+    covariance = centring @ np.linalg.solve(moves.T @ moves + np.eye(len(training)) / 100, centring)
+    centres = training - covariance @ moves.T @ (design @ training)
+    return centres, 1.96 * np.sqrt(np.maximum(np.diag(covariance), 0))
+
+
+def _fit(design: FloatArray, training: FloatArray) -> tuple[FloatArray, float]:
+    """The likeliest mix, by Gauss-Newton, and the log of the evidence for a change.
+
+    `design` maps a mix to its misfit, in deviations of the noise.
+    """
+    prior = np.eye(len(training)) / _PRIOR_DEVIATION**2
 
     def energy(growth: FloatArray) -> float:
         residuals = design @ softmax(np.log(training) + growth)
@@ -121,9 +136,4 @@ def _fit(
             break
         growth += step
     evidence = -energy(growth) - np.linalg.slogdet(precision * _PRIOR_DEVIATION**2)[1] / 2
-    return mix, np.linalg.inv(precision), evidence
-
-
-def _variances(values: FloatArray, weights: FloatArray) -> FloatArray:
-    deviations = values - np.average(values, axis=0, weights=weights)
-    return np.asarray(np.average(deviations**2, axis=0, weights=weights))
+    return mix, evidence

@@ -17,7 +17,7 @@ from uvdro._shift.adapt.correction import Correction, CorrectionProblem
 from uvdro._shift.adapt.drift import ColumnMoments, find_shifts
 from uvdro._shift.adapt.mix import GroupMoments, estimate_mix
 from uvdro._shift.mixture import Mixture, Parts
-from uvdro._utils.typing import FloatArray
+from uvdro._utils.typing import FloatArray, IndexArray
 
 _FOLDS = 5
 _MISSED_ROWS = 10  # of other classes, expected and not seen, after which they were left blank
@@ -102,11 +102,18 @@ def adapt(
         labelled = replace(labelled, weights=labelled.weights * reference.class_weights[labelled.y])
     if len(known) < len(batch) and _lacks_other_classes(labelled, outputs):
         return Update(mix, correction, replace(change, has_one_class=True))
-    start = correction or Correction.none(parts, reference.n_rows)
-    problem = CorrectionProblem.pose(start, parts, mix, known, reference.noise)
-    point = problem.solve(labelled.y, labelled.weights, np.arange(len(known)))
-    loss = _compare(labelled, outputs, _cross_validate(problem, labelled, outputs, rng), reference)
-    return Update(mix, problem.correction(point), replace(change, loss=loss))
+    features, uncorrected = parts.features, parts.at(mix)
+    start = correction or Correction.identity(features, uncorrected, reference.n_rows)
+    problem = CorrectionProblem(start, features, uncorrected, reference.noise)
+
+    def correct(rows: IndexArray) -> Correction:
+        return problem.solve(known[rows], labelled.y[rows], labelled.weights[rows])
+
+    clusters, held_out = find_clusters(labelled), outputs.copy()
+    for train, test in make_splits(_FOLDS, labelled, clusters, rng) if np.ptp(clusters) else ():
+        held_out[test] = correct(train)(features[known[test]], uncorrected[known[test]])
+    loss = _compare(labelled, outputs, held_out, reference)
+    return Update(mix, correct(np.arange(len(known))), replace(change, loss=loss))
 
 
 def _lacks_other_classes(rows: Rows, outputs: FloatArray) -> bool:
@@ -114,16 +121,6 @@ def _lacks_other_classes(rows: Rows, outputs: FloatArray) -> bool:
     if rows.classes is None or np.ptp(rows.y):
         return False
     return bool(np.sum(1 - outputs[:, rows.y[0]]) > _MISSED_ROWS)
-
-
-def _cross_validate(
-    problem: CorrectionProblem, rows: Rows, outputs: FloatArray, rng: np.random.Generator
-) -> FloatArray:
-    clusters, held_out = find_clusters(rows), outputs.copy()
-    if np.ptp(clusters):  # or else no row can be held out, and no gain shown
-        for train, test in make_splits(_FOLDS, rows, clusters, rng):
-            held_out[test] = problem.outputs(problem.solve(rows.y, rows.weights, train), test)
-    return held_out
 
 
 def _compare(rows: Rows, before: FloatArray, after: FloatArray, reference: Reference) -> LossChange:
