@@ -3,8 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,13 @@ from uvdro._io.features import (
     encode_features,
 )
 from uvdro._io.features.outcomes import read_target_again
+from uvdro._io.features.shifts import in_file_terms
 from uvdro._io.tables import Table, read_table, table_from_frame
 from uvdro._io.tables.cells import label_key, spell
 from uvdro._io.tables.read import is_frame
 from uvdro._migrations import Upgraded
 from uvdro._utils.messages import warn
-from uvdro._utils.typing import BoolArray, FloatArray
+from uvdro._utils.typing import FloatArray
 
 _DRAWS = 64  # of a category, over which trees are averaged where it is unknown
 
@@ -96,17 +97,42 @@ class TableModel(Upgraded):
         """Return each row's probabilities, in the order of ``estimator.classes_``."""
         return self.answer(self._read(data), "predict_proba")
 
-    def _read(self, data: Any) -> InputMatrix:
-        if isinstance(data, str | os.PathLike):
-            table = read_table(data, expect=self.columns, every_row=True)
-        elif is_frame(data):
-            table = table_from_frame(data)
-        else:
+    def for_mix(self, mix: str | Mapping[Any, float]) -> Self:
+        """Give a copy that predicts for another mix, as `ShiftRobustRegressor.for_mix` does."""
+        return replace(self, estimator=self._adaptable().for_mix(mix))
+
+    def adapt(self, data: Any) -> Self:
+        """Give a copy for rows like `data`, as `ShiftRobustRegressor.adapt` does.
+
+        The target and weight columns are used if they are there, and ``estimator.change_`` says
+        what was found.
+        """
+        table = self._read_table(data)
+        adapted, remarks = self.adapt_to(table, None, self.weight_in(table))
+        for remark in table.remarks + remarks:
+            warn(remark, UserWarning)
+        return adapted
+
+    def _adaptable(self) -> Any:
+        if not hasattr(self.estimator, "adapt"):
             raise ValueError(
-                f"data is a {type(data).__name__}, but this model finds its columns by name. "
-                "Pass a DataFrame or the path of a file."
+                f"This model is a {type(self.estimator).__name__}, as uvdro fit saves, which has "
+                "one mix and cannot adapt. Refit it with uvdro compare --output."
             )
-        design = self.encode(table)
+        return self.estimator
+
+    def _read_table(self, data: Any) -> Table:
+        if isinstance(data, str | os.PathLike):
+            return read_table(data, expect=self.columns, every_row=True)
+        if is_frame(data):
+            return table_from_frame(data)
+        raise ValueError(
+            f"data is a {type(data).__name__}, but this model finds its columns by name. "
+            "Pass a DataFrame or the path of a file."
+        )
+
+    def _read(self, data: Any) -> InputMatrix:
+        design = self.encode(table := self._read_table(data))
         for remark in table.remarks + design.remarks:
             warn(remark, UserWarning)
         return design
@@ -145,10 +171,35 @@ class TableModel(Upgraded):
         outputs[rows] = mean if np.ndim(mean) == outputs.ndim else classes[np.argmax(mean, axis=1)]
         return outputs
 
-    def read_target(self, table: Table) -> tuple[NDArray[Any], BoolArray]:
-        """For the commands: a later table's outcomes, and the rows that have none."""
-        classes = getattr(self.estimator, "classes_", None)
-        return read_target_again(table[self.target], self._target, classes)[:2]
+    def weight_in(self, table: Table) -> str | None:
+        """For the commands: training's column of weights, if a later table has it too."""
+        roles = (self.roles or {}).items()
+        return next((name for name, role in roles if role == "the weight" and name in table), None)
+
+    def adapt_to(
+        self, table: Table, target: str | None, weight: str | None
+    ) -> tuple[Self, list[str]]:
+        """For the commands: adapt, and say what was made up. The target defaults to training's."""
+        estimator, design = self._adaptable(), self.encode(table)
+        y, weights, remarks = None, None, list(design.remarks)
+        if target is None and self.target and self.target in table:
+            target = self.target
+        if target is not None and not table[target].missing.all():  # where blank can mean "no"
+            classes = getattr(estimator, "classes_", None)
+            y, is_blank, departures = read_target_again(table[target], self._target, classes)
+            y, remarks = np.where(is_blank, np.array(None), y), remarks + departures
+        if weight is not None:
+            weights = table[weight].numbers()
+            if (wrong := ~(weights >= 0)).any():
+                raise ValueError(
+                    f"{table[weight].cite(wrong)} is no weight. Give each row a number from 0 up."
+                )
+        estimator = estimator.adapt(design.X, y, sample_weight=weights)
+        if self.target:  # or else it was fitted in Python, and knows the names
+            change, units = estimator.change_, self.input_units
+            shifts = tuple(in_file_terms(shift, self._features, units) for shift in change.features)
+            estimator._set_state(replace(estimator._state, change=replace(change, features=shifts)))
+        return replace(self, estimator=estimator), remarks
 
 
 def with_features(
@@ -180,10 +231,11 @@ def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:
             "file cannot show. Predict in Python with uvdro.load."
         )
     style, categories = "trees" if booster else "raw", dict(zip(sorted(places), keys, strict=True))
+    bounds = model._state.bounds if getattr(model, "_state", None) else {}
     features: list[Feature] = [
         CategoryFeature(name, categories[j], [], style=style)
         if j in categories
-        else NumberFeature(name, None, 0.0, 1.0, style=style, codes=None)
+        else NumberFeature(name, None, 0.0, 1.0, style=style, codes=None, bounds=bounds.get(name))
         for j, name in enumerate(model.feature_names_in_)
     ]
     return with_features(model, features, "", [])

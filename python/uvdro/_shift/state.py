@@ -40,6 +40,13 @@ class State:
         is_worst = self.correction is None and is_same_mix(self.mix, self.worst_mix)
         return self.worst_linear if is_worst else None
 
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        """The training range of each feature that is a number."""
+        columns, names = self.reference.columns, self.mixture.features.view.names
+        ends = zip(names, columns.lows.tolist(), columns.highs.tolist(), strict=True)
+        return {name: (low, high) for name, low, high in ends if np.isfinite(low)}
+
     def outputs(self, parts: Parts) -> FloatArray:
         if self.linear is not None:
             return self.linear.outputs(parts.matrix)

@@ -1,6 +1,10 @@
 """``uvdro predict``: one prediction for each row of a file."""
 
 import argparse
+import csv
+import re
+from collections.abc import Container
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +14,17 @@ from uvdro import load
 from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, read_file
-from uvdro._cli.outputs import (
-    OutputKind,
-    add_force,
-    check_outputs,
-    read_end,
-)
+from uvdro._cli.outputs import OutputKind, add_force, check_outputs
 from uvdro._cli.parser import COLUMNS, Commands, add_command
-from uvdro._io.table_model import TableModel, features_of, with_features
+from uvdro._io.table_model import as_table_model
 from uvdro._io.tables import write_csv
-from uvdro._io.tables.features import NumberFeature, encode_features
+from uvdro._io.tables.write import unescape_formula
 from uvdro._utils.wording import count
 
-_PREDICTIONS = OutputKind(
-    "a file of predictions",
-    "CSV",
-    [".csv", ".txt"],
-    lambda path: b"prediction" in read_end(path).partition(b"\n")[0],
-)
+_PREDICTIONS = OutputKind("a file of predictions", "CSV", [".csv", ".tsv", ".txt"], lambda _: True)
+_SHARE = re.compile(r"(.+?)=(-?\d*\.?\d+(?:e-\d+)?)(%?)(?:,\s*|$)")
+_MAX_HEADER = 2**16
+_MAX_NAMED = 5
 
 
 def register(commands: Commands) -> None:
@@ -37,49 +34,100 @@ def register(commands: Commands) -> None:
         run,
         example="uvdro predict model.json new.csv --output predictions.csv",
     )
-    parser.add_argument("model", type=Path, metavar="MODEL", help="from uvdro fit or uvdro.save")
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="from uvdro compare, adapt, fit or uvdro.save"
+    )
     add_file(parser)
     parser.add_argument("--output", type=Path, required=True, metavar="CSV", help="where to write")
     parser.add_argument("--keep", **COLUMNS, help="copy these to the output, besides any ids")
+    parser.add_argument(
+        "--mix",
+        nargs="+",
+        action="extend",
+        metavar="NAME=SHARE",
+        help="predict for these shares of the subpopulations, or for: training, worst",
+    )
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # "-1=0.8" is no option, as in 3.14
     add_force(parser)
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     check_outputs(args, [(args.output, _PREDICTIONS)], inputs=[args.model, args.file])
-    model = _with_columns(load(args.model), args.model)
-    features = features_of(model)
-    table = read_file(args, [feature.column for feature in features])
-    design = encode_features(features, table)
-
-    estimator = model.estimator
-    results = {"prediction": estimator.predict(design.X)}
-    if is_classifier(estimator):
-        names = [f"probability_{label}" for label in estimator.classes_]
-        results |= zip(names, estimator.predict_proba(design.X).T, strict=True)
+    model, remarks = as_table_model(load(args.model), args.model), []
+    if args.mix:
+        change = getattr(model.estimator, "change_", None)
+        model = model.for_mix(_read_mix(args.mix))
+        if change is not None and (change.loss or change.was_corrected):
+            remarks.append("--mix leaves out the correction that the model learnt from outcomes.")
+    table = read_file(args, model.columns, model=model)
+    is_replaceable = partial(_holds_only_predictions, table)
+    check_outputs(args, [(args.output, _PREDICTIONS._replace(is_replaceable=is_replaceable))])
     kept = table.select([*(name for name in model.id_columns if name in table), *args.keep])
+
+    design = model.encode(table)
+    results = {"prediction": model.answer(design, "predict")}
+    if is_classifier(model.estimator):
+        names = [f"probability_{label}" for label in model.estimator.classes_]
+        results |= zip(names, model.answer(design, "predict_proba").T, strict=True)
     copies = {("input_" if c.name in results else "") + c.name: c.text() for c in kept}
     write_csv(args.output, copies | results)
 
-    remarks = describe_file(table) + design.remarks
+    outside = {name: found for name, found in design.outside.items() if found[0] > 0.5}
+    remarks = [*describe_file(table), *design.remarks, *_describe_outside(outside), *remarks]
     console.tell([*remarks, f"Wrote {count(len(table), 'prediction')} to {args.output}."])
     return {
         "n_rows": len(table),
         "output": args.output,
+        "mix": getattr(model.estimator, "mix_", None),
         "filled": design.filled,
         "unseen": design.unseen,
+        "outside": {
+            name: dict(zip(("share", "low", "high"), found, strict=True))
+            for name, found in outside.items()
+        },
         "remarks": remarks,
     }
 
 
-def _with_columns(model: Any, path: Path) -> TableModel:
-    """Give an estimator saved from Python its named columns, unscaled and never filled in."""
-    if isinstance(model, TableModel):
-        return model
-    if not hasattr(model, "feature_names_in_"):
-        raise ValueError(
-            f"{path} was fitted on an array, so its columns have no names to match. Fit it on a "
-            "DataFrame, or predict in Python with uvdro.load."
-        )
-    names = model.feature_names_in_
-    del model.feature_names_in_  # the columns are matched here, and it gets an array
-    return with_features(model, [NumberFeature(name, None, 0.0, 1.0) for name in names], "", [])
+def _read_mix(words: list[str]) -> str | dict[str, float]:
+    if words in (["training"], ["worst"]):
+        return words[0]
+    mix: dict[str, float] = {}
+    for word in words:
+        if _SHARE.sub("", word) or not word:
+            raise ValueError(
+                f"--mix takes training, worst, or shares such as north=0.7 south=0.3; got {word!r}."
+            )
+        for name, share, percent in _SHARE.findall(word):
+            if name in mix:
+                raise ValueError(f"--mix names {name!r} twice. Give each one share.")
+            mix[name] = float(share) / (100 if percent else 1)
+    return mix
+
+
+def _holds_only_predictions(columns: Container[str], path: Path) -> bool:
+    """Whether its header is one that we write. A column that someone added is their work."""
+    with path.open(encoding="utf-8", errors="replace", newline="") as stream:
+        lines = stream.read(_MAX_HEADER).splitlines(keepends=True)
+    header = next(csv.reader(lines, delimiter="\t" if path.suffix.lower() == ".tsv" else ","))
+    if "prediction" not in header:
+        return False
+    place = header.index("prediction")
+    copies = map(unescape_formula, header[:place])
+    return all(
+        name in columns or name.removeprefix("input_") in columns for name in copies
+    ) and all(name.startswith("probability_") for name in header[place + 1 :])
+
+
+def _describe_outside(outside: dict[str, tuple[float, float, float]]) -> list[str]:
+    ranked = sorted(outside.items(), key=lambda item: -item[1][0])
+    remarks = [
+        f"{name!r} is outside its training range, {low:,.10g} to {high:,.10g}, in {share:.0%} of "
+        "the rows."
+        for name, (share, low, high) in ranked[:_MAX_NAMED]
+    ]
+    if len(ranked) > _MAX_NAMED:
+        remarks.append(f"So are most values of {len(ranked) - _MAX_NAMED:,} more; see --json.")
+    if remarks:
+        remarks.append("The model has seen nothing there, so check it against some outcomes.")
+    return remarks

@@ -11,6 +11,7 @@ from uvdro._utils.wording import count, listing
 
 MIN_ROWS = 10  # or outcomes, to say anything
 _MAX_SHOWN = 10
+_NOTABLE = 0.05  # a change in a share
 
 
 class Share(NamedTuple):
@@ -93,23 +94,24 @@ class Change(Result):
     def _mix_findings(self) -> list[str]:
         if not self.mix:
             return []
+        rows = count(self.n_rows, "row")
         if not self.shows_mix:
-            cause = "" if self.mix_explains else ", under the other ways in which they moved"
             return [
-                f"The features of these {count(self.n_rows, 'row')} do not show the mix{cause}. "
-                "The model is set to the training mix."
+                f"The features of these {rows} do not show the mix, so it is set to training's."
             ]
-        grown = max(
-            self.mix, key=lambda share: (share.low > share.training, share.new - share.training)
-        )
-        if all(share.low <= share.training <= share.high for share in self.mix):
-            finding = f"The mix of these {count(self.n_rows, 'row')} is about as in training."
-        else:
+        is_clear = any(not share.low <= share.training <= share.high for share in self.mix)
+        grown = max(self.mix, key=lambda s: (s.low > s.training, s.new - s.training))
+        if is_clear or grown.new - grown.training > _NOTABLE:
             finding = (
-                f"{grown.name!r} went from {_percent(grown.training)} of the training rows to "
-                f"{_interval(grown)} of these {self.n_rows:,}. The model is set to that mix."
+                f"{grown.name!r} {'went' if is_clear else 'may have gone'} from "
+                f"{_percent(grown.training)} of the training rows to {_interval(grown)} of these "
+                f"{self.n_rows:,}. The model is set to that mix."
             )
-        doubt = "No mix explains all that moved, so the estimate stays nearer the training mix."
+        else:
+            finding = f"The mix of these {rows} does not clearly differ from training's."
+        doubt = (
+            "No mix explains all that moved, so the estimate is cautious, and its interval wide."
+        )
         return [finding] if self.mix_explains else [finding, doubt]
 
     def _feature_findings(self) -> list[str]:
@@ -209,7 +211,7 @@ def _table(header: list[str], rows: list[list[str]]) -> list[TextTable | Figure]
 
 
 def _percent(share: float) -> str:
-    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.095 else f"{share:.0%}"
+    return f"{share:.1%}" if 0 < share < 0.095 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def _interval(share: Share) -> str:

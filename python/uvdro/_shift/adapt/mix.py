@@ -62,13 +62,19 @@ class MixEstimate(NamedTuple):
     is_explained: bool  # some mix accounts for how the features moved
 
 
-def estimate_mix(known: GroupMoments, parts: Parts, weights: FloatArray) -> MixEstimate:
-    """The average of "nothing changed" and the likeliest new mix, weighted by their evidence."""
+def estimate_mix(
+    known: GroupMoments, parts: Parts, unclipped: FloatArray, weights: FloatArray
+) -> MixEstimate:
+    """The average of "nothing changed" and the likeliest new mix, weighted by their evidence.
+
+    Clipping would pass off values far outside the training range as those of a group at its edge.
+    So `unclipped` features count in full, unless only a few rows have them.
+    """
     training, n_rows = known.shares, count_effective(weights)
-    chances, (features, variances) = (
-        moments(parts.chances, weights)[0],
-        moments(parts.features, weights),
-    )
+    excess = unclipped - parts.features
+    reach = np.quantile(np.abs(excess), 0.9, axis=0, method="lower")
+    features, variances = moments(parts.features + np.clip(excess, -reach, reach), weights)
+    chances = moments(parts.chances, weights)[0]
     variances = (variances + known.variances) / 2
     varies = variances > _ROUNDING
     degrees = max(varies.sum() - 1, 1)

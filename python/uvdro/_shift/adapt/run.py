@@ -86,7 +86,9 @@ def adapt(
     shifts, n_moved = find_shifts(reference.columns, names, parts.matrix, batch.weights)
     change = replace(change, features=shifts, n_features=len(names), n_moved=n_moved)
     if (groups := reference.groups) is not None:
-        found = estimate_mix(groups, parts, batch.weights)
+        unbounded = np.full_like(mixture.features.lows, np.inf)
+        unclipped = replace(mixture.features, lows=-unbounded, highs=unbounded)(parts.matrix)
+        found = estimate_mix(groups, parts, unclipped, batch.weights)
         mix = mixture.shares * found.shares / groups.shares  # they differ under class weights
         mix /= mix.sum()
         ends = np.column_stack([groups.shares, found.shares, found.lows, found.highs]).tolist()

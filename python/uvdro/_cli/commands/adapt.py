@@ -1,0 +1,64 @@
+"""``uvdro adapt``: a saved model, updated from a new batch of rows."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from uvdro import load, save
+from uvdro._cli.columns import drop_weightless
+from uvdro._cli.console import Console
+from uvdro._cli.files import add_file, read_file
+from uvdro._cli.outputs import MODEL, REPORT, add_force, check_outputs, write_report
+from uvdro._cli.parser import Commands, add_command
+from uvdro._io.table_model import TableModel, as_table_model
+from uvdro._results.result import summary_of
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(
+        commands, "adapt", run, example="uvdro adapt model.json new.csv --output new-model.json"
+    )
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="from uvdro compare, adapt or uvdro.save"
+    )
+    add_file(parser)
+    parser.add_argument("--output", type=Path, metavar="JSON", help="where to save the new model")
+    parser.add_argument("--report", type=Path, metavar="HTML", help="a page on what changed")
+    parser.add_argument(
+        "--target",
+        metavar="COL",
+        help="the outcomes, blank where unknown (default: training's column, if FILE has it)",
+    )
+    parser.add_argument(
+        "--weight", metavar="COL", help="row weights (default: training's column, if FILE has it)"
+    )
+    add_force(parser)
+
+
+def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
+    outputs = [(args.output, MODEL), (args.report, REPORT)]
+    check_outputs(args, outputs, inputs=[args.model, args.file])
+    saved = load(args.model)
+    model = as_table_model(saved, args.model)
+    model.for_mix("training")  # one that cannot adapt says so before a long read
+    table = read_file(args, [*model.columns, args.target, args.weight], model=model)
+    weight = args.weight or model.weight_in(table)
+    table, _, remarks = drop_weightless(table, weight)
+    adapted, readings = model.adapt_to(table, args.target, weight)
+    remarks += readings
+    if not (args.target or model.target):
+        remarks.append("The model was saved from Python, so only --target can name any outcomes.")
+    elif not (args.target or model.target in table):
+        remarks.append(f"There is no column {model.target!r}; --target names other outcomes.")
+
+    change = adapted.estimator.change_
+    console.tell(remarks)
+    console.say(f"\n{change}\n")
+    if args.output:
+        save(adapted if isinstance(saved, TableModel) else adapted.estimator, args.output)
+        console.say(f"Wrote {args.output}.")
+    else:
+        console.say("Nothing was saved: --output keeps the adapted model.")
+    if args.report:
+        write_report(args.report, summary_of(change), console, remarks)
+    return {**change.to_dict(), "output": args.output, "report": args.report, "remarks": remarks}
