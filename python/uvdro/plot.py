@@ -5,18 +5,19 @@ Each function draws on `ax`, or on a new figure without one, and returns the axe
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations import EncodedAnnotations
 from uvdro._annotations.combined import training_distances
-from uvdro._estimators.fitted import fitted_model, relative_weights, training_index
-from uvdro._results.axes import get_axes
+from uvdro._estimators.fitted import fitted_model, read_worst_case
+from uvdro._inputs import Groups, align
+from uvdro._inputs.frames import first_index
+from uvdro._results.axes import get_axes, tick_label
 from uvdro._solver.distances import RowDistances
-from uvdro._utils.labels import read_groups
-from uvdro._utils.pandas import warn_if_reordered
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import check_count
 from uvdro.explain import ShuffleTest
@@ -50,16 +51,11 @@ def distance_matrix(
     max_rows : int, default=600
         Larger data are thinned to this many evenly spaced rows, keeping one of every group.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     check_count(max_rows, "max_rows")
-    distances = _annotation_distances(annotations)
+    distances, index = _annotation_distances(annotations)
     n_rows = len(distances)
-    warn_if_reordered(groups, "groups", training_index(annotations))
-    names, codes = _named_groups(np.zeros(n_rows) if groups is None else groups, n_rows)
+    names, codes = _named_groups(groups, index, n_rows)
     order = np.argsort(codes, kind="stable")
     spaced = np.linspace(0, n_rows - 1, min(n_rows, max_rows)).round().astype(np.int64)
     firsts = np.unique(codes[order], return_index=True)[1][:max_rows]
@@ -79,8 +75,8 @@ def distance_matrix(
     shown, sizes = np.unique(codes[rows], return_counts=True)
     ends = np.cumsum(sizes) - 0.5
     ticks, labels = _group_ticks([names[code] for code in shown], ends - sizes / 2, len(rows))
-    ax.set_xticks(ticks, labels, rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
-    ax.set_yticks(ticks, labels, parse_math=False)
+    ax.set_xticks(ticks, labels, rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(ticks, labels)
     for end in ends[:-1]:
         ax.axhline(end, color="white", linewidth=0.8)
         ax.axvline(end, color="white", linewidth=0.8)
@@ -97,32 +93,26 @@ def weights_against_loss(
 
     Parameters
     ----------
-    model : fitted UV-DRO estimator, or a pipeline or search that ends in one
+    model : fitted UV-DRO or ShiftRobust estimator, or a pipeline or search that ends in one
+        A ShiftRobust model's losses are plain training's, held out.
     groups : array-like of shape (n_rows,), optional
-        A known label for each training row, shown by colour.
+        A known label for each training row, shown by colour. The default is any subpopulations.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
-    model = fitted_model(model)
-    warn_if_reordered(groups, "groups", training_index(model))
-    weights, losses = relative_weights(model), model.training_losses_
-    names, codes = _named_groups(np.zeros(len(losses)) if groups is None else groups, len(losses))
+    weights, shares, losses, index, _, own = read_worst_case(model)
+    groups = np.array(own.names)[own.codes] if own and groups is None else groups
+    names, codes = _named_groups(groups, index, len(losses))
     ax = get_axes(ax)
     ax.axhline(1, color="grey", linewidth=0.8, linestyle="--")
     for code, name in enumerate(names):
-        rows = (codes == code) & (model.training_weights_ > 0)
+        rows = (codes == code) & (shares > 0)
         label = None if groups is None else name
         ax.scatter(losses[rows], weights[rows], s=12, alpha=0.6, linewidths=0, label=label)
     ax.set(xlabel="Training loss", ylabel="Worst-case weight (1 is average)")
     ax.update_datalim([(losses.min(), 0)])  # or equal weights would show their rounding errors
     ax.autoscale_view()
     if groups is not None:
-        legend = ax.legend(markerscale=2, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        ax.legend(markerscale=2, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
 
 
@@ -137,12 +127,8 @@ def convergence(model: Any, *, label: str | None = None, ax: Axes | None = None)
     label : str, optional
         Legend entry, for several fits on one axes.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
-    history = fitted_model(model).history_
+    history = fitted_model(model, "history_").history_
     seconds, gaps = np.asarray(history["seconds"]), np.asarray(history["duality_gap"])
     known = np.isfinite(gaps)
     ax = get_axes(ax)
@@ -181,21 +167,17 @@ def tradeoff(
     label : str, optional
         Legend entry, for several paths on one axes.
     ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
     """
     average = np.asarray(average_loss, dtype=np.float64)
     worst = np.asarray(worst_case_loss, dtype=np.float64)
     shapes = [average.shape, worst.shape] + ([] if values is None else [np.shape(values)])
     if average.ndim != 1 or not average.size or len(set(shapes)) > 1:
-        raise ValueError(
+        raise InputError(
             f"average_loss, worst_case_loss and values have shapes {shapes}. Give each one number "
             "for every model on the path."
         )
     if not np.isfinite([average, worst]).all():
-        raise ValueError("average_loss or worst_case_loss is not finite. Leave those models out.")
+        raise InputError("average_loss or worst_case_loss is not finite. Leave those models out.")
 
     ax = get_axes(ax)
     ax.plot(average, worst, marker="o", label=label)
@@ -212,30 +194,12 @@ def tradeoff(
 
 
 def shuffle_curve(result: ShuffleTest, *, ax: Axes | None = None) -> Axes:
-    """Plot the statistic of a shuffle test against the share of annotations shuffled.
-
-    Parameters
-    ----------
-    result : ShuffleTest
-        From `uvdro.explain.shuffle_test`. Each refit is a dot, and the line joins their means.
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib Axes
-    """
+    """Plot the statistic of a shuffle test against the share shuffled: ``result.plot(ax=ax)``."""
     if not isinstance(result, ShuffleTest):
-        raise ValueError(
+        raise InputError(
             f"result is a {type(result).__name__}. Pass what uvdro.explain.shuffle_test returned."
         )
-    order = np.argsort(result.shares)
-    percents, scores = 100 * result.shares[order], result.shuffled_scores[order]
-    ax = get_axes(ax)
-    (line,) = ax.plot([0, *percents], [result.score, *scores.mean(axis=1)], marker="o")
-    dots = np.repeat(percents, scores.shape[1]), scores.ravel()
-    ax.scatter(*dots, s=12, alpha=0.4, linewidths=0, color=line.get_color())
-    ax.set(xlabel="Annotations shuffled (%)", ylabel=result.statistic.capitalize())
-    return ax
+    return cast("Axes", result.plot(ax=ax))
 
 
 def _label_path(ax: Axes, points: FloatArray, texts: list[str]) -> None:
@@ -266,20 +230,24 @@ def _group_ticks(names: list[str], centres: FloatArray, span: int) -> tuple[list
     ]
 
 
-def _named_groups(groups: ArrayLike, n_rows: int) -> tuple[list[str], IndexArray]:
+def _named_groups(groups: Any, index: Any, n_rows: int) -> tuple[list[str], IndexArray]:
     """Name the groups, with the rows that have none as a last group."""
-    labels, codes = read_groups(groups, n_rows)
-    names = [str(label) for label in labels] + ["(no group)"] * bool((codes < 0).any())
-    return names, np.where(codes < 0, len(labels), codes)
+    groups = align(groups, "groups", index)
+    found = Groups.whole(n_rows) if groups is None else Groups.read(groups, n_rows)
+    names = [*map(tick_label, found.names), *["(no group)"] * (not found.is_known.all())]
+    return names, np.where(found.is_known, found.codes, len(found.labels))
 
 
-def _annotation_distances(source: Any) -> RowDistances:
+def _annotation_distances(source: Any) -> tuple[RowDistances, Any]:
+    """The distances, and the index of their rows."""
     if not hasattr(source, "get_params"):
-        encoded = source if isinstance(source, EncodedAnnotations) else EncodedAnnotations(source)
-        return encoded.distances(normalize=len(encoded.variables) > 1)
-    model = fitted_model(source)
-    if not model.annotation_variables_:
-        raise ValueError("The model was fitted without annotations. Pass the annotations instead.")
-    return training_distances(
-        model.annotation_variables_, model.training_weights_, normalize=model.normalize_distances
-    ).total
+        encoded = EncodedAnnotations(source)
+        return encoded.distances(normalize=len(encoded.variables) > 1), first_index(source)
+    _, shares, _, index, variables, _ = read_worst_case(source)
+    if not variables:
+        raise InputError(
+            "The model holds no distances: it is a ShiftRobust one, or was pickled, or was fitted "
+            "without annotations. Pass the annotations instead."
+        )
+    normalize = fitted_model(source, "normalize_distances").normalize_distances
+    return training_distances(variables, shares, normalize=normalize).total, index

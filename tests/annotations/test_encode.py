@@ -90,14 +90,27 @@ def test_missing_labels_form_one_category():
 
 
 @pytest.mark.parametrize(
-    "annotations",
-    [[1, 2, 3], pd.DataFrame({"site": [1, 2, 3]}), pd.array([1, 2, None, 3]), [1, 2, None, 3]],
+    ("values", "kind"),
+    [
+        ([101, 102, 905], "categorical"),
+        ([101.0, 102.0, 905.0], "categorical"),
+        ([101, None, 102, 905], "categorical"),
+        (range(1, 21), "categorical"),
+        ([10001 + k**3 for k in range(50)], "categorical"),
+        ([0.0, 5.0, 10.0], "numeric"),
+        ([0.5, 1, 90], "numeric"),
+        ([-1, 1], "numeric"),
+    ],
 )
-def test_integers_are_ambiguous_until_a_metric_is_named(annotations):
+def test_repeated_whole_numbers_are_codes_unless_they_are_a_scale(values, kind):
+    assert encode_one([*values] * 20).kind == kind
+    assert encode_one([*values] * 20, metric="euclidean").kind == "numeric"
+
+
+def test_many_integers_in_turn_are_ambiguous_unless_they_seldom_repeat():
     with pytest.warns(UserWarning, match=r'"categorical".*"euclidean"'):
-        assert encode_one(annotations).kind == "numeric"
-    assert encode_one(annotations, metric="euclidean").kind == "numeric"
-    assert encode_one(annotations, metric="categorical").kind == "categorical"
+        assert encode_one([*range(20, 80)] * 20).kind == "numeric"
+    assert encode_one([*range(20, 80)]).kind == "numeric"
 
 
 def test_mixed_columns_become_separate_variables():
@@ -202,8 +215,8 @@ def test_precomputed_distances_pass_through(wrap):
     assert_array_equal(variable.distances.toarray(), DISTANCES)
 
 
-def test_a_distance_matrix_under_auto_is_pointed_out():
-    with pytest.warns(UserWarning, match='RowDistances.*metric="precomputed"'):
+def test_a_distance_matrix_under_auto_is_refused():
+    with pytest.raises(ValueError, match=r'RowDistances.*metric="precomputed"'):
         encode_one(DISTANCES)
 
 

@@ -76,7 +76,7 @@ def test_minilm_knows_synonyms_and_makes_digits_robust(tmp_path):
 
 
 @pytest.mark.download
-def test_under_e5_a_missing_note_is_typical_and_a_long_one_is_reported():
+def test_under_e5_a_missing_note_is_typical_and_a_long_one_is_read_whole():
     pytest.importorskip("sentence_transformers")
     notes = ["flipped", "upside down", "missing its lower part", "an ordinary digit", None]
     encoded = EncodedAnnotations(notes, embedder="intfloat/e5-small-v2")
@@ -84,5 +84,6 @@ def test_under_e5_a_missing_note_is_typical_and_a_long_one_is_reported():
     between_notes = distances[:4, :4][np.triu_indices(4, 1)]
     assert between_notes.max() < 0.35
     assert distances[4, :4].mean() == pytest.approx(between_notes.mean())
-    with pytest.warns(UserWarning, match="truncates 1 of the 2"):
-        EncodedAnnotations(["word " * 400, "word " * 600], embedder="intfloat/e5-small-v2")
+    notes = ["word " * 600 + end for end in ("flipped", "missing")]
+    encoded = EncodedAnnotations(notes, embedder="intfloat/e5-small-v2")
+    assert encoded.distances(normalize=False).toarray()[0, 1] > 1e-5

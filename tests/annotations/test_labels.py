@@ -126,10 +126,9 @@ def test_answers_to_different_questions_do_not_vote(answers):
 
 
 @pytest.mark.parametrize("wrap", [list, lambda labels: [[label] * 2 for label in labels]])
-def test_unless_inferred_labels_are_read_as_text_with_a_warning(wrap):
+def test_labels_are_read_for_distances_too_unless_text_is_asked_for(wrap):
     labels = wrap(partly_labelled("old", "young"))
-    with pytest.warns(UserWarning, match='like a label.*annotation_metric="categorical"') as caught:
-        (variable,) = encode_annotations(labels)
-    assert (variable.kind, len(caught)) == ("text", 1)
+    assert encode_annotations(labels)[0].kind == "categorical"
     assert encode_annotations(labels, metric="text")[0].kind == "text"
+    assert encode_annotations(labels, embedder=lambda notes: np.eye(2))[0].kind == "text"
     assert encode_annotations(NOTES)[0].kind == "text"

@@ -51,18 +51,20 @@ def test_weights_act_as_copies_of_the_annotations(annotations, embedder):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda X, notes: UVDRORegressor(lipschitz=1).fit(X, y, notes),
-        lambda X, notes: search().fit(X, y, notes),
-        lambda X, notes: RobustRiskScorer(X, y, notes),
+        lambda X, notes: UVDRORegressor(lipschitz=1).fit(X, y, notes).coef_,
+        lambda X, notes: search().fit(X, y, notes).best_score_,
+        lambda X, notes: RobustRiskScorer(X, y, notes)(Ridge().fit(X, y), X, y),
         lambda X, notes: RobustRiskScorer()(Ridge().fit(X, y), X, y, annotations=notes),
-        lambda X, notes: explain.shuffle_test(search(), X, y, notes, n_repeats=1, random_state=0),
-        lambda X, notes: explain.predictive_words(notes, X[0] > 0),
+        lambda X, notes: (
+            explain.shuffle_test(search(), X, y, notes, n_repeats=1, random_state=0).score
+        ),
+        lambda X, notes: explain.predictive_words(notes, X[0] > 0).coefficient,
     ],
 )
-def test_a_reordered_index_is_pointed_out(call):
-    with pytest.warns(UserWarning, match="in another order.*reindex"):
-        call(pd.DataFrame(X), NOTES[::-1])
-    call(pd.DataFrame(X, index=np.arange(90) + 500), NOTES)  # unrelated labels say nothing
+def test_rows_are_matched_by_their_index(call):
+    assert_allclose(call(pd.DataFrame(X), NOTES[::-1]), call(pd.DataFrame(X), NOTES), rtol=1e-5)
+    with pytest.raises(ValueError, match="index"):
+        call(pd.DataFrame(X, index=np.arange(90) + 500), NOTES)
 
 
 @pytest.mark.parametrize("model", [UVDRORegressor(lipschitz=1), search()])
@@ -84,7 +86,7 @@ def test_wholly_missing_annotations_are_pointed_out():
 @pytest.mark.parametrize("values", [c, c + y / 4])
 def test_a_matrix_sliced_by_cross_validation_points_to_the_wrapper(values):
     matrix = np.abs(values[:, None] - values).astype(float)
-    with pytest.warns(UserWarning, match="looks like a distance matrix.*RowDistances"):
+    with pytest.raises(ValueError, match=r"looks like a distance matrix.*RowDistances"):
         cross_val_score(UVDRORegressor(lipschitz=1), X, y, cv=2, params={"annotations": matrix})
 
 

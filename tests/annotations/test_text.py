@@ -143,11 +143,19 @@ def test_a_missing_note_stays_at_one_under_the_default_and_under_a_wide_embedder
     assert_allclose(distances_of(["north"] * 9 + ["east", None], embedder=look_up)[-1, :-1], 1)
 
 
-def test_truncation_is_reported_at_every_fit(named_model):
-    notes = ["a " * 16, "b " * 12, "c"]
-    for embedder in (named_model.name, named_model.name, named_model):
-        with pytest.warns(UserWarning, match="truncates 1 of the 3 different notes.* last 25%"):
-            distances_of(notes, embedder=embedder)
+@pytest.mark.parametrize("n_prompt", [0, 8])
+def test_a_long_note_is_read_to_its_end(named_model, n_prompt):
+    named_model.prompts, named_model.default_prompt_name = {"ask": "p " * n_prompt}, "ask"
+    notes = ["a " * 10 + "b", "a " * 10 + "c", "a. " * 60 + "b", "a. " * 60 + "c"]
+    for embedder in (named_model.name, named_model, named_model.encode):
+        assert (distances_of(notes, embedder=embedder)[[0, 2], [1, 3]] > 1e-5).all()
+    assert max(len(piece.split()) for piece in named_model.seen) <= 12 - n_prompt
+
+
+def test_a_prompt_that_leaves_no_room_is_refused(named_model):
+    named_model.prompts, named_model.default_prompt_name = {"ask": "p " * 12}, "ask"
+    with pytest.raises(ValueError, match="prompt of embedder takes all the tokens"):
+        distances_of(NOTES, embedder=named_model)
 
 
 def test_notes_can_be_read_without_being_embedded(named_model):

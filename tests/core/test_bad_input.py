@@ -202,4 +202,4 @@ def test_a_dense_plan_that_cannot_fit_is_refused_with_its_size():
     rows = np.linspace(0, 1, 500_000)
     model = UVDRORegressor(solver="adagrad")
     with pytest.raises(MemoryError, match=r"needs 6,000\.0 GB.*solver='exact'"):
-        model.fit(rows[:, None], rows, annotations=rows)
+        model.fit(rows[:, None], rows, annotations=RowDistances(rows[:, None]))

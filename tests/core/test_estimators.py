@@ -212,10 +212,12 @@ def test_forgetting_the_annotations_warns(task):
         estimator().fit(X, y)
 
 
-def test_integer_annotations_name_both_readings():
-    X, y, _ = medical()
-    with pytest.warns(UserWarning, match="(?s)(?=.*categorical)(?=.*euclidean)"):
-        UVDRORegressor().fit(X, y, annotations=np.arange(len(y)) % 3)
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_site_codes_give_the_model_of_labels(kind):
+    X, y, c = medical()
+    sites = np.where(c, 102, np.where(np.arange(len(y)) % 2, 101, 905))
+    expected = UVDRORegressor().fit(X, y, pd.Categorical(sites)).coef_
+    assert_allclose(UVDRORegressor().fit(X, y, sites.astype(kind)).coef_, expected, atol=1e-3)
 
 
 def test_a_collapse_warns_and_names_the_knob():
@@ -230,18 +232,9 @@ def test_small_coefficients_are_no_collapse():
     assert np.abs(UVDRORegressor().fit(1e9 * X, y, annotations=c).coef_).max() < 1e-8
 
 
-def test_an_outlier_alone_in_its_category_is_floored_and_pointed_out():
+def test_the_scale_of_a_rare_label_is_floored():
     X, y, _ = medical()
-    y[17] += 10
-    with pytest.warns(RobustnessWarning, match="Row 17 alone holds"):
-        model = UVDRORegressor().fit(X, y, annotations=np.arange(len(y)) == 17)
-    assert model.annotation_scales_.tolist() == [0.1]
-
-
-def test_small_categories_warn():
-    X, y, _ = medical()
-    with pytest.warns(RobustnessWarning, match="30 categories in 120 rows"):
-        UVDRORegressor(lipschitz=1).fit(X, y, pd.Series(np.arange(120) % 30, dtype="category"))
+    assert UVDRORegressor().fit(X, y, np.arange(len(y)) == 17).annotation_scales_.tolist() == [0.1]
 
 
 def test_verbose_shows_the_gap_and_the_default_shows_nothing(capsys):
@@ -249,18 +242,6 @@ def test_verbose_shows_the_gap_and_the_default_shows_nothing(capsys):
     assert capsys.readouterr() == ("", "")
     model = UVDRORegressor(verbose=np.True_).fit(*medical())
     assert f"gap={model.duality_gap_:.1e}" in capsys.readouterr().err
-
-
-def test_fit_warns_when_the_annotations_follow_the_targets():
-    X, y, _ = medical(300)
-    verdicts = [f"{'loved' if target > 0 else 'hated'} it, {row}" for row, target in enumerate(y)]
-    with pytest.warns(RobustnessWarning, match="give the outcome away"):
-        UVDROClassifier(lipschitz=0.3).fit(X, y > 0, annotations=verdicts)
-
-    losses = UVDRORegressor(lipschitz=0).fit(X, y, verdicts).training_losses_  # ERM is not warned
-    labels = pd.Series(np.where(losses > np.quantile(losses, 0.7), "odd", None), dtype="category")
-    with pytest.warns(RobustnessWarning, match="Only the highest-loss rows"):
-        UVDRORegressor(lipschitz=0.3).fit(X, y, annotations=labels)
 
 
 def test_encoded_annotations_give_the_distances_of_a_weighted_fit():

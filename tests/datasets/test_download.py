@@ -65,6 +65,16 @@ def test_a_file_is_downloaded_once(publisher, tmp_path):
     assert files_in(tmp_path) == ["students/student-por.csv"]
 
 
+def test_a_spoilt_file_in_the_cache_is_downloaded_again_and_never_used(publisher, tmp_path):
+    load_students()
+    (tmp_path / "students" / "student-por.csv").write_bytes(STUDENTS.replace(b"12", b"19"))
+    publisher.fault = "missing"
+    with pytest.raises(OSError, match="Could not download"):
+        load_students()
+    publisher.fault = None
+    assert load_students().target.tolist() == [11, 12]
+
+
 @pytest.mark.parametrize("fault", ["missing", "cut", "stall", "altered", "not a zip"])
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(
     publisher, tmp_path, monkeypatch, zipped, fault

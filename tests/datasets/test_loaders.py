@@ -131,7 +131,7 @@ def test_a_word_among_the_communities_numbers_is_named(data_home, tmp_path, put)
     ],
 )
 def test_bad_choices_are_named(tmp_path, load, name):
-    with pytest.raises(ValueError, match=f"{name} is 'all'"):
+    with pytest.raises(ValueError, match=rf"{name} .*'all'"):
         load(data_home=tmp_path, **{name: "all"})
 
 

@@ -26,7 +26,7 @@ def test_the_distance_matrix_is_ordered_by_group(ax):
     groups = ["$b_$", "a", "$b_$", None]
     assert plot.distance_matrix([0.0, 5.0, 1.0, 9.0], groups, ax=ax) is ax
     assert_allclose(ax.images[0].get_array()[0], [0, 1, 5, 9])
-    assert texts(ax.get_yticklabels()) == ["$b_$", "a", "(no group)"]
+    assert texts(ax.get_yticklabels()) == [r"\$b_\$", "a", "(no group)"]
 
 
 def test_a_model_shows_the_scaled_distances_it_used(patients, ax):

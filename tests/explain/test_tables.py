@@ -57,7 +57,8 @@ def test_categories_and_blanks_are_terms_too(patients):
             "loss": pd.Categorical(patients.groups),
             "note": np.where(patients.c > 0, "fine", None),
             "age": np.linspace(20, 80, 200),
-        }
+        },
+        index=patients.X.index,
     )
     model = UVDRORegressor().fit(patients.X, patients.y, annotations=frame)
     table = overrepresented(model)
@@ -113,7 +114,7 @@ def test_words_are_found_in_any_script(note, words):
 def test_bad_input_is_named(patients):
     with pytest.raises(NotFittedError):
         effective_size(UVDRORegressor())
-    with pytest.raises(ValueError, match="LinearRegression with no worst-case weights"):
+    with pytest.raises(ValueError, match="LinearRegression with no training_losses_"):
         worst_case_rows(LinearRegression().fit(patients.X, patients.y))
     with pytest.raises(ValueError, match="top must be"):
         worst_case_rows(patients.model, top=0)

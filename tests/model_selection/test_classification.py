@@ -25,7 +25,7 @@ X, TARGET, c = make_medical(150, q=0.3, random_state=0)
 y = np.where(TARGET > 0.5, "ill", "well")
 THREE = np.digitize(TARGET, [-0.5, 0.5])
 WEIGHTS = 1.0 + np.arange(len(y)) % 3
-ONE_POINT = {"lipschitz_grid": [0.3], "l2_grid": [0.01], "cv": 3}
+ONE_POINT = {"lipschitz_grid": [0.3], "l2_grid": [0.01], "cv": StratifiedKFold(3)}
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {"ill": 3}, {"ill": 3, "well": 0.5, "?": 1}])

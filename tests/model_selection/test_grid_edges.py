@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.model_selection import KFold
 
 from uvdro import RobustnessWarning, UVDROClassifierCV, UVDRORegressorCV
 from uvdro.datasets import make_medical
@@ -7,18 +8,21 @@ from uvdro.datasets import make_medical
 X, y, c = make_medical(150, q=0.2, random_state=0)
 
 
-def test_small_features_are_told_to_lower_the_default_penalties():
-    search = UVDROClassifierCV(lipschitz_grid=[0], cv=2)
-    advice = r"l2_grid is its smallest, 0\.001.*such as 0\.0001 and 1e-05 to l2_grid"
-    with pytest.warns(RobustnessWarning, match=advice):
-        narrow = search.fit(X / 100, y > 0, c).best_score_
-    assert search.l2_ == 0.001
-    search.set_params(l2_grid=[0, 1e-5, 1e-4, 1e-3]).fit(X / 100, y > 0, c)
-    assert search.best_score_ > narrow
+@pytest.mark.parametrize("units", [[0.1, 0.1], [1e-5, 1e-5], [1e-5, 1]])
+def test_the_default_penalties_follow_the_units_of_the_features(units):
+    search = UVDROClassifierCV(lipschitz_grid=[0], cv=KFold(2), scoring="neg_log_loss")
+    expected = search.fit(X, y > 0, c).best_score_
+    assert search.fit(X * units, y > 0, c).best_score_ > expected - 0.01
+
+
+def test_a_given_grid_is_kept():
+    search = UVDROClassifierCV(lipschitz_grid=[0], l2_grid=[0.001, 0.1], cv=2)
+    with pytest.warns(RobustnessWarning, match=r"l2_grid is its smallest, 0\.001.*as 0\.0001"):
+        assert search.fit(X / 100, y > 0, c).l2_ == 0.001
 
 
 def test_the_largest_lipschitz_warns():
-    with pytest.warns(RobustnessWarning, match=r"lipschitz_grid is its largest, 0\.1.* 0\.3 and"):
+    with pytest.warns(RobustnessWarning, match=r"lipschitz_grid is its largest, 0\.1.* 0\.3"):
         UVDRORegressorCV(lipschitz_grid=[0, 0.1], l2_grid=[0], cv=2).fit(X, y, c)
 
 

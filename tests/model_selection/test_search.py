@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -51,9 +51,9 @@ def test_scikit_learn_conventions(estimator, check):
 @pytest.mark.filterwarnings("ignore::uvdro.RobustnessWarning")  # cold fits report collapses
 def test_the_path_agrees_with_a_grid_search_of_cold_fits(Search, Model, target):
     grid, weights = {"l2": [0.01, 0.1], "lipschitz": [0, 1, np.inf]}, np.linspace(1, 2, len(y))
-    search = Search(lipschitz_grid=grid["lipschitz"], l2_grid=grid["l2"], cv=3, tol=1e-8)
+    search = Search(lipschitz_grid=grid["lipschitz"], l2_grid=grid["l2"], cv=KFold(3), tol=1e-8)
     search.fit(X, target, c, weights)
-    cold = GridSearchCV(Model(tol=1e-8), grid, scoring=RobustRiskScorer(X, target, c), cv=3)
+    cold = GridSearchCV(Model(tol=1e-8), grid, scoring=RobustRiskScorer(X, target, c), cv=KFold(3))
     cold.fit(X, target, annotations=c, sample_weight=weights)
     assert_allclose(scores(search), scores(cold), rtol=1e-3)
     assert {"l2": search.l2_, "lipschitz": search.lipschitz_} == cold.best_params_
@@ -71,7 +71,7 @@ def test_warm_starts_save_steps():
 
 
 def test_the_path_trades_average_for_worst_case_loss():
-    search = UVDRORegressorCV(lipschitz_grid=[1, 0, 0.3], l2_grid=[0, 10], cv=3).fit(X, y, c)
+    search = UVDRORegressorCV(lipschitz_grid=[1, 0, 0.3], l2_grid=[0, 10], cv=KFold(3)).fit(X, y, c)
     path = search.path_
     assert_array_equal(path["lipschitz"], [0, 0.3, 1])
     assert np.all(np.diff(path["average_loss"]) > 0)
@@ -177,22 +177,30 @@ def test_parallel_folds_give_the_serial_result(joblib_backend):
     assert_allclose(scores(parallel), scores(UVDRORegressorCV(**SMALL).fit(X, y, c)))
 
 
-def test_searches_run_unchanged_on_a_dask_cluster(dask_client):
-    distributed = pytest.importorskip("distributed")
+def test_a_scorer_that_holds_no_notes_serves_worker_processes():
     notes = [f"{'lied about it' if k < 0 else 'was honest'} {row}" for row, k in enumerate(c)]
-    scorer = RobustRiskScorer(X, y, notes)
-    searches = [
-        UVDRORegressorCV(**SMALL, n_jobs=-1),
-        GridSearchCV(UVDRORegressor(), {"lipschitz": [0, 1]}, scoring=scorer, cv=3, n_jobs=-1),
-    ]
-    with joblib.parallel_config(backend="dask"):
-        for search in searches:
-            with distributed.get_task_stream(dask_client) as stream:
-                search.fit(X, y, annotations=notes)
-            assert stream.data
-    for search in searches:
-        serial = clone(search).set_params(n_jobs=1).fit(X, y, annotations=notes)
-        assert_allclose(scores(search), scores(serial))
+    search = GridSearchCV(UVDRORegressor(), {}, scoring=RobustRiskScorer(X, y, notes), cv=2)
+    serial = scores(search.fit(X, y, annotations=notes))
+    assert_allclose(scores(search.set_params(n_jobs=2).fit(X, y, annotations=notes)), serial)
+
+
+@pytest.mark.parametrize("step", [0.01, 2])
+def test_the_order_of_the_rows_does_not_matter(step):
+    features, order = np.round(X / step), np.argsort(c)
+    search = UVDROClassifierCV(**SMALL)
+    expected = scores(search.fit(features, y > 0, c))
+    assert_allclose(scores(search.fit(features[order], y[order] > 0, c[order])), expected)
+
+
+@pytest.mark.parametrize("cv", [3, KFold(3)])
+def test_no_fold_trains_on_a_group_that_it_holds_out(cv):
+    who = np.arange(len(y)) // 4
+
+    def unseen(model, features, _):  # a dummy for each group, whose slope stays 0 unless trained
+        return float(abs(model.coef_[features.any(axis=0)]).max() < 1e-9)
+
+    search = UVDRORegressorCV(**SMALL | {"cv": cv}, scoring=unseen, fit_intercept=False)
+    assert scores(search.fit(np.eye(38)[who], y + 9, c, groups=who)).tolist() == [1, 1]
 
 
 def test_a_subclass_may_fix_a_setting():

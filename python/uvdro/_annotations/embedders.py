@@ -1,8 +1,10 @@
 """Turns strings into unit vectors with the default embedder or the user's."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +18,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from uvdro._annotations.cache import EMBEDDINGS
 from uvdro._inputs.words import fold_case
-from uvdro._utils.labels import positions
-from uvdro._utils.messages import InputError, InputWarning, warn
+from uvdro._utils.labels import factorize, positions
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 from uvdro._utils.parallel import progress_bar
-from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+from uvdro._utils.typing import IndexArray, Matrix
 
 NGRAM_RANGE = (2, 4)  # from 2, because most Chinese words have two characters
 _NOTES_A_STEP = 256  # of the progress bar
+_ENDS = [re.compile(end) for end in (r"[.!?]\s|[\n\u3002]", r"\s", ".")]
 
 
 def check_embedder(embedder: Any) -> None:
@@ -57,14 +60,11 @@ def embed(strings: list[str], embedder: Any, corpus: list[str] | None = None) ->
 
     if isinstance(embedder, str | os.PathLike):
         name = _locate_model(os.fspath(embedder))
-        excess = EMBEDDINGS.rows((name, "excess"), strings, lambda new: _excess(_load(name), new))
-        _warn_if_truncated(excess)
         return EMBEDDINGS.rows(name, strings, lambda new: _encode(_load(name), new))
-    _warn_if_truncated(_excess(embedder, strings))
     if _needs_fit(embedder):
         return _unit_rows(partial(_fit_transform, embedder, corpus), strings)
     function = getattr(embedder, "encode", None) or getattr(embedder, "transform", embedder)
-    return _unit_rows(function, strings)
+    return _read_whole(getattr(function, "__self__", embedder), function, strings)
 
 
 def _count_ngrams(strings: list[str]) -> Matrix:
@@ -119,37 +119,43 @@ def _encode(model: Any, strings: list[str]) -> Matrix:
     with progress_bar("Embedding notes", len(strings)) as bar:
         for start in range(0, len(strings), _NOTES_A_STEP):
             step = by_length[start : start + _NOTES_A_STEP]
-            parts.append(_unit_rows(partial(model.encode, show_progress_bar=False), step))
+            parts.append(_read_whole(model, partial(model.encode, show_progress_bar=False), step))
             bar.update(len(step))
     return np.vstack(parts)[positions(strings, by_length)]
 
 
-def _excess(model: Any, strings: list[str]) -> FloatArray:
-    """A column with the share of each note's tokens that a sentence model does not read."""
-    excess, limit = np.zeros((len(strings), 1)), getattr(model, "max_seq_length", None)
-    if limit and callable(getattr(model, "tokenizer", None)):
-        # A token is at least a byte, and the model adds a few of its own.
-        long = [
-            k for k, text in enumerate(strings) if len(text.encode(errors="replace")) > limit - 4
-        ]
-        for k in long:
-            n_tokens = len(model.tokenizer([strings[k]], verbose=False)["input_ids"][0])
-            excess[k] = max(0.0, 1 - limit / n_tokens)
-    return excess
+def _read_whole(model: Any, function: Callable[[list[str]], Any], strings: list[str]) -> Matrix:
+    """Embed a note that a sentence model would cut short as the mean of its pieces."""
+    limit = getattr(model, "max_seq_length", None)
+    if not limit or not callable(getattr(model, "tokenizer", None)):
+        return _unit_rows(function, strings)
+    prompt = getattr(model, "prompts", {}).get(getattr(model, "default_prompt_name", None)) or ""
+
+    def fits(text: str) -> bool:
+        if len((prompt + text).encode(errors="replace")) <= limit - 4:
+            return True  # a token is at least a byte, and the model adds a few of its own
+        return bool(len(model.tokenizer([prompt + text], verbose=False)["input_ids"][0]) <= limit)
+
+    pieces = [_halve_until(fits, string) for string in strings]
+    distinct, places = factorize(list(chain.from_iterable(pieces)))
+    lengths = np.array([float(len(piece)) for piece in distinct])[places]
+    pooling = sparse.csr_array((lengths, places, np.cumsum([0, *map(len, pieces)])))
+    return normalize(pooling @ _unit_rows(function, distinct))
 
 
-def _warn_if_truncated(excess: FloatArray) -> None:
-    if excess.any():
-        warn(
-            InputWarning(
-                "{arg.embedder} truncates {n_cut:,} of the {n_notes:,} different notes, and misses "
-                "the last {share:.0%} of the longest. Put what matters first, split long notes "
-                "into replicates, or use a model that reads more tokens.",
-                n_cut=np.count_nonzero(excess),
-                n_notes=len(excess),
-                share=float(excess.max()),
-            )
+def _halve_until(fits: Callable[[str], bool], text: str) -> list[str]:
+    """Cut near the middle: after a sentence if one ends there, or else after a word."""
+    if fits(text):
+        return [text]
+    if len(text) < 2:
+        raise InputError(
+            "The prompt of {arg.embedder} takes all the tokens that it reads, and would truncate "
+            "every note. Shorten the prompt, or raise the model's max_seq_length."
         )
+    middle = (len(text) // 3, 2 * len(text) // 3)
+    cuts = next(filter(None, ([m.end() for m in end.finditer(text, *middle)] for end in _ENDS)))
+    cut = cuts[len(cuts) // 2]
+    return _halve_until(fits, text[:cut]) + _halve_until(fits, text[cut:])
 
 
 def _needs_fit(embedder: Any) -> bool:
@@ -188,9 +194,11 @@ def _unit_rows(function: Callable[[list[str]], Any], strings: list[str]) -> Matr
             vectors = _stack(output) if isinstance(output, list) else np.asarray(output)
             vectors = vectors.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"embedder did not return a matrix ({error}). {contract}") from error
+        raise InputError(
+            "{arg.embedder} did not return a matrix ({cause}). " + contract, cause=str(error)
+        ) from error
     if vectors.ndim != 2 or vectors.shape[0] != len(strings) or vectors.shape[1] == 0:
-        raise ValueError(
+        raise InputError(
             f"embedder returned shape {vectors.shape} for {len(strings)} strings. {contract}"
         )
 

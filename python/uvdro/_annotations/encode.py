@@ -7,17 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations.embedders import check_embedder
-from uvdro._annotations.kinds import asked_metrics, resolve_metrics, warn_if_ambiguous
-from uvdro._annotations.labels import categorical_variable, find_labels, warn_if_labels
+from uvdro._annotations.kinds import asked_metrics, resolve_metrics
+from uvdro._annotations.labels import categorical_variable, find_labels
 from uvdro._annotations.notes import text_variable, unembedded_variable
 from uvdro._annotations.numbers import numeric_variable, precomputed_variable
 from uvdro._annotations.variable import Variable
-from uvdro._inputs.columns import (
-    SEQUENCE_TYPES,
-    InputColumn,
-    split_columns,
-)
-from uvdro._utils.messages import InputWarning, warn
+from uvdro._inputs import align
+from uvdro._inputs.columns import SEQUENCE_TYPES, InputColumn, split_columns
+from uvdro._utils.messages import InputError, InputWarning, warn
 from uvdro._utils.validation import check_choice, check_sample_weight
 
 METRICS = ("auto", "categorical", "cosine", "euclidean", "text", "precomputed")
@@ -57,8 +54,8 @@ def encode_annotations(
     Whatever is learnt from the column as a whole is learnt under the rows' `weights`, which a
     caller that gives `n_rows` has validated.
 
-    With `infer_labels`, "auto" reads a column of a few repeated strings or whole numbers as
-    categorical, and NaN marks a row as unannotated in any column of numbers. Without
+    With `infer_labels`, for a caller that wants groups and not distances, "auto" reads labels
+    wherever it can, and NaN marks a row as unannotated in any column of numbers. Without
     `embed_notes`, text variables have their notes but no distances.
     """
     for choice in metric.values() if isinstance(metric, Mapping) else [metric]:
@@ -71,23 +68,20 @@ def encode_annotations(
     if isinstance(annotations, Encoded):
         _check_rows("annotations", len(annotations.variables[0].missing), n_rows)
         if (metric, embedder, text_columns, replicate_distance) != (*ENCODING_DEFAULTS.values(),):
-            raise ValueError(
+            raise InputError(
                 "annotations are encoded already, so annotation_metric, embedder, text_columns "
                 "and replicate_distance would be ignored. Give them to EncodedAnnotations instead."
             )
         return list(annotations.variables)
 
-    columns = _read_columns(annotations, n_rows, metric)
+    columns = _read_columns(align(annotations, "annotations", None), n_rows, metric)
     asked = asked_metrics(columns, metric)
     metrics = resolve_metrics(asked)
     guessed = {column: metrics[column] for column in columns if asked[column] == "auto"}
-    warn_if_ambiguous(guessed, infer_labels=infer_labels)
-    replicates = text_columns == "replicates"
-    if infer_labels:
-        labels = find_labels(guessed, replicates=replicates)
-        metrics = {labels.get(c, c): "categorical" if c in labels else metrics[c] for c in columns}
-    else:
-        warn_if_labels(guessed, replicates=replicates)
+    if embedder is not None and not infer_labels:  # it asks for the strings to be read as text
+        guessed = {column: metric for column, metric in guessed.items() if metric != "text"}
+    labels = find_labels(guessed, replicates=text_columns == "replicates", eagerly=infer_labels)
+    metrics = {labels.get(c, c): "categorical" if c in labels else metrics[c] for c in columns}
     groups = _group(metrics, text_columns)
     if embedder is not None and all(kind != "text" for kind, _ in groups):
         warn(InputWarning("{arg.embedder} is ignored, because no annotation is read as text."))
@@ -129,12 +123,12 @@ def encode_annotations(
 
 def _check_rows(label: str, found: int, n_rows: int | None, hint: str = "") -> None:
     if n_rows is not None and found != n_rows:
-        raise ValueError(
+        raise InputError(
             f"{label} has {found} rows, but there are {n_rows} rows to annotate. Give one entry "
             f"for each row, in the same order, with None for a row that has no annotation.{hint}"
         )
     if found == 0:
-        raise ValueError(f"{label} has no rows. Give one entry for each row.")
+        raise InputError(f"{label} has no rows. Give one entry for each row.")
 
 
 def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[InputColumn]:
@@ -143,7 +137,7 @@ def _read_columns(annotations: Any, n_rows: int | None, metric: Metric) -> list[
     by_column = isinstance(metric, Mapping) or metric == "categorical"
     columns = split_columns(annotations, keep_matrix=not by_column)
     if not columns or any(column.cells.shape[1:] == (0,) for column in columns):
-        raise ValueError("annotations has no columns. Pass None to fit without annotations.")
+        raise InputError("annotations has no columns. Pass None to fit without annotations.")
     hint = ""
     if isinstance(annotations, Mapping):
         hint = " A dict holds columns, and cross-validation does not slice it: use a DataFrame."
@@ -162,7 +156,7 @@ def _group(
         if metric == "text":
             joins = text_columns == "replicates"
             if not joins and column.key is None and _holds_lists(column):
-                raise ValueError(
+                raise InputError(
                     'text_columns="separate" needs columns, but annotations holds lists of notes '
                     "that do not form any. Pad the lists with None, or pass a DataFrame."
                 )

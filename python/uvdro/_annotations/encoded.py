@@ -9,12 +9,16 @@ from numpy.typing import ArrayLike
 from uvdro._annotations.combined import training_distances
 from uvdro._annotations.encode import Encoded, Metric, encode_annotations
 from uvdro._annotations.variable import Variable, unannotated
+from uvdro._inputs import align
+from uvdro._inputs.frames import first_index
+from uvdro._migrations import Upgraded
 from uvdro._solver.distances import RowDistances
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_sample_weight, row_shares
 
 
-class EncodedAnnotations(Encoded):
+class EncodedAnnotations(Upgraded, Encoded):
     """Annotations that are read and embedded once, for use in many fits.
 
     Pass one as `annotations=` wherever raw annotations go. Cross-validation slices it by row,
@@ -24,16 +28,8 @@ class EncodedAnnotations(Encoded):
     ----------
     annotations : array-like, DataFrame, mapping of columns or RowDistances
         For each row a note, a list of replicate notes, a label, a number or a vector.
-    annotation_metric : str or mapping from column to str, default="auto"
-        "text", "categorical", "euclidean", "cosine" or "precomputed". "auto" reads strings as
-        text, booleans and pandas categories as categorical, and numbers as Euclidean.
-    embedder : str, path, transformer or callable, optional
-        The name or folder of a sentence-transformers model, a transformer, or a function from a
-        list of strings to one vector for each. The default is character n-gram TF-IDF.
-    text_columns : {"replicates", "separate"}, default="replicates"
-        Whether several text columns describe one variable or one variable each.
-    replicate_distance : {"mean_embedding", "mean_distance"}, default="mean_embedding"
-        The cosine distance between mean embeddings, or the mean over pairs of replicates.
+    annotation_metric, embedder, text_columns, replicate_distance
+        As for `UVDRORegressor`.
     sample_weight : array-like of shape (n_rows,), optional
         The weights that the fits will use. Rows of weight 0 then teach the embedder nothing, and
         `distances` normalises under them.
@@ -53,8 +49,6 @@ class EncodedAnnotations(Encoded):
            [0., 0.]])
     """
 
-    _weights: FloatArray | None = None  # also for pickles of version 0.1.0
-
     def __init__(
         self,
         annotations: Any,
@@ -66,7 +60,8 @@ class EncodedAnnotations(Encoded):
         sample_weight: ArrayLike | None = None,
     ) -> None:
         if annotations is None:
-            raise ValueError("annotations is None. Give one entry for each row.")
+            raise InputError("annotations is None. Give one entry for each row.")
+        weights = align(sample_weight, "sample_weight", first_index(annotations))
         self.variables = tuple(
             encode_annotations(
                 annotations,
@@ -74,11 +69,10 @@ class EncodedAnnotations(Encoded):
                 embedder=embedder,
                 text_columns=text_columns,
                 replicate_distance=replicate_distance,
-                weights=sample_weight,
+                weights=weights,
             )
         )
-        if sample_weight is not None:
-            self._weights = check_sample_weight(sample_weight, len(self))
+        self._weights = None if weights is None else check_sample_weight(weights, len(self))
 
     @classmethod
     def _from_variables(

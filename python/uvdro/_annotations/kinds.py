@@ -1,7 +1,6 @@
 """Decides what each annotation column holds, where the user has not said."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import sparse
 from uvdro._inputs.columns import BOOL_TYPES, NUMBER_TYPES, SEQUENCE_TYPES, InputColumn
 from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import InputError
 
 _ROWS_TO_INSPECT = 64
 
@@ -24,7 +23,7 @@ def asked_metrics(columns: Sequence[InputColumn], metric: str | Mapping[Any, str
     keys = [column.key for column in columns]
     if unknown := [key for key in metric if key not in keys]:
         known = "no named columns" if keys == [None] else f"the columns {keys}"
-        raise ValueError(
+        raise InputError(
             f"annotation_metric names {unknown}, but annotations has {known}. Correct the "
             "names, or give one metric for all columns."
         )
@@ -36,7 +35,7 @@ def resolve_metrics(asked: Metrics) -> Metrics:
     metrics = {}
     for column, choice in asked.items():
         if isinstance(column.cells, RowDistances) and choice not in ("auto", "precomputed"):
-            raise ValueError(
+            raise InputError(
                 f"{column.label} is a RowDistances, which has its own metric, so "
                 f'annotation_metric={choice!r} would be ignored. Use "auto".'
             )
@@ -58,6 +57,13 @@ def _infer_metric(column: InputColumn) -> str:
         return "euclidean"
     if column.is_category or cells.dtype.kind == "b":
         return "categorical"
+    if _looks_like_distances(cells):
+        raise InputError(
+            "{column} looks like a distance matrix, or rows of one. To use it so, pass "
+            'uvdro.RowDistances(matrix, metric="precomputed"), which survives cross-validation. '
+            'To read one vector a row, set {arg.annotation_metric:"euclidean"}.',
+            column=column.label,
+        )
     if cells.dtype.kind in "iuf":
         return "euclidean"
     types = _types_held(column) if cells.dtype == object else {cells.dtype.type}
@@ -67,7 +73,7 @@ def _infer_metric(column: InputColumn) -> str:
         return "categorical"
     if cells.dtype == object and all(issubclass(kind, NUMBER_TYPES) for kind in types):
         return "euclidean"
-    raise ValueError(
+    raise InputError(
         f"{column.label} holds values of type {', '.join(sorted(t.__name__ for t in types))}, "
         "which are not strings, real numbers or booleans. Convert them, or set "
         'annotation_metric="categorical" to compare them as labels.'
@@ -84,30 +90,6 @@ def _types_held(column: InputColumn) -> set[type]:
     }
 
 
-def warn_if_ambiguous(guessed: Metrics, *, infer_labels: bool) -> None:
-    """Warn about numbers that "auto" reads as coordinates but that may mean something else."""
-    columns = [column for column, metric in guessed.items() if metric == "euclidean"]
-    for column in columns:
-        if _looks_like_distances(column.cells):
-            warn(
-                f"{column.label} looks like a distance matrix, but is read as one vector a row. "
-                'To use it as distances, pass uvdro.RowDistances(matrix, metric="precomputed"), '
-                'which survives cross-validation. Set annotation_metric="euclidean" to keep this '
-                "reading.",
-                UserWarning,
-            )
-            return
-    if not infer_labels and (integers := [column for column in columns if _could_be_codes(column)]):
-        others = f" (and {len(integers) - 1} more columns)" if len(integers) > 1 else ""
-        warn(
-            f"{integers[0].label}{others} holds integers with more than two values. They are "
-            "read as quantities, so 1 is nearer to 2 than to 3. Set "
-            'annotation_metric="categorical" if they are labels, or "euclidean" to keep this '
-            "reading; a dict sets the metric by column.",
-            UserWarning,
-        )
-
-
 def _looks_like_distances(cells: Any) -> bool:
     """Whether these could be all or, after cross-validation, some rows of a distance matrix."""
     if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" and cells.ndim == 2):
@@ -121,17 +103,3 @@ def _looks_like_distances(cells: Any) -> bool:
         and block.max() > 0
         and np.allclose(block, block.T)
     )
-
-
-def _could_be_codes(column: InputColumn) -> bool:
-    cells = column.cells
-    if sparse.issparse(cells):
-        return False
-    if column.masked is not None:
-        cells = cells[~column.masked]
-    if cells.dtype == object:
-        present = [cell for cell in cells.ravel().tolist() if not is_null(cell)]
-        return all(isinstance(cell, Integral) for cell in present) and len(set(present)) > 2
-    if cells.dtype.kind not in "iu" or not cells.size:
-        return False
-    return bool(((cells != cells.min(axis=0)) & (cells != cells.max(axis=0))).any())

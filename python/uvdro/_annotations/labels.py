@@ -1,10 +1,12 @@
 """Categorical annotations: distance 0 within a category and 1 between categories."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,17 +14,18 @@ import numpy as np
 from uvdro._annotations.notes import read_notes
 from uvdro._annotations.variable import Variable
 from uvdro._inputs.columns import InputColumn
-from uvdro._inputs.words import fold_case
+from uvdro._inputs.words import MIN_SHARED_ROWS, fold_case
 from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null, label_codes, object_array
-from uvdro._utils.messages import InputWarning, warn
-from uvdro._utils.wording import listing
+from uvdro._utils.messages import InputError, InputWarning, warn
+from uvdro._utils.typing import IndexArray
 
 _MAX_LABELS = 10
 _MAX_SHORT_LABELS, _MAX_MEAN_WORDS = 30, 2  # names of places, say, but not templated sentences
 _MAX_SPELLINGS = 10 * _MAX_SHORT_LABELS
 _ROWS_TO_GLANCE_AT = 2000
-_MIN_ROWS_TO_WARN = 20
+_MIN_ROWS = 20  # fewer cannot show that their values repeat
+_ROWS_A_CODE = 10
 _MAX_LONE_SHARE = 0.25  # of values that occur once: the chance that the next one would be new
 _MAX_CODE_COLUMNS = 8  # more columns of numbers are one vector, such as a bag of words
 _REPLICATE_NAME = re.compile(r"(note[_ ]?)?\d+")  # an array's columns, or a sheet's
@@ -41,7 +44,7 @@ def categorical_variable(column: InputColumn) -> Variable:
             labels = object_array([_majority(_answers(cell)) for cell in labels])
         codes, missing = label_codes(labels)
     except (TypeError, AttributeError) as error:
-        raise ValueError(
+        raise InputError(
             f"{column.label} cannot be read as categorical ({error}). Give one label a row, "
             "such as a string, an integer or a tuple."
         ) from error
@@ -57,11 +60,12 @@ def categorical_variable(column: InputColumn) -> Variable:
 
 
 def find_labels(
-    metrics: Mapping[InputColumn, str], *, replicates: bool
+    metrics: Mapping[InputColumn, str], *, replicates: bool, eagerly: bool
 ) -> dict[InputColumn, InputColumn]:
     """Map each column of text or numbers that holds a few repeated values to those labels.
 
-    Replicate answers to one closed question map to the same column, of each row's majority.
+    Replicate answers to one closed question map to the same column, of each row's majority. Unless
+    `eagerly`, a column stays as it is where its own distances serve as well.
     """
     texts = [c for c, metric in metrics.items() if metric == "text" and not _starts_as_prose(c)]
     numbers = [column for column, metric in metrics.items() if metric == "euclidean"]
@@ -71,26 +75,17 @@ def find_labels(
         found = dict.fromkeys(answers, _text_labels(answers))
     found |= {column: _text_labels([column]) for column in texts if column not in found}
     if len(numbers) <= _MAX_CODE_COLUMNS:
-        found |= {column: _number_labels(column) for column in numbers}
-    return {column: labels for column, labels in found.items() if labels is not None}
+        found |= {column: _number_labels(column, eagerly) for column in numbers}
+    return {
+        column: labels
+        for column, labels in found.items()
+        if labels is not None and (eagerly or column in numbers or _tell_rows_apart(labels))
+    }
 
 
-def warn_if_labels(metrics: Mapping[InputColumn, str], *, replicates: bool) -> None:
-    """Warn of each column that "auto" reads as text, though it holds labels."""
-    texts = {column: metric for column, metric in metrics.items() if metric == "text"}
-    for column in dict.fromkeys(find_labels(texts, replicates=replicates).values()):
-        counts = Counter(label for label in column.cells if label is not None)
-        if len(counts) > 1 and counts.total() >= _MIN_ROWS_TO_WARN:
-            warn(
-                InputWarning(
-                    "{column} looks like a label, with only the values {values}, but is read as "
-                    "text, so values that are spelt alike count as near. Set "
-                    '{arg.annotation_metric:"categorical"} to read labels, or "text" to keep this '
-                    "reading; a dict sets the metric by column.",
-                    column=column.label,
-                    values=listing(counts),
-                )
-            )
+def _tell_rows_apart(labels: InputColumn) -> bool:
+    counts = Counter(label for label in labels.cells if label is not None)
+    return len(counts) > 1 and counts.total() >= _MIN_ROWS
 
 
 def _starts_as_prose(column: InputColumn) -> bool:
@@ -155,10 +150,13 @@ def _majority(answers: list[Any]) -> Any:
     return ranked[0][0] if ranked and not is_tie else None
 
 
-def _number_labels(column: InputColumn) -> InputColumn | None:
+def _number_labels(column: InputColumn, eagerly: bool) -> InputColumn | None:
+    """Read repeated whole numbers as codes, unless they look like the steps of a scale."""
     if not isinstance(column.cells, np.ndarray) or column.cells.size != len(column.cells):
         return None
     cells = column.cells.ravel()
+    if cells.dtype.kind == "f" and (np.nan_to_num(cells) % 1).any():
+        return None
     try:
         codes, missing = label_codes(cells)
     except TypeError:  # vectors, some of them missing
@@ -166,11 +164,34 @@ def _number_labels(column: InputColumn) -> InputColumn | None:
     if column.masked is not None:
         missing = missing | column.masked
     _, first, counts = np.unique(codes[~missing], return_index=True, return_counts=True)
-    if not _are_few_and_repeated(counts.tolist(), _MAX_LABELS):
+    values = cells[~missing][first].tolist()
+    if not _are_few_and_repeated(counts.tolist(), len(values)) or not all(
+        np.ndim(value) == 0 and float(value).is_integer() for value in values
+    ):
         return None
-    distinct = cells[~missing][first].tolist()
-    if not all(np.ndim(value) == 0 and float(value).is_integer() for value in distinct):
+    if not (eagerly and len(values) <= _MAX_LABELS) and not _are_codes(values, counts):
+        if not eagerly and len(values) > _MAX_SHORT_LABELS and isinstance(values[0], Integral):
+            warn(  # nothing tells ages from sites that are numbered in turn
+                InputWarning(
+                    "{column} holds many repeated integers, and is read as a quantity. Set "
+                    '{arg.annotation_metric:"categorical"} if they are codes, or else "euclidean".',
+                    column=column.label,
+                )
+            )
         return None
     labels = np.full(len(cells), None)
     labels[~missing] = [int(value) for value in cells[~missing].tolist()]
     return InputColumn(column.key, labels)
+
+
+def _are_codes(values: list[Any], counts: IndexArray) -> bool:
+    """As labels, a quantity's levels lose little if each has many rows. Codes have no order."""
+    common = sorted(
+        int(v) for v, count in zip(values, counts, strict=True) if count >= MIN_SHARED_ROWS
+    )
+    if len(common) <= 2 or counts.mean() < _ROWS_A_CODE:
+        return False
+    n_steps = (common[-1] - common[0]) // math.gcd(*(value - common[0] for value in common))
+    if n_steps >= 2 * len(common):  # most steps between the values are unused, as in 101, 102, 905
+        return True
+    return len(values) <= _MAX_SHORT_LABELS and all(isinstance(v, Integral) for v in values)

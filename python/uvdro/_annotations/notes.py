@@ -15,6 +15,7 @@ from uvdro._solver.distances import RowDistances
 from uvdro._solver.distances.duplicates import representatives, row_codes
 from uvdro._solver.distances.rows import zero_distances
 from uvdro._utils.labels import factorize, is_null, object_array, positions
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
 Notes = tuple[str, ...]
@@ -97,7 +98,7 @@ def _place_missing(
 
 def _column_notes(column: InputColumn) -> list[Notes]:
     if not isinstance(column.cells, np.ndarray):
-        raise ValueError(
+        raise InputError(
             f'{column.label} is a matrix of numbers, not text. Use annotation_metric="cosine" '
             "for notes that are embedded already."
         )
@@ -112,7 +113,7 @@ def _column_notes(column: InputColumn) -> list[Notes]:
                 if text := note.strip():
                     kept.append(text)
             elif not is_null(note):
-                raise ValueError(
+                raise InputError(
                     f"{column.label} is read as text, but row {row} holds {note!r}. Make every "
                     'note a string or None, or set annotation_metric to "categorical" for labels '
                     'or "cosine" for notes that are embedded already.'

@@ -10,6 +10,7 @@ from uvdro._annotations.variable import Variable
 from uvdro._inputs.columns import NUMBER_TYPES, SEQUENCE_TYPES, InputColumn
 from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
 
@@ -44,13 +45,13 @@ def precomputed_variable(column: InputColumn) -> Variable:
     distances = column.cells
     n_rows = distances.shape[0]
     if sparse.issparse(distances):
-        raise ValueError(
+        raise InputError(
             f"{column.label} is sparse, but precomputed distances must be dense, because an "
             "absent entry would mean that two rows are identical. Pass the full matrix."
         )
     if not isinstance(distances, RowDistances):
         if distances.shape != (n_rows, n_rows):
-            raise ValueError(
+            raise InputError(
                 f"{column.label} has shape {distances.shape}, but precomputed distances between "
                 f"{n_rows} rows must be ({n_rows}, {n_rows}). Cross-validation selects only the "
                 "rows of a fit argument; to select its columns too, pass "
@@ -59,7 +60,7 @@ def precomputed_variable(column: InputColumn) -> Variable:
         try:
             distances = RowDistances(distances, metric="precomputed")
         except ValueError as error:
-            raise ValueError(f"{column.label} is not a distance matrix: {error}") from error
+            raise InputError(f"{column.label} is not a distance matrix: {error}") from error
     return Variable(
         name=column.name,
         kind="precomputed",
@@ -88,7 +89,7 @@ def _read_finite(column: InputColumn, blank_elsewhere: BoolArray) -> tuple[Matri
         missing = missing | (blank_elsewhere & np.isnan(vectors).any(axis=1))
         invalid = np.flatnonzero(~missing & ~np.isfinite(vectors).all(axis=1))
     if invalid.size:
-        raise ValueError(
+        raise InputError(
             f"{column.label} has NaN or infinite values, first in row {invalid[0]}. Fill them "
             "in, or mark those rows as unannotated with None, pandas.NA or "
             "numpy.ma.masked_invalid(annotations)."
@@ -112,15 +113,15 @@ def _from_objects(column: InputColumn) -> tuple[FloatArray, BoolArray]:
         elif len(row) == width:
             vectors[i] = row
         else:
-            raise ValueError(
+            raise InputError(
                 f"{column.label} holds vectors of different lengths: {len(row)} in row {i}, and "
                 f"up to {width} elsewhere. Give every row the same number of entries."
             )
     return vectors, missing
 
 
-def _not_numbers(column: InputColumn, found: Any) -> ValueError:
-    return ValueError(
+def _not_numbers(column: InputColumn, found: Any) -> InputError:
+    return InputError(
         f"{column.label} {found}, but its metric needs real numbers. Convert it to numbers, or "
         'set annotation_metric to "text" for notes or "categorical" for labels.'
     )

@@ -3,7 +3,9 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,14 +13,18 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uvdro._annotations import Variable, unannotated
+from uvdro._annotations import Variable, encode_annotations, unannotated
 from uvdro._annotations.combined import training_distances
 from uvdro._estimators import diagnostics
-from uvdro._estimators.data import TrainingData, read_data, unchanged_on_failure
+from uvdro._estimators.data import TrainingData, unchanged_on_failure
 from uvdro._estimators.forecast import announce_slow_fit
+from uvdro._estimators.outliers import find_outliers
+from uvdro._estimators.privacy import ForgetsRowsWhenPickled
+from uvdro._estimators.screening import is_screened, screen_annotations
 from uvdro._estimators.settings import read_settings
-from uvdro._inputs.frames import first_index
+from uvdro._inputs import read_rows
 from uvdro._losses import Loss, Model
+from uvdro._migrations import Upgraded
 from uvdro._solver.backend import Backend, resolve_backend
 from uvdro._solver.distances import RowDistances
 from uvdro._solver.distances.rows import tabulate_costly
@@ -28,8 +34,9 @@ from uvdro._solver.training.progress import Progress
 from uvdro._solver.training.rows import TrainingRows
 from uvdro._solver.training.settings import Settings, solving_threads
 from uvdro._utils.memory import require_memory
-from uvdro._utils.messages import Message
-from uvdro._utils.typing import FloatArray, Matrix
+from uvdro._utils.messages import Message, OutlierWarning, warn
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+from uvdro._utils.validation import check_sample_weight
 
 
 def _require_room_for_plan(n_rows: int, item_size: int) -> None:
@@ -40,7 +47,7 @@ def _require_room_for_plan(n_rows: int, item_size: int) -> None:
     )
 
 
-class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """A linear model that minimises the robust risk of its losses."""
 
     # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
@@ -77,8 +84,8 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         X : array-like, DataFrame or sparse matrix of shape (n_rows, n_features)
         y : array-like of shape (n_rows,)
         annotations : array-like, DataFrame or RowDistances, optional
-            What is known about the unmeasured variable, for each row and in the same order: a
-            note, a list of notes, a label, a number or a vector. Predicting does not need it.
+            What is known about the unmeasured variable, for each row: a note, a list of notes, a
+            label, a number or a vector. Predicting does not need it.
         sample_weight : array-like of shape (n_rows,), optional
             An integer weight acts as that many copies of the row.
 
@@ -87,38 +94,55 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         self
         """
         with unchanged_on_failure(self) as before:
-            self._fit(X, y, annotations, sample_weight, previous=before)
+            settings, data = read_settings(self), self._read_data(X, y, annotations, sample_weight)
+            if annotations is None:
+                diagnostics.warn_if_nearly_erm(settings)
+            self._fit(screen_annotations(data) if is_screened(data, settings) else data, before)
         return self
 
     def drop_annotations(self) -> Self:
-        """Forget the annotations, which a pickle of the fitted model would hold word for word.
-
-        Predictions stay the same, but `uvdro.explain` and `uvdro.plot` then find no notes. The
-        per-row losses and weights and `training_index_` are kept; `uvdro.save` writes none of them.
-
-        Returns
-        -------
-        self
-        """
+        """Forget the annotations now, as a pickle does, and return the estimator."""
         check_is_fitted(self)
         self.annotation_variables_: list[Variable] = []
         return self
 
-    def _fit(
-        self, X: Any, y: Any, annotations: Any, sample_weight: Any, *, previous: dict[str, Any]
-    ) -> None:
-        settings, backend = read_settings(self), resolve_backend(self.backend, self.n_threads)
-        data = self._read_data(X, y, annotations, sample_weight)
-        diagnostics.review_annotations(data.variables, settings)
-        diagnostics.review_targets(data, settings)
-        index = first_index(X, y, annotations)  # a pipeline's transformers may have dropped X's
-        self.training_index_ = range(len(data.targets)) if index is None else index
-        self.training_weights_ = data.weights / data.weights.sum()
+    def _fit(self, data: TrainingData, previous: dict[str, Any]) -> None:
+        settings = read_settings(self)
+        _, solution, has_collapsed = self._solve_without_outliers(data, settings, previous)
+        if not self.converged_:
+            diagnostics.warn_unconverged(solution, settings)
+        elif has_collapsed:
+            diagnostics.warn_collapsed(settings)
+        self.training_index_ = range(len(data.rows)) if data.rows.index is None else data.rows.index
         self.annotation_variables_ = data.variables
-        self.n_unannotated_ = int(unannotated(data.variables, len(data.targets)).sum())
-        with self._prepare(data, settings, backend) as (rows, X, loss, distances):
-            problem = Problem(X, loss, rows.shares, distances, settings, backend)
-            self._solve(problem, rows, settings, *self._warm_start(previous, rows))
+        self.n_unannotated_ = int(unannotated(data.variables, len(data.rows)).sum())
+
+    def _solve_without_outliers(
+        self, data: TrainingData, settings: Settings, previous: dict[str, Any]
+    ) -> tuple[TrainingData, Solution, bool]:
+        """As `_solve`, and give the data first, with no weight on any rows that were left out."""
+        outcome = self._solve(data, settings, previous)
+        while self.converged_ and is_screened(data, settings):
+            rows = find_outliers(self, data.rows, partial(self._fit_without, data, settings))
+            if not rows.size:
+                break
+            for row in rows.tolist():
+                warn(
+                    OutlierWarning(
+                        "Row {row} is left out: the worst case counted it {weight:.2g} times over, "
+                        "which spoilt the fit of the other rows. Check its outcome and annotation.",
+                        row=row,
+                        weight=self.worst_case_weights_[row],
+                    )
+                )
+            outcome = self._solve(data := data.without(rows), settings, {})
+        return data, *outcome
+
+    def _fit_without(self, data: TrainingData, settings: Settings, rows: IndexArray) -> Self:
+        trial = copy(self)
+        vars(trial).pop("feature_names_in_", None)  # it is asked about the matrix
+        trial._solve(data.without(rows), replace(settings, verbose=False), {})
+        return trial
 
     def _fit_path(
         self,
@@ -149,9 +173,29 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 self.l2, self.lipschitz = step.l2, step.lipschitz
                 yield solution
 
-    def _read_data(self, X: Any, y: Any, annotations: Any, sample_weight: Any) -> TrainingData:
-        data = read_data(self, X, y, annotations, sample_weight)
-        self._note_targets(data)
+    def _read_data(
+        self, X: Any, y: Any, annotations: Any, sample_weight: Any, **labels: Any
+    ) -> TrainingData:
+        rows = read_rows(
+            X,
+            y,
+            annotations=annotations,
+            sample_weight=sample_weight,
+            estimator=self,
+            class_weight=getattr(self, "class_weight", None),
+            numeric_for=self,
+            **labels,
+        )
+        variables = encode_annotations(
+            rows.annotations,
+            n_rows=len(rows),
+            metric=self.annotation_metric,
+            embedder=self.embedder,
+            text_columns=self.text_columns,
+            replicate_distance=self.replicate_distance,
+            weights=check_sample_weight(rows.weights, len(rows)),
+        )
+        self._note_targets(data := TrainingData(rows, variables))
         return data
 
     @contextmanager
@@ -159,7 +203,7 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         self, data: TrainingData, settings: Settings, backend: Backend
     ) -> Iterator[tuple[TrainingRows, Matrix, Loss, RowDistances]]:
         """Give the rows that the solver sees, with BLAS's threads set for solving."""
-        X, targets, weights, _, variables = data
+        X, targets, weights, variables = data.rows.X, data.rows.y, data.weights, data.variables
         if settings.solver == "exact":
             rows = TrainingRows.merged(X, targets, [v.distances for v in variables], weights)
         else:  # merging would change AdaGrad's path
@@ -199,30 +243,25 @@ class BaseUVDRO(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         )
 
     def _solve(
-        self,
-        problem: Problem,
-        rows: TrainingRows,
-        settings: Settings,
-        start: Model | None,
-        start_weights: FloatArray | None,
-    ) -> None:
+        self, data: TrainingData, settings: Settings, previous: dict[str, Any]
+    ) -> tuple[Solution, bool]:
+        """Set the attributes of a fit. Give its solution, and whether that is the constant one."""
+        backend = resolve_backend(self.backend, self.n_threads)
         total = settings.max_iter * len(settings.etas) if settings.solver == "adagrad" else None
-        with closing(Progress(verbose=settings.verbose, total=total)) as progress:
-            solution = problem.solve(progress, start, start_weights)
+        with self._prepare(data, settings, backend) as (rows, X, loss, distances):
+            problem = Problem(X, loss, rows.shares, distances, settings, backend)
+            with closing(Progress(verbose=settings.verbose, total=total)) as progress:
+                solution = problem.solve(progress, *self._warm_start(previous, rows))
+            self.converged_ = solution.gap <= settings.tol
+            has_collapsed = self.converged_ and problem.has_collapsed(solution)
+            self.training_losses_ = rows.expand(problem.row_losses(solution.parameters))
         self._store_model(problem.model(solution))
         self.objective_, self.duality_gap_ = solution.objective, solution.gap
-        self.converged_ = solution.gap <= settings.tol
         self.worst_case_weights_ = rows.expand(problem.row_weights(solution))
-        self.training_losses_ = rows.expand(problem.row_losses(solution.parameters))
+        self.training_weights_ = data.weights / data.weights.sum()
         self.eta_, self.n_iter_ = solution.risk.eta, solution.n_iter
         self.history_ = progress.history()
-
-        if not self.converged_:
-            diagnostics.warn_unconverged(solution, settings)
-        elif problem.has_collapsed(solution):
-            diagnostics.warn_collapsed(settings)
-        else:
-            diagnostics.review_weights(self.worst_case_weights_, self.training_weights_, settings)
+        return solution, has_collapsed
 
     def _linear_scores(self, X: Any) -> FloatArray:
         check_is_fitted(self)

@@ -1,27 +1,30 @@
-"""Reading the arguments of `fit`, for any family of estimators."""
+"""The arguments of `fit`, once read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
+import numpy as np
 
-from uvdro._annotations import Variable, encode_annotations
-from uvdro._inputs import read_rows
-from uvdro._utils.typing import FloatArray, Matrix
-from uvdro._utils.validation import (
-    check_sample_weight,
-)
+from uvdro._annotations import Variable
+from uvdro._inputs import Rows
+from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.validation import check_sample_weight
 
 
 class TrainingData(NamedTuple):
-    """The arguments of `fit`, validated and encoded, with an entry for each of the user's rows."""
-
-    X: Matrix
-    targets: NDArray[Any]
-    weights: FloatArray
-    classes: NDArray[Any] | None
+    rows: Rows  # whose X is a matrix of finite numbers
     variables: list[Variable]
+
+    @property
+    def weights(self) -> FloatArray:
+        """On a scale that cannot overflow."""
+        return check_sample_weight(self.rows.weights, len(self.rows))
+
+    def without(self, positions: IndexArray) -> "TrainingData":
+        weights = np.where(np.isin(self.rows.positions, positions), 0.0, self.rows.weights)
+        return self._replace(rows=replace(self.rows, weights=weights))
 
 
 @contextmanager
@@ -34,33 +37,3 @@ def unchanged_on_failure(estimator: Any) -> Iterator[dict[str, Any]]:
         estimator.__dict__.clear()
         estimator.__dict__.update(before)
         raise
-
-
-def read_data(estimator: Any, X: Any, y: Any, annotations: Any, sample_weight: Any) -> TrainingData:
-    """Read everything, for an estimator that needs numeric features."""
-    class_weight = getattr(estimator, "class_weight", None)
-    rows = read_rows(
-        X,
-        y,
-        annotations=annotations,
-        sample_weight=sample_weight,
-        estimator=estimator,
-        class_weight=class_weight,
-        numeric_for=estimator,
-    )
-    weights = check_sample_weight(rows.weights, len(rows))  # on a scale that cannot overflow
-    variables = read_annotations(estimator, rows.annotations, weights)
-    return TrainingData(rows.X, rows.y, weights, rows.classes, variables)
-
-
-def read_annotations(estimator: Any, annotations: Any, weights: FloatArray) -> list[Variable]:
-    """Encode the annotations as the estimator's parameters say, under validated weights."""
-    return encode_annotations(
-        annotations,
-        n_rows=len(weights),
-        metric=estimator.annotation_metric,
-        embedder=estimator.embedder,
-        text_columns=estimator.text_columns,
-        replicate_distance=estimator.replicate_distance,
-        weights=weights,
-    )

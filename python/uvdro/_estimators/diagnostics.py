@@ -1,36 +1,24 @@
 """Warnings about fits that ran, but that the user should not take at face value."""
 
 import math
-from collections.abc import Sequence
 
-import numpy as np
-
-from uvdro._annotations import Variable, unannotated
-from uvdro._annotations.guards import warn_if_only_hard_rows, warn_if_outcome_leaks
-from uvdro._estimators.data import TrainingData
-from uvdro._solver.distances.rows import coincident_groups
 from uvdro._solver.training.exact import Solution
 from uvdro._solver.training.settings import Settings
 from uvdro._utils.messages import (
     CollapseWarning,
     Message,
-    OutlierWarning,
     RobustnessWarning,
     UnconvergedWarning,
     warn,
 )
-from uvdro._utils.typing import FloatArray
 
 _NEARLY_ERM = 0.25  # lipschitz * feature_weight: how far typical rows' weights can differ
-_MIN_ROWS_A_CATEGORY = 10
-_OUTSIZE_SHARE, _OUTSIZE_WEIGHT = 0.05, 10.0
 
 
-def review_annotations(variables: Sequence[Variable], settings: Settings) -> None:
-    if not settings.uses_distances:
-        return
-    freedom = settings.lipschitz * settings.feature_weight
-    if not variables and (freedom == 0 or (settings.normalize_distances and freedom < _NEARLY_ERM)):
+def warn_if_nearly_erm(settings: Settings) -> None:
+    """For a fit without annotations."""
+    freedom = settings.lipschitz * settings.feature_weight if settings.uses_distances else math.inf
+    if freedom == 0 or (settings.normalize_distances and freedom < _NEARLY_ERM):
         warn(
             RobustnessWarning(
                 "No annotations were given, and with {arg.lipschitz} * {arg.feature_weight} = "
@@ -40,39 +28,6 @@ def review_annotations(variables: Sequence[Variable], settings: Settings) -> Non
                 freedom=freedom,
             )
         )
-    for variable in variables:
-        if variable.missing.all():
-            warn(
-                RobustnessWarning(
-                    "{name} is missing in every row, so the fit cannot use it. Check how it was "
-                    "joined to the data, and that any embedder knows its words.",
-                    name=variable.name,
-                )
-            )
-        if variable.kind != "categorical":
-            continue
-        n_rows, n_labels = len(variable.missing), coincident_groups(variable.distances).max() + 1
-        if n_labels > 1 and n_rows < _MIN_ROWS_A_CATEGORY * n_labels:
-            warn(
-                RobustnessWarning(
-                    "{name} has {n_labels} categories in {n_rows} rows, under {least} rows each, "
-                    "so the worst case will chase noise. Merge rare categories, or lower "
-                    "{arg.lipschitz}.",
-                    name=variable.name,
-                    n_labels=n_labels,
-                    n_rows=n_rows,
-                    least=_MIN_ROWS_A_CATEGORY,
-                )
-            )
-
-
-def review_targets(data: TrainingData, settings: Settings) -> None:
-    """Warn of annotations that follow the targets, and not a subpopulation."""
-    if settings.uses_distances:
-        X, targets, weights, classes, variables = data
-        is_annotated, classifies = ~unannotated(variables, len(targets)), classes is not None
-        warn_if_outcome_leaks(variables, X, targets, weights, is_classifier=classifies)
-        warn_if_only_hard_rows(is_annotated, X, targets, weights, is_classifier=classifies)
 
 
 def warn_unconverged(solution: Solution, settings: Settings) -> None:
@@ -114,17 +69,3 @@ def warn_collapsed(settings: Settings) -> None:
             advice=Message(advice, lipschitz=settings.lipschitz, l2=settings.l2),
         )
     )
-
-
-def review_weights(weights: FloatArray, shares: FloatArray, settings: Settings) -> None:
-    row = int(np.argmax(weights * shares))
-    held = weights[row] * shares[row]
-    if settings.uses_distances and held > _OUTSIZE_SHARE and weights[row] > _OUTSIZE_WEIGHT:
-        warn(
-            OutlierWarning(
-                "Row {row} alone holds {held:.0%} of the worst-case weight, so an outlier may be "
-                "steering the fit. Check its label and its annotation, or lower {arg.lipschitz}.",
-                row=row,
-                held=held,
-            )
-        )

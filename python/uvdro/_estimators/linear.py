@@ -26,6 +26,10 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     ``lipschitz=0`` is ERM, ``lipschitz=float("inf")`` is baseline DRO (Hashimoto et al., 2018), and
     fitting without annotations is covariate-shift DRO (Duchi et al., 2019).
 
+    An annotation that only restates y is left out, as are a few rows that would spoil the fit of
+    the others, with a warning. Annotations on the hardest rows only are refused. None of this
+    applies to annotations that are given as distances.
+
     Parameters
     ----------
     alpha : float in (0, 1], default=0.2
@@ -39,8 +43,9 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         Divide each distance by its mean over all pairs of rows, but a categorical one by at least
         0.1. With False and ``feature_weight=1`` the objective is the paper's exactly.
     annotation_metric : str or mapping from column to str, default="auto"
-        "text", "categorical", "euclidean", "cosine" or "precomputed". "auto" reads strings as
-        text, booleans and pandas categories as categorical, and numbers as Euclidean.
+        "text", "categorical", "euclidean", "cosine" or "precomputed". "auto" reads booleans,
+        category types and a few repeated strings or codes as labels, other strings as text, and
+        other numbers as Euclidean.
     embedder : str, path, transformer or callable, optional
         For text: a sentence-transformers model's name or folder, a transformer, or a function from
         a list of strings to their vectors. The default is character n-gram TF-IDF.
@@ -99,12 +104,13 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     annotation_scales_ : ndarray of shape (n_variables,)
         The divisors in D. They are 1 for distances that are unnormalised, unused or all zero.
     training_losses_, training_weights_ : ndarray of shape (n_rows,)
-        Each row's loss and share of the sample weight. Both are 0 for a row without weight.
+        Each row's loss and share of the sample weight. Both are 0 for a row without weight, or
+        one that was left out as an outlier.
     training_index_ : pandas.Index or range
-        The index of X, or failing that of y or the annotations.
+        The index of X, or failing that of y or the annotations. A pickle holds only a range.
     annotation_variables_ : list
         How the annotations were read: each entry has a `name`, a `kind` and its `distances`.
-        They hold the raw notes, and so does a pickle, until `drop_annotations` is called.
+        They hold the notes, so a pickle leaves them out.
     n_unannotated_ : int
         The number of rows that had no annotation at all.
     n_features_in_ : int
@@ -118,8 +124,6 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     >>> UVDRORegressor().fit(X, y, annotations=c).duality_gap_ <= 1e-4
     True
     """
-
-    loss = "squared_error"  # for pickles of version 0.1.0
 
     def __init__(
         self,
@@ -148,7 +152,7 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         self._store_parameters(locals())
 
     def _note_targets(self, data: TrainingData) -> None:
-        self.loss_ = find_regression_loss(self.loss).settled(data.targets, data.weights).name
+        self.loss_ = find_regression_loss(self.loss).settled(data.rows.y, data.weights).name
 
     def _make_loss(self, targets: NDArray[Any]) -> Loss:
         return find_regression_loss(self.loss_).for_training(
@@ -186,8 +190,6 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
     intercept_ : ndarray of shape (1,) or (n_classes,)
     """
 
-    class_weight = None  # for pickles of version 0.1.0
-
     def __init__(
         self,
         *,
@@ -215,8 +217,8 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
         self._store_parameters(locals())
 
     def _note_targets(self, data: TrainingData) -> None:
-        assert data.classes is not None
-        self.classes_ = data.classes
+        assert data.rows.classes is not None
+        self.classes_ = data.rows.classes
 
     def _make_loss(self, targets: NDArray[Any]) -> Loss:
         return LogisticLoss(targets, len(self.classes_))

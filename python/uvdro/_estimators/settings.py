@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from uvdro._solver.training.settings import Settings
-from uvdro._utils.messages import Argument, InputError, InputWarning, warn
+from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.validation import (
     check_alpha,
     check_choice,
@@ -46,7 +46,7 @@ def read_settings(estimator: Any) -> Settings:
                 value=repr(getattr(estimator, name)),
             )
     verbose = estimator.verbose
-    settings = Settings(
+    return Settings(
         alpha=check_alpha(estimator.alpha),
         lipschitz=check_lipschitz(estimator.lipschitz),
         feature_weight=check_number(estimator.feature_weight, "feature_weight"),
@@ -62,6 +62,3 @@ def read_settings(estimator: Any) -> Settings:
             verbose if isinstance(verbose, np.bool_) else check_number(verbose, "verbose")
         ),
     )
-    if settings.lipschitz == 0 and etas != (None,):
-        warn(InputWarning("{arg.eta} is ignored: {arg.lipschitz:0} is ERM, with no threshold."))
-    return settings

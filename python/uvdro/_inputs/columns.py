@@ -14,6 +14,7 @@ from scipy import sparse
 from uvdro._inputs.frames import is_pandas
 from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import keep_nulls, object_array
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray
 
 BOOL_TYPES = {bool, np.bool_}
@@ -90,7 +91,7 @@ def _column(key: Hashable, data: Any) -> InputColumn:
     column = InputColumn(key, cells, is_category, masked)
     if cells.ndim not in (1, 2):
         found = f"has shape {cells.shape}" if cells.ndim else f"is a {type(data).__name__}"
-        raise ValueError(
+        raise InputError(
             f"{column.label} {found}, but must hold one entry for each row: a note, a list of "
             "notes, a label, a number or a vector. Pass a list, a 1-d or 2-d array, or a table."
         )

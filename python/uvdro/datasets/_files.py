@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias, TypeVar
 
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import InputError, warn
 from uvdro._utils.optional import require
 
 DataHome: TypeAlias = str | os.PathLike[str] | None
@@ -55,20 +55,20 @@ class DataFolder:
         return (self.root / path).is_file()
 
     def read(self, file: RemoteFile, parse: Callable[[Path], T]) -> T:
-        """Parse a file, after downloading it if the cache lacks it."""
-        if not self.has(file.path):
-            if not self.is_cache:
-                raise FileNotFoundError(
-                    f"{self.root / file.path} does not exist. Put {file.origin} there, or drop "
-                    "data_home and unset UVDRO_DATA to have it downloaded into the cache."
-                )
+        """Parse a file, after downloading it if the cache lacks it or holds a spoilt copy."""
+        path = self.root / file.path
+        if self.is_cache and (not path.is_file() or file.differs_from(path)):
             self._download(file, parse)
+        if not path.is_file():
+            raise FileNotFoundError(
+                f"{path} does not exist. Put {file.origin} there, or drop data_home and unset "
+                "UVDRO_DATA to have it downloaded into the cache."
+            )
         content = self.read_local(file.path, parse)
-        if file.differs_from(self.root / file.path):
+        if not self.is_cache and file.differs_from(path):  # the user's own may differ on purpose
             warn(
-                f"{self.root / file.path} is not the publisher's file: its checksum differs. If it "
-                f"was cut short or edited, so are the data. Replace it with {file.origin}.",
-                UserWarning,
+                f"{path} is not the publisher's file: its checksum differs. If it was cut short or "
+                f"edited, so are the data. Replace it with {file.origin}."
             )
         return content
 
@@ -79,7 +79,7 @@ class DataFolder:
         except PermissionError:
             raise
         except _DAMAGED as error:
-            raise ValueError(
+            raise InputError(
                 f"{self.root / path} is damaged or is not the expected file ({error}). "
                 "Replace it with a fresh copy."
             ) from error

@@ -8,7 +8,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.validation import check_choice
 from uvdro.datasets._files import DataFolder, DataHome, RemoteFile
 
 _N_PIXELS = 28 * 28
@@ -52,8 +54,7 @@ def load_mnist(
     y : ndarray of shape (n_images,)
         Digits.
     """
-    if subset not in FILES:
-        raise ValueError(f'subset is {subset!r}. Pass "train" or "test".')
+    check_choice(subset, "subset", list(FILES))
     folder = DataFolder(data_home)
     image_file, label_file = FILES[subset]
     if subset == "train" and not folder.has(image_file.path) and folder.has(_TRAINING_SUBSET):
@@ -63,7 +64,7 @@ def load_mnist(
         pixels = folder.read(image_file, lambda path: _read_idx(path, 3).reshape(-1, _N_PIXELS))
         labels = folder.read(label_file, lambda path: _read_idx(path, 1))
     if len(pixels) != len(labels):
-        raise ValueError(
+        raise InputError(
             f"{folder.root / image_file.path} has {len(pixels)} images, but {label_file.path} has "
             f"{len(labels)} labels. Replace both with fresh copies."
         )

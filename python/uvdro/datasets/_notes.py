@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import Seed
 from uvdro._utils.validation import check_count, check_share, make_rng
 
@@ -100,10 +101,10 @@ def simulate_notes(
     phrases = _DIGIT_PHRASES if phrases is None else phrases
     _check_phrases(phrases, error_rate)
     if np.ndim(c) != 1:
-        raise ValueError(f"c has shape {np.shape(c)}. Pass one value for each row.")
+        raise InputError(f"c has shape {np.shape(c)}. Pass one value for each row.")
     values = np.asarray(c, dtype=object).tolist()
     if unknown := sorted(set(values) - set(phrases), key=repr):
-        raise ValueError(
+        raise InputError(
             f"c holds {unknown[:5]}, but there are phrases only for {list(phrases)}. "
             "Pass phrases={value: [phrase, ...]} with an entry for every value."
         )
@@ -122,11 +123,11 @@ def simulate_notes(
 def _check_phrases(phrases: Mapping[Any, Sequence[str]], error_rate: float) -> None:
     for value, options in phrases.items():
         if isinstance(options, str) or len(options) == 0 or not all(map(_is_phrase, options)):
-            raise ValueError(
+            raise InputError(
                 f"phrases[{value!r}] is {options!r}. Give a list of non-empty strings."
             )
     if error_rate > 0 and len(phrases) < 2:
-        raise ValueError(
+        raise InputError(
             "phrases has fewer than two values, so no note can be wrong. Add a value, or set "
             "error_rate=0."
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.utils import Bunch
 
+from uvdro._utils.messages import InputError
 from uvdro.datasets._files import DataFolder, DataHome, RemoteFile, import_pandas, read_member
 
 BASE_URL = (
@@ -48,7 +49,7 @@ def load_police_stops(
         which a missing value is empty.
     """
     if year not in range(2003, 2015):
-        raise ValueError(f"year is {year!r}, but the records in this form run from 2003 to 2014.")
+        raise InputError(f"year is {year!r}, but the records in this form run from 2003 to 2014.")
     name = f"sqf-{int(year)}-csv.zip"
     stops = DataFolder(data_home).read(RemoteFile(f"sqf/{name}", f"{BASE_URL}/{name}"), _read_stops)
     return Bunch(

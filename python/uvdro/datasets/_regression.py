@@ -7,6 +7,7 @@ from typing import Any, Literal
 from sklearn.utils import Bunch
 
 from uvdro._utils.messages import warn
+from uvdro._utils.validation import check_choice
 from uvdro.datasets._files import DataFolder, DataHome, RemoteFile, import_pandas
 
 _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
@@ -94,8 +95,7 @@ def load_law_school(*, group: Literal["race", "sex"] = "race", data_home: DataHo
         ``data``, a DataFrame of shape (20798, 21); ``target``, the standardised final grade
         average; and ``group``, 0 or 1.
     """
-    if group not in ("race", "sex"):
-        raise ValueError(f'group is {group!r}. Pass "race" or "sex".')
+    check_choice(group, "group", ["race", "sex"])
     pd = import_pandas()
     folder = DataFolder(data_home)
     if folder.has(_LAW_EXTRACT):

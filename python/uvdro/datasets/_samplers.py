@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
+from uvdro._inputs.frames import align, first_index
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray, Seed
 from uvdro._utils.validation import check_count, check_share, make_rng
 
@@ -76,13 +78,12 @@ def make_confounded_digits(
     X : ndarray of shape (n_samples, n_pixels)
     y : ndarray of shape (n_samples,)
     c : ndarray of shape (n_samples,)
-        The unmeasured variable: "upright", "rotated" or "erased". Fit on it with
-        ``annotation_metric="categorical"``.
+        The unmeasured variable: "upright", "rotated" or "erased".
     """
     check_share(rotated, "rotated")
     check_share(erased, "erased")
     if rotated + erased > 1 + 1e-12:
-        raise ValueError(
+        raise InputError(
             f"rotated={rotated} and erased={erased} add up to more than 1, but an image gets "
             "at most one of the two changes. Lower either share."
         )
@@ -90,7 +91,7 @@ def make_confounded_digits(
     n_samples = len(images) if n_samples is None else n_samples
     check_count(n_samples, "n_samples")
     if n_samples > len(images):
-        raise ValueError(
+        raise InputError(
             f"n_samples is {n_samples}, but there are only {len(images)} images and they are "
             "drawn without replacement. Lower n_samples or pass more images."
         )
@@ -155,17 +156,18 @@ def make_location_shift(
     check_share(target_share, "target_share")
     if n_test is not None:
         check_count(n_test, "n_test")
-    X, y, location = np.asarray(X), np.asarray(y), np.asarray(location)
+    index = first_index(X, y)
+    X, y, location = map(np.asarray, (X, align(y, "y", index), align(location, "location", index)))
     if X.ndim != 2 or y.shape != (len(X),) or location.shape != y.shape:
-        raise ValueError(
+        raise InputError(
             f"X, y and location have shapes {X.shape}, {y.shape} and {location.shape}. Pass a "
             "2-d X, with one label and one place for each of its rows."
         )
     if source == target:
-        raise ValueError(f"source and target are both {source!r}. Name two different places.")
+        raise InputError(f"source and target are both {source!r}. Name two different places.")
     for name, place in (("source", source), ("target", target)):
         if not np.any(location == place):
-            raise ValueError(
+            raise InputError(
                 f"{name} is {place!r}, which no row of location has. "
                 f"Choose among {sorted(set(map(str, location)))[:20]}."
             )
@@ -203,7 +205,7 @@ def _take_balanced(
     for position, rows in enumerate(rows_by_class):
         count = len(range(position, n_rows, len(rows_by_class)))
         if count > len(rows):
-            raise ValueError(
+            raise InputError(
                 f"A balanced draw of {n_rows} rows from {place!r} needs {count} of one class, but "
                 f"only {len(rows)} are left. Lower n_samples or n_test, or change target_share."
             )
@@ -220,17 +222,17 @@ def _images_and_labels(
         digits = load_digits()
         return digits.images / 16, digits.target
     if X is None or y is None:
-        raise ValueError("Pass both X and y, or neither for scikit-learn's bundled digits.")
-    images, labels = np.asarray(X), np.asarray(y)
+        raise InputError("Pass both X and y, or neither for scikit-learn's bundled digits.")
+    images, labels = np.asarray(X), np.asarray(align(y, "y", first_index(X)))
     if images.ndim == 2 and (side := math.isqrt(images.shape[1])) ** 2 == images.shape[1]:
         images = images.reshape(len(images), side, side)
     if images.ndim != 3 or images.size == 0:
-        raise ValueError(
+        raise InputError(
             f"X has shape {np.shape(X)}, which is not a set of images. Pass flattened square "
             "images, or an array of shape (n_images, height, width)."
         )
     if labels.shape != (len(images),):
-        raise ValueError(
+        raise InputError(
             f"y has shape {labels.shape}, but X has {len(images)} images. Pass one label an image."
         )
     return images, labels

@@ -5,51 +5,48 @@ from typing import Any
 import numpy as np
 
 from uvdro._annotations import Variable
-from uvdro._estimators.fitted import fitted_model, relative_weights
+from uvdro._estimators.fitted import read_worst_case
 from uvdro._utils.optional import require
 from uvdro._utils.validation import check_count
 
 
-def worst_case_rows(model: Any, *, top: int | None = 10) -> Any:
+def worst_case_rows(model: Any, *, top: int | None = 10, annotations: Any = None) -> Any:
     """List the training rows that the worst case weights most.
 
     Parameters
     ----------
-    model : fitted UV-DRO estimator, or a pipeline or search that ends in one
+    model : fitted UV-DRO or ShiftRobust estimator, or a pipeline or search that ends in one
     top : int or None, default=10
         Number of rows to return; None returns all.
+    annotations : optional
+        Those of the training rows, for a model that holds none: a ShiftRobust or unpickled one.
 
     Returns
     -------
     DataFrame
         Under the model's `training_index_`, ordered by weight and then by loss. ``weight`` is how
         many times more the row counts in the worst case than in the data, ``share`` its part of
-        the worst case, and ``loss`` its loss. Its notes, labels and single numbers follow.
+        the worst case, and ``loss`` its loss. Any likeliest ``subpopulation``, and its notes,
+        labels and single numbers, follow.
     """
-    model = fitted_model(model)
+    weights, shares, losses, index, variables, groups = read_worst_case(model, annotations)
     if top is not None:
         check_count(top, "top")
     pandas = require("pandas", extra="pandas", purpose="worst_case_rows")
-    weights, losses, shares = (
-        relative_weights(model),
-        model.training_losses_,
-        model.training_weights_,
-    )
     # Rows with one note often share one weight, up to rounding.
     order = np.lexsort((-losses, -weights.round(9)))
     rows = order[shares[order] > 0][:top]
 
     columns = {"weight": weights[rows], "share": (weights * shares)[rows], "loss": losses[rows]}
-    for variable in model.annotation_variables_:
+    if groups is not None:
+        columns["subpopulation"] = np.array(groups.names)[groups.codes[rows]]
+    for variable in variables:
         if (cells := _readable(variable.take(rows))) is not None:
             name = variable.name
             while name in columns:
                 name += "_annotation"
             columns[name] = cells
-    index = model.training_index_
-    return pandas.DataFrame(
-        columns, index=(index if hasattr(index, "take") else pandas.Index(index))[rows]
-    )
+    return pandas.DataFrame(columns, index=rows if index is None else index[rows])
 
 
 def effective_size(model: Any) -> float:
@@ -61,15 +58,14 @@ def effective_size(model: Any) -> float:
 
     Parameters
     ----------
-    model : fitted UV-DRO estimator, or a pipeline or search that ends in one
+    model : fitted UV-DRO or ShiftRobust estimator, or a pipeline or search that ends in one
 
     Returns
     -------
     float
     """
-    model = fitted_model(model)
-    shares = model.training_weights_
-    return float(np.count_nonzero(shares) / (shares @ relative_weights(model) ** 2))
+    weights, shares, *_ = read_worst_case(model)
+    return float(np.count_nonzero(shares) / (shares @ weights**2))
 
 
 def _readable(variable: Variable) -> Any:

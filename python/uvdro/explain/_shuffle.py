@@ -1,36 +1,33 @@
 """A permutation test of whether the annotations carry signal."""
 
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.metrics import check_scoring
-from sklearn.utils.parallel import Parallel, delayed
 
-from uvdro._annotations import (
-    ENCODING_DEFAULTS,
-    EncodedAnnotations,
-    encode_annotations,
-    unannotated,
-)
-from uvdro._estimators.fitted import fitted_model
-from uvdro._inputs.frames import first_index
-from uvdro._utils.labels import read_groups
-from uvdro._utils.messages import RobustnessWarning
-from uvdro._utils.pandas import warn_if_reordered
+from uvdro._annotations import ENCODING_DEFAULTS, encode_annotations, unannotated
+from uvdro._annotations.encoded import EncodedAnnotations
+from uvdro._inputs import is_pandas, read_rows, take_rows
+from uvdro._migrations import Upgraded
+from uvdro._results import Figure, Result, Section, Summary, format_number
+from uvdro._utils.messages import InputError, RobustnessWarning
+from uvdro._utils.parallel import run_jobs
 from uvdro._utils.pipelines import last_step
-from uvdro._utils.typing import FloatArray, IndexArray, Seed
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Seed
 from uvdro._utils.validation import as_floats, check_count, check_sample_weight, make_rng
 
 _LEVEL = 0.05
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class ShuffleTest:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ShuffleTest(Upgraded, Result):
     """The result of `shuffle_test`. Printing it gives the verdict in a sentence.
 
     Attributes
@@ -48,7 +45,7 @@ class ShuffleTest:
     statistic: str
     score: float
     shares: FloatArray
-    shuffled_scores: FloatArray = field(repr=False)
+    shuffled_scores: FloatArray
 
     @property
     def p_value(self) -> float:
@@ -64,18 +61,37 @@ class ShuffleTest:
             return None
         return self.p_value <= _LEVEL
 
-    def __str__(self) -> str:
+    def _summarize(self) -> Summary:
         verdict = {
             True: "The annotations carry signal",
             False: "No sign that the annotations carry signal",
             None: "Too few repeats for a verdict, which takes 19",
         }[self.carries_signal]
         shuffled = self.shuffled_scores[self.shares.argmax()]
-        return (
-            f"{verdict}: the {self.statistic} is {self.score:.4g}, against {shuffled.min():.4g} to "
-            f"{shuffled.max():.4g} in {len(shuffled)} refits with {self.shares.max():.0%} of them "
-            f"shuffled (p = {self.p_value:.2g})."
+        score, low, high = map(format_number, (self.score, shuffled.min(), shuffled.max()))
+        finding = (
+            f"{verdict}: the {self.statistic} is {score}, against {low} to {high} in "
+            f"{len(shuffled)} refits with {self.shares.max():.0%} of them shuffled "
+            f"(p = {self.p_value:.2g})."
         )
+        names = ("statistic", "score", "p_value", "carries_signal")
+        curve = Figure("curve", self._draw, "Each refit is a dot, and the line joins their means.")
+        refits = [
+            {"share": self.shares[k], "score": value}
+            for (k, _), value in np.ndenumerate(self.shuffled_scores)
+        ]
+        values = {name: getattr(self, name) for name in names}
+        return Summary(
+            "Shuffle test", [finding], [Section("", [curve])], values, {"refits": refits}
+        )
+
+    def _draw(self, ax: Any) -> None:
+        order = np.argsort(self.shares)
+        percents, scores = 100 * self.shares[order], self.shuffled_scores[order]
+        (line,) = ax.plot([0, *percents], [self.score, *scores.mean(axis=1)], marker="o")
+        dots = np.repeat(percents, scores.shape[1]), scores.ravel()
+        ax.scatter(*dots, s=12, alpha=0.4, linewidths=0, color=line.get_color())
+        ax.set(xlabel="Annotations shuffled (%)", ylabel=self.statistic.capitalize())
 
 
 def shuffle_test(
@@ -104,10 +120,10 @@ def shuffle_test(
 
     Parameters
     ----------
-    estimator : UV-DRO estimator, or a pipeline that ends in one
-        It is cloned, and need not be fitted.
+    estimator : UV-DRO or ShiftRobust estimator, or a pipeline that ends in one
+        It is cloned, and need not be fitted. A ShiftRobust one needs test data.
     X, y, annotations
-        As for `fit`. The notes are embedded once, and rows without any keep their place.
+        As for `fit`. Rows without an annotation keep their place.
     shares : float or sequence of float, default=1.0
         Shares of the annotated rows to shuffle. Several give the paper's curve of quality.
     n_repeats : int, default=19
@@ -132,36 +148,36 @@ def shuffle_test(
     share_list = np.array(as_floats(shares, "shares"), ndmin=1)
     in_range = (share_list >= 0) & (share_list <= 1)
     if share_list.ndim != 1 or not in_range.all() or not share_list.any():
-        raise ValueError(f"shares must lie from 0 to 1, with one above 0; got {shares!r}.")
+        raise InputError(f"shares must lie from 0 to 1, with one above 0; got {shares!r}.")
     if (X_test is None) != (y_test is None):
-        raise ValueError("Pass both X_test and y_test, or neither to compare robust objectives.")
+        raise InputError("Pass both X_test and y_test, or neither to compare robust objectives.")
     if X_test is None and scoring is not None:
-        raise ValueError("scoring needs rows to score. Pass X_test and y_test, or leave it out.")
+        raise InputError("scoring needs rows to score. Pass X_test and y_test, or leave it out.")
 
     estimator = clone(estimator)
-    warn_if_reordered(annotations, "annotations", first_index(X, y))
-    weights = check_sample_weight(sample_weight, len(y))
-    encoded = _move_encoding(estimator, annotations, weights)
-    test = None if X_test is None else (check_scoring(estimator, scoring), X_test, y_test)
-    annotated = np.flatnonzero(~unannotated(encoded.variables, len(encoded)) & (weights > 0))
+    rows = read_rows(
+        X, y, annotations=annotations, sample_weight=sample_weight, estimator=estimator
+    )
+    weights = check_sample_weight(rows.weights, len(rows))
+    annotations, is_blank = _encode_once(estimator, rows.annotations, weights, X_test is not None)
+    annotated = np.flatnonzero(~is_blank & (weights > 0))
     if len(annotated) < 2:
-        raise ValueError("annotations is missing in every row, or all but one: nothing to shuffle.")
-    rng = make_rng(random_state)
-    classes = read_groups(y, name="y")[1] if is_classifier(estimator) else np.zeros(len(weights))
+        raise InputError("annotations is missing in every row, or all but one: nothing to shuffle.")
+    rng, classes = make_rng(random_state), rows.y * (rows.classes is not None)
     orders = [
         _partly_shuffled(classes, annotated, share, rng)
         for share in share_list[share_list > 0]
         for _ in range(n_repeats)
     ]
-    scores = [_refit(estimator, X, y, encoded, sample_weight, test)]
+    test = None if X_test is None else (check_scoring(estimator, scoring), X_test, y_test)
+    given = {} if sample_weight is None else {"sample_weight": rows.weights}
+    refit = partial(_refit, estimator, X, rows.outcomes, annotations, given, test)
+    scores = [refit(rows.positions)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RobustnessWarning)  # shuffled notes are meant to be poor
-        scores += Parallel(n_jobs=n_jobs)(
-            delayed(_refit)(estimator, X, y, encoded[order], sample_weight, test)
-            for order in orders
-        )
+        scores += run_jobs([partial(refit, order) for order in orders], n_jobs=n_jobs)
     if not np.isfinite(scores).all():
-        raise ValueError("scoring gave NaN or an infinite value, so the fits cannot be ranked.")
+        raise InputError("scoring gave NaN or an infinite value, so the fits cannot be ranked.")
     shuffled = np.full((len(share_list), n_repeats), scores[0])
     shuffled[share_list > 0] = np.reshape(scores[1:], (-1, n_repeats))
     return ShuffleTest(
@@ -172,26 +188,26 @@ def shuffle_test(
     )
 
 
-def _move_encoding(estimator: Any, annotations: Any, weights: FloatArray) -> EncodedAnnotations:
-    """Encode the annotations as the estimator would, and leave it to take them as they are."""
+def _encode_once(
+    estimator: Any, annotations: Any, weights: FloatArray, has_test: bool
+) -> tuple[Any, BoolArray]:
+    """The annotations, in a form that the estimator is set to take as it is, and the blank rows."""
     _, model = last_step(estimator)
-    parameters = model.get_params(deep=False)
-    if not parameters.keys() >= ENCODING_DEFAULTS.keys():
-        raise ValueError(
-            f"estimator is a {type(model).__name__}, which takes no annotations as distances. Pass "
-            "a UVDROClassifier or UVDRORegressor, or a pipeline that ends in one. A ShiftRobust "
-            "fit tests its notes against shuffled ones itself, and uvdro.compare judges it."
+    parameters, n_rows = model.get_params(deep=False), len(weights)
+    takes_distances = parameters.keys() >= ENCODING_DEFAULTS.keys()
+    if annotations is None or not (takes_distances or (has_test and "shift" in parameters)):
+        raise InputError(
+            f"estimator is a {type(model).__name__}, and takes no annotations, or was given none. "
+            "Pass them with a UV-DRO estimator, or with a ShiftRobust one and X_test and y_test."
         )
-    if annotations is None:
-        raise ValueError("annotations is None. Give one entry for each row.")
+    read = partial(encode_annotations, annotations, metric=parameters["annotation_metric"])
+    if not takes_distances:
+        variables = read(n_rows=n_rows, infer_labels=True, embed_notes=False)
+        return annotations, unannotated(variables, n_rows)
     model.set_params(**ENCODING_DEFAULTS)
-    options = {name: parameters[name] for name in ENCODING_DEFAULTS}
-    metric = options.pop("annotation_metric")
-    return EncodedAnnotations._from_variables(
-        encode_annotations(
-            annotations, n_rows=len(weights), metric=metric, weights=weights, **options
-        )
-    )
+    options = {name: parameters[name] for name in ENCODING_DEFAULTS.keys() - {"annotation_metric"}}
+    variables = read(n_rows=n_rows, weights=weights, **options)
+    return EncodedAnnotations._from_variables(variables), unannotated(variables, n_rows)
 
 
 def _partly_shuffled(
@@ -206,14 +222,19 @@ def _partly_shuffled(
 
 
 def _refit(
-    estimator: Any, X: Any, y: Any, annotations: EncodedAnnotations, sample_weight: Any, test: Any
+    estimator: Any, X: Any, y: Any, annotations: Any, given: Any, test: Any, order: IndexArray
 ) -> float:
+    def shuffled(column: Any) -> Any:  # under the old index, or `fit` would put the rows back
+        moved = (
+            column[order] if isinstance(column, EncodedAnnotations) else take_rows(column, order)
+        )
+        return moved.set_axis(column.index) if is_pandas(column) else moved
+
+    is_mapping = isinstance(annotations, Mapping)
+    moved = (
+        {k: shuffled(v) for k, v in annotations.items()} if is_mapping else shuffled(annotations)
+    )
     prefix = "" if get_config()["enable_metadata_routing"] else last_step(estimator)[0]
-    arguments = {f"{prefix}annotations": annotations}
-    if sample_weight is not None:
-        arguments[f"{prefix}sample_weight"] = sample_weight
-    fitted = clone(estimator).fit(X, y, **arguments)
-    if test is None:
-        return float(fitted_model(fitted).objective_)
-    scorer, X_test, y_test = test
-    return float(scorer(fitted, X_test, y_test))
+    arguments = {prefix + name: value for name, value in (given | {"annotations": moved}).items()}
+    fitted = clone(estimator).fit(take_rows(X), y, **arguments)
+    return float(last_step(fitted)[1].objective_ if test is None else test[0](fitted, *test[1:]))

@@ -1,34 +1,36 @@
 """The words and categories that describe the worst case, or a known group."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
-from sklearn.utils import check_array
 
-from uvdro._annotations import EncodedAnnotations, Variable
-from uvdro._annotations.notes import Notes, read_notes
-from uvdro._estimators.fitted import fitted_model, relative_weights, training_index
-from uvdro._inputs.columns import split_columns
+from uvdro._annotations import Variable, encode_annotations
+from uvdro._annotations.encode import Encoded
+from uvdro._estimators.fitted import read_worst_case
+from uvdro._held_out.linear import fit_linear
+from uvdro._inputs import Groups, align
+from uvdro._inputs.features import read_features
+from uvdro._inputs.frames import first_index
 from uvdro._inputs.words import word_presence
-from uvdro._utils.labels import label_codes, read_groups
+from uvdro._utils.labels import label_codes
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
-from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.typing import Matrix
 from uvdro._utils.validation import check_count
 
 _UNANNOTATED = "(no annotation)"
 
 
-def overrepresented(model: Any, *, top: int | None = 10, min_count: int = 5) -> Any:
+def overrepresented(
+    model: Any, *, top: int | None = 10, min_count: int = 5, annotations: Any = None
+) -> Any:
     """Find the words and categories that are more common in the worst case than in the data.
 
     Parameters
     ----------
-    model : fitted UV-DRO estimator, or a pipeline or search that ends in one
-        It must have been given text or categorical annotations.
+    model, annotations
+        As for `worst_case_rows`. A ShiftRobust model's subpopulations are terms too.
     top : int or None, default=10
         Largest number of terms to return; None returns all that are over-represented.
     min_count : int, default=5
@@ -42,28 +44,27 @@ def overrepresented(model: Any, *, top: int | None = 10, min_count: int = 5) -> 
         their correlation with the weights, which favours neither rare words nor filler. Rows
         without an annotation appear as the term "(no annotation)".
     """
-    model = fitted_model(model)
+    weights, shares, _, _, variables, groups = read_worst_case(model, annotations)
     if top is not None:
         check_count(top, "top")
     check_count(min_count, "min_count")
     pandas = require("pandas", extra="pandas", purpose="overrepresented")
-    variables = [v for v in model.annotation_variables_ if v.kind in ("text", "categorical")]
-    if not variables:
-        raise ValueError(
-            "model was fitted without text or categorical annotations, so it has no terms to "
-            "count. Use worst_case_rows(model) to see the rows themselves."
+    found = [(v.name, *_term_presence(v)) for v in variables if v.kind in ("text", "categorical")]
+    if groups is not None:
+        found.append(("subpopulation", groups.names, groups.memberships))
+    if not found:
+        raise InputError(
+            "{arg.model} was fitted without text or categorical annotations, or pickled, which "
+            "leaves them out. Pass them as {arg.annotations}."
         )
-
-    shares = model.training_weights_
     tables = []
-    for variable in variables:
-        terms, presence = _term_presence(variable)
+    for name, terms, presence in found:
         columns = {
-            "variable": variable.name,
+            "variable": name,
             "term": pandas.Series(terms, dtype=object),
-            "count": ((shares > 0) @ presence).astype(np.int64),
+            "count": ((shares > 0) @ presence).round().astype(np.int64),
             "share": shares @ presence,
-            "worst_case_share": (shares * relative_weights(model)) @ presence,
+            "worst_case_share": (shares * weights) @ presence,
         }
         tables.append(pandas.DataFrame(columns))
     table = pandas.concat(tables, ignore_index=True)
@@ -104,30 +105,36 @@ def predictive_words(
         check_count(top, "top")
     check_count(min_count, "min_count")
     pandas = require("pandas", extra="pandas", purpose="predictive_words")
-    vocabulary, presence = word_presence(_notes_of(notes))
-    warn_if_reordered(groups, "groups", training_index(notes))
-    warn_if_reordered(X, "X", training_index(notes))
-    names, codes = read_groups(groups, presence.shape[0])
-    if len(names) < 2:
-        raise ValueError(f"groups holds only {names[0]!r}. Pass rows from at least two groups.")
+    if hasattr(notes, "get_params"):
+        *_, index, variables, _ = read_worst_case(notes)
+    else:
+        index = first_index(notes, groups, X)
+        metric = "auto" if isinstance(notes, Encoded) else "text"
+        variables = encode_annotations(notes, metric=metric, embed_notes=False)
+    if not (texts := [_phrases(v) for v in variables if v.kind in ("text", "categorical")]):
+        raise InputError("{arg.notes} holds no text annotations. Pass the notes themselves.")
+    vocabulary, presence = word_presence([sum(row, ()) for row in zip(*texts, strict=True)])
+    found = Groups.read(align(groups, "groups", index), n_rows := presence.shape[0])
+    if len(found.labels) < 2:
+        raise InputError("{arg.groups} holds one label. Pass rows from at least two groups.")
 
-    known = np.flatnonzero(codes >= 0)
-    counts = presence[known].sum(axis=0).astype(np.int64)
+    counts = (found.is_known @ presence).astype(np.int64)
     kept = np.flatnonzero(counts >= min_count)
     if not kept.size:
-        raise ValueError(f"No word is used in min_count={min_count} rows or more. Lower min_count.")
+        raise InputError(f"No word is used in min_count={min_count} rows or more. Lower min_count.")
     design = presence[:, kept]
     if X is not None:
-        X = check_array(X, accept_sparse="csr", input_name="X")
-        if X.shape[0] != len(codes):
-            raise ValueError(f"X has {X.shape[0]} rows, but there are notes for {len(codes)}.")
-        design = sparse.hstack([design, sparse.csr_array(X)], format="csr")
+        X = read_features(align(X, "X", index))
+        if X.shape[0] != n_rows:
+            raise InputError(f"X has {X.shape[0]} rows, but there are notes for {n_rows}.")
+        design = sparse.hstack([design, sparse.csr_array(X, dtype=np.float64)], format="csr")
 
-    fit = LogisticRegression(max_iter=10_000, tol=1e-6).fit(design[known], codes[known])
-    coefficients = np.vstack([-fit.coef_, fit.coef_]) if len(names) == 2 else fit.coef_
+    data = design, found.codes, 1.0 * found.is_known, len(found.labels), 1 / found.sizes.sum()
+    coef = fit_linear(*data, scales=np.ones(design.shape[1]), certify=True).model.coef
+    coefficients = np.vstack([-coef, coef]) if len(found.labels) == 2 else coef
     records = [
         (name, vocabulary[kept[k]], row[k], counts[kept[k]])
-        for name, row in zip(names, coefficients[:, : len(kept)], strict=True)
+        for name, row in zip(found.labels, coefficients[:, : len(kept)], strict=True)
         for k in np.argsort(-row, kind="stable")[:top]
         if row[k] > 0
     ]
@@ -150,14 +157,8 @@ def _term_presence(variable: Variable) -> tuple[list[Any], Matrix]:
     return [*terms, _UNANNOTATED], sparse.hstack([presence, blank], format="csr")
 
 
-def _notes_of(source: Any) -> Sequence[Notes]:
-    if isinstance(source, EncodedAnnotations):
-        variables = source.variables
-    elif hasattr(source, "get_params"):
-        variables = fitted_model(source).annotation_variables_
-    else:
-        return read_notes(split_columns(source, keep_matrix=True))
-    texts = [variable.values for variable in variables if variable.kind == "text"]
-    if not texts:
-        raise ValueError("notes has no text annotations. Pass the notes themselves.")
-    return [sum(row, ()) for row in zip(*texts, strict=True)]
+def _phrases(variable: Variable) -> Any:
+    """Each row's notes. A few repeated ones were read as labels."""
+    if variable.kind == "text":
+        return variable.values
+    return [(label,) * isinstance(label, str) for label in variable.values]

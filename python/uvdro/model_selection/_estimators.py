@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
-from uvdro.model_selection._search import BaseSearch
+from uvdro.model_selection._search import LIPSCHITZ_GRID, BaseSearch
 
 
 class UVDRORegressorCV(BaseSearch, UVDRORegressor):
@@ -14,8 +14,8 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
 
     Each fold builds its distances once and walks the grid with the exact solver, starting every
     fit from its neighbour's. The best point is refitted on all rows. Ties go to the smaller
-    `lipschitz`, and then to the larger `l2`. A `RobustnessWarning` says when the best value is at
-    an edge of its grid, beyond which a better one may lie.
+    `lipschitz`, and then to the larger `l2`. A default grid grows to suit the units of X, and
+    while its best value is at an edge. Any other grid is kept as given, and warns of such an edge.
 
     Parameters
     ----------
@@ -23,7 +23,8 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
         The values to try. 0 is ERM, and ``float("inf")`` is baseline DRO.
     l2_grid : array-like, default=(0, 0.01, 0.1)
     cv : int, splitter or iterable of (train, test), default=5
-        As in scikit-learn: a number gives unshuffled folds, stratified for a classifier.
+        A number gives shuffled folds, stratified for a classifier, that do not depend on the order
+        of the rows. They keep together the `groups` of `fit`, and exact copies of a row.
     scoring : scorer or str, optional
         The default is ``RobustRiskScorer(alpha=alpha)``, which also gets `feature_weight` if there
         are no annotations. A `RobustRiskScorer` or `WorstGroupScorer` made without data gets the
@@ -38,7 +39,7 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
     annotation_metric, embedder, text_columns, replicate_distance
         As for `UVDRORegressor`.
     verbose : int, default=0
-        joblib's level of progress messages.
+        Show a progress bar.
 
     Attributes
     ----------
@@ -64,13 +65,13 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
     True
     """
 
-    _model_class = UVDRORegressor
+    _model_class, _default_l2_grid = UVDRORegressor, (0.0, 0.01, 0.1)
 
     def __init__(
         self,
         *,
-        lipschitz_grid: ArrayLike = (0.0, 0.3, 1.0, 3.0, 10.0),
-        l2_grid: ArrayLike = (0.0, 0.01, 0.1),
+        lipschitz_grid: ArrayLike = LIPSCHITZ_GRID,
+        l2_grid: ArrayLike = _default_l2_grid,
         cv: Any = 5,
         scoring: Any = None,
         n_jobs: int | None = None,
@@ -100,7 +101,6 @@ class UVDROClassifierCV(BaseSearch, UVDROClassifier):
     Parameters
     ----------
     l2_grid : array-like, default=(0.001, 0.01, 0.1)
-        Features of small size, such as TF-IDF's, need much smaller values.
     class_weight : "balanced" or mapping from class to float, optional
         As for `UVDROClassifier`, worked out once from all rows. The default scorer is weighted by
         it too; one given as `scoring` sees `sample_weight` alone, as in ``GridSearchCV``.
@@ -111,13 +111,13 @@ class UVDROClassifierCV(BaseSearch, UVDROClassifier):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    _model_class = UVDROClassifier
+    _model_class, _default_l2_grid = UVDROClassifier, (0.001, 0.01, 0.1)
 
     def __init__(
         self,
         *,
-        lipschitz_grid: ArrayLike = (0.0, 0.3, 1.0, 3.0, 10.0),
-        l2_grid: ArrayLike = (0.001, 0.01, 0.1),
+        lipschitz_grid: ArrayLike = LIPSCHITZ_GRID,
+        l2_grid: ArrayLike = _default_l2_grid,
         cv: Any = 5,
         scoring: Any = None,
         n_jobs: int | None = None,

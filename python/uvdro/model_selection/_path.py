@@ -1,71 +1,48 @@
 """One fold of a search: a warm-started walk over the grid, scored on the held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing  # public, in spite of its name
 
 from uvdro._annotations import EncodedAnnotations
 from uvdro._estimators.base import BaseUVDRO
+from uvdro._held_out.folds import Split
+from uvdro._inputs import take_rows
 from uvdro._losses import row_losses
 from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro.model_selection._grid import GridPoint
 from uvdro.model_selection._scorers import WorstCaseScorer
 
 
-class GridPoint(NamedTuple):
-    l2: float
-    lipschitz: float
-
-
-class Outcome(NamedTuple):
-    score: float
-    average_loss: float
-    worst_case_loss: float
-    duality_gap: float
-    n_iter: int
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class SearchRows:
-    """Rows, with X and y in the types that the user gave."""
+class SearchRows(NamedTuple):
+    """X and y are in the types that the user gave, as a scorer expects them."""
 
     X: Any
     y: Any
-    annotations: EncodedAnnotations | None
     fit_weight: FloatArray  # with any class weights
     score_weight: FloatArray | None
     groups: Any
+    annotations: EncodedAnnotations | None
 
     def take(self, rows: IndexArray) -> "SearchRows":
-        X, y, score_weight, groups = (
-            None if part is None else _safe_indexing(part, rows)
-            for part in (self.X, self.y, self.score_weight, self.groups)
-        )
-        annotations = None if self.annotations is None else self.annotations[rows]
-        return SearchRows(X, y, annotations, self.fit_weight[rows], score_weight, groups)
-
-
-def snake(l2_grid: Sequence[float], lipschitz_grid: Sequence[float]) -> list[GridPoint]:
-    """Order the grid from its easiest corner so that each point is next to the one before."""
-    return [
-        GridPoint(l2, lipschitz)
-        for k, l2 in enumerate(sorted(l2_grid, reverse=True))
-        for lipschitz in sorted(lipschitz_grid, reverse=k % 2 == 1)
-    ]
+        parts = (None if part is None else take_rows(part, rows) for part in self[:-1])
+        return SearchRows._make([*parts, self.annotations and self.annotations[rows]])
 
 
 def score_path(
     template: BaseUVDRO,
     sample: SearchRows,
-    split: tuple[IndexArray, IndexArray],
-    path: Sequence[GridPoint],
     reference: WorstCaseScorer,
     scorer: Any,
-) -> dict[GridPoint, Outcome]:
-    """Fit and score every point on one split. Without a `scorer`, the `reference` is the score."""
+    path: Sequence[GridPoint],
+    split: Split,
+) -> dict[GridPoint, tuple[float, ...]]:
+    """Each point's score, average and worst-case loss, duality gap and number of steps.
+
+    Without a `scorer`, the `reference` is the score.
+    """
     model, (train, test) = clone(template), map(sample.take, split)
     weights = np.ones(len(split[1])) if test.score_weight is None else test.score_weight
     shares = weights / weights.sum()
@@ -76,11 +53,11 @@ def score_path(
     keywords: dict[str, Any] = {} if test.score_weight is None else {"sample_weight": weights}
     if scorer is reference:
         keywords[reference._metadata] = metadata
-    outcomes = {}
+    outcomes: dict[GridPoint, tuple[float, ...]] = {}
     fits = model._fit_path(train.X, train.y, train.annotations, train.fit_weight, path)
     for fit, point in zip(fits, path, strict=True):
         losses = row_losses(reference.loss, model, test.X, test.y, weights)
         worst = worst_case(losses)
         score = -worst if scorer is None else scorer(model, test.X, test.y, **keywords)
-        outcomes[point] = Outcome(float(score), float(shares @ losses), worst, fit.gap, fit.n_iter)
+        outcomes[point] = float(score), float(shares @ losses), worst, fit.gap, fit.n_iter
     return outcomes

@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from uvdro._inputs.frames import is_pandas
+from uvdro._migrations import Upgraded
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import as_canonical_csr
 
@@ -28,10 +30,11 @@ def _fingerprints(X: Any, y: Any) -> list[bytes]:
     parts = [X, y, *(data.index for data in (X, y) if is_pandas(data))]
     columns = [[blake2b(row, digest_size=12).digest() for row in _contents(p)] for p in parts]
     if len(columns[0]) != len(columns[1]):
-        raise ValueError(
+        raise InputError(
             f"X has {len(columns[0])} rows, but y has {len(columns[1])}. Pass one target a row."
         )
-    return [b"".join(row) for row in zip(*columns, strict=True)]
+    # One digest of it all: an id cannot be tried against it without the whole row.
+    return [blake2b(b"".join(row), digest_size=16).digest() for row in zip(*columns, strict=True)]
 
 
 class Match(NamedTuple):
@@ -42,7 +45,7 @@ class Match(NamedTuple):
     shares: FloatArray
 
 
-class RowFinder:
+class RowFinder(Upgraded):
     """Finds rows of (X, y) again by their values and their pandas index, if they have one.
 
     Rows that look alike have equal losses, but their `codes`, which number the distinct values of
@@ -52,23 +55,23 @@ class RowFinder:
     def __init__(self, X: Any, y: Any, codes: IndexArray, name: str) -> None:
         fingerprints = _fingerprints(X, y)
         if len(codes) != len(fingerprints):
-            raise ValueError(
+            raise InputError(
                 f"{name} has {len(codes)} rows, but X has {len(fingerprints)}. Give one entry for "
                 "each row, in the same order."
             )
         self._name = name
-        self._positions: dict[bytes, int] = {}
+        self._rows: dict[bytes, int] = {}
         self._first_twin = np.array(
-            [self._positions.setdefault(key, row) for row, key in enumerate(fingerprints)], np.int64
+            [self._rows.setdefault(key, row) for row, key in enumerate(fingerprints)], np.int64
         )
         self._is_ambiguous = np.isin(
             self._first_twin, self._first_twin[codes != codes[self._first_twin]]
         )
 
     def find(self, X: Any, y: Any, shares: FloatArray) -> Match:
-        rows = np.array([self._positions.get(key, -1) for key in _fingerprints(X, y)], np.int64)
+        rows = np.array([self._rows.get(key, -1) for key in _fingerprints(X, y)], np.int64)
         if (rows < 0).any():
-            raise ValueError(
+            raise InputError(
                 f"{np.sum(rows < 0)} of the {len(rows)} rows to score are not among those that the "
                 "scorer was made with. Give it the very X and y that the search gets, with the "
                 "same types and index. To score other rows, pass their annotations or groups in "
@@ -79,7 +82,7 @@ class RowFinder:
         stand_in = np.full(len(self._first_twin), -1)
         stand_in[rows[vague]] = vague
         if (shares[vague] != shares[stand_in[rows[vague]]]).any():
-            raise ValueError(
+            raise InputError(
                 f"Some rows have the same X and y but different {self._name} and weights, so the "
                 "scorer cannot tell which weight goes with which. Give y a unique index, with "
                 "y = pandas.Series(numpy.asarray(y)) both here and in the search. Or enable "

@@ -2,25 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import _safe_indexing, check_array, indexable
+from sklearn.utils import check_array
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import column_or_1d
 
 from uvdro._annotations import EncodedAnnotations, encode_annotations
 from uvdro._annotations.combined import training_distances
+from uvdro._inputs import Groups, align, take_rows
 from uvdro._inputs.frames import first_index
 from uvdro._losses import METRICS, RowLoss, check_loss, model_outputs, row_losses
+from uvdro._migrations import Upgraded
 from uvdro._solver.backend import resolve_backend
 from uvdro._solver.distances.duplicates import joint_codes
 from uvdro._solver.distances.rows import coincident_groups
 from uvdro._solver.risk import RiskSolver
-from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import InputError, InputWarning, warn
-from uvdro._utils.pandas import warn_if_reordered
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import (
     check_alpha,
@@ -28,16 +29,15 @@ from uvdro._utils.validation import (
     check_lipschitz,
     check_number,
     check_sample_weight,
-    row_shares,
 )
 from uvdro.model_selection._row_finder import RowFinder
 
-WorstCase: TypeAlias = Callable[[FloatArray], float]  # of one loss a row
+Measure: TypeAlias = Callable[[FloatArray], float]  # of one loss a row
 
 _RISK_TOL = 1e-7
 
 
-class WorstCaseScorer(ABC):
+class WorstCaseScorer(Upgraded, ABC):
     """What the scorers share: getting hold of the held-out rows' metadata."""
 
     _metadata: ClassVar[str]  # its keyword
@@ -46,25 +46,30 @@ class WorstCaseScorer(ABC):
         self.loss = check_loss(loss)
         self._finder, self._stored = None, None
         if len({X is None, y is None, metadata is None}) > 1:
-            raise ValueError(
+            raise InputError(
                 f"Give {type(self).__name__} all of X, y and {self._metadata}, so that it can "
                 "recognise held-out rows, or none of them, to use metadata routing."
             )
         if metadata is not None:
-            warn_if_reordered(metadata, self._metadata, first_index(X, y))
+            y, metadata, _ = self._aligned(X, y, metadata, None)
             self._stored, codes = self._encode(metadata)
             self._finder = RowFinder(X, y, codes, self._metadata)
+
+    def _aligned(self, X: Any, y: Any, metadata: Any, weights: Any) -> tuple[Any, Any, FloatArray]:
+        index = first_index(X, y, metadata)
+        weights = check_sample_weight(align(weights, "sample_weight", index), len(np.asarray(y)))
+        return align(y, "y", index), align(metadata, self._metadata, index), weights
 
     @abstractmethod
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
         """Return a form that rows can be selected from, and a code for each distinct entry."""
 
     @abstractmethod
-    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
+    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> Measure:
         """Prepare to measure many models' losses on these rows."""
 
     def drop_annotations(self) -> Self:
-        """Forget any data that the scorer was made with, which its pickle would hold."""
+        """Forget any data that the scorer was made with. It holds the notes' vectors, not them."""
         self._finder, self._stored = None, None
         return self
 
@@ -73,30 +78,26 @@ class WorstCaseScorer(ABC):
     ) -> tuple[IndexArray | None, Any, FloatArray]:
         """The rows to score, or None for all, their metadata (`given` or stored) and shares."""
         if given is not None or self._finder is None or self._stored is None:
-            warn_if_reordered(given, self._metadata, first_index(X, y))
             return None, given, shares
         rows, stored, shares = self._finder.find(X, y, shares)
         return rows, self._stored[stored], shares
 
-    def _prepare(
-        self, X: Any, y: Any, given: Any, shares: FloatArray, **execution: Any
-    ) -> WorstCase:
+    def _prepare(self, X: Any, y: Any, given: Any, shares: FloatArray, **execution: Any) -> Measure:
         """As `_worst_case`, with the stored metadata if none is `given`."""
         rows, metadata, shares = self._held_out(X, y, given, shares)
         if rows is None:
             return self._worst_case(X, metadata, shares, **execution)
-        X = _safe_indexing(*indexable(X), rows)
-        worst_case = self._worst_case(X, metadata, shares, **execution)
+        worst_case = self._worst_case(take_rows(X, rows), metadata, shares, **execution)
         return lambda losses: worst_case(losses[rows])
 
     def _score(self, estimator: Any, X: Any, y: Any, metadata: Any, sample_weight: Any) -> float:
-        weights = check_sample_weight(sample_weight, len(np.asarray(y)))
+        y, metadata, weights = self._aligned(X, y, metadata, sample_weight)
         losses = row_losses(self.loss, estimator, X, y, weights)
         return -self._prepare(X, y, metadata, weights / weights.sum())(losses)
 
-    def _missing_metadata(self) -> ValueError:
+    def _missing_metadata(self) -> InputError:
         name, scorer = self._metadata, type(self).__name__
-        return ValueError(
+        return InputError(
             f"{scorer} got no {name} for the held-out rows. Make it as {scorer}(X, y, {name}), or "
             f"pass {name} to fit. scikit-learn's searches hand them on only after "
             "sklearn.set_config(enable_metadata_routing=True)."
@@ -149,7 +150,6 @@ class WorstGroupScorer(WorstCaseScorer):
     """
 
     _metadata = "groups"
-    metric: str | None = None  # also for pickles of version 0.1.0
 
     def __init__(
         self,
@@ -165,7 +165,7 @@ class WorstGroupScorer(WorstCaseScorer):
             check_choice(metric, "metric", list(METRICS))
             if loss != "auto":
                 raise InputError("Give {arg.loss} or {arg.metric}, not both.")
-            self.metric = metric
+        self.metric = metric
 
     def __call__(
         self,
@@ -179,6 +179,7 @@ class WorstGroupScorer(WorstCaseScorer):
         """Score a fitted estimator on these rows. Higher is better."""
         if self.metric is None:
             return self._score(estimator, X, y, groups, sample_weight)
+        y, groups, weights = self._aligned(X, y, groups, sample_weight)
         metric, labels = METRICS[self.metric], column_or_1d(y)
         if not hasattr(estimator, "classes_"):
             raise InputError(
@@ -187,7 +188,7 @@ class WorstGroupScorer(WorstCaseScorer):
                 model=type(estimator).__name__,
             )
         outputs = model_outputs(metric.reads, estimator, X)
-        rows, groups, shares = self._held_out(X, y, groups, row_shares(sample_weight, len(labels)))
+        rows, groups, shares = self._held_out(X, y, groups, weights / weights.sum())
         if rows is not None:
             labels, outputs = labels[rows], outputs[rows]
         rows, codes = self._grouped_rows(groups, shares)
@@ -204,20 +205,20 @@ class WorstGroupScorer(WorstCaseScorer):
         return float(np.nanmin(values))
 
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
-        _, codes = read_groups(metadata)
+        codes = Groups.read(metadata).codes
         return np.where(codes < 0, np.nan, codes), codes
 
     def _grouped_rows(self, groups: Any, shares: FloatArray) -> tuple[IndexArray, IndexArray]:
         """The rows that count, and their groups' codes."""
         if groups is None:
             raise self._missing_metadata()
-        _, codes = read_groups(groups, len(shares))
+        codes = Groups.read(groups, len(shares)).codes
         rows = np.flatnonzero((codes >= 0) & (shares > 0))
         if not rows.size:
             raise InputError("No row has both a group and a positive {arg.sample_weight} to score.")
         return rows, codes[rows]
 
-    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
+    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> Measure:
         rows, codes = self._grouped_rows(metadata, shares)
         within_group = shares[rows] / np.bincount(codes, shares[rows])[codes]
         return lambda losses: float(np.bincount(codes, within_group * losses[rows]).max())
@@ -233,10 +234,8 @@ class RobustRiskScorer(WorstCaseScorer):
     Parameters
     ----------
     X, y : optional
-        The very data that the search will be fitted on, in which the scorer finds each held-out
-        row by its values and pandas index. Leave out X, y and `annotations` to get these from
-        `fit` instead, by metadata routing or in `UVDROClassifierCV` and `UVDRORegressorCV`.
-        A held-out row that several rows match takes each one's annotation in equal parts.
+        As for `WorstGroupScorer`. The scorer keeps digests of the rows and the annotations'
+        vectors, but no note and no label of the index.
     annotations : array-like, DataFrame, RowDistances or EncodedAnnotations, optional
         Use `EncodedAnnotations` to choose a metric or an embedder.
     alpha : float in (0, 1], default=0.2
@@ -288,11 +287,14 @@ class RobustRiskScorer(WorstCaseScorer):
         return self._score(estimator, X, y, annotations, sample_weight)
 
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
-        encoded = EncodedAnnotations(metadata)
-        codes = (coincident_groups(variable.distances) for variable in encoded.variables)
-        return encoded, joint_codes(codes, len(encoded))
+        # A search pickles its scorer, for its workers and along with itself, so no note is kept.
+        variables = [replace(v, values=None) for v in encode_annotations(metadata)]
+        encoded = EncodedAnnotations._from_variables(variables)
+        return encoded, joint_codes(
+            (coincident_groups(v.distances) for v in variables), len(encoded)
+        )
 
-    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> WorstCase:
+    def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> Measure:
         if metadata is None and self.feature_weight == 0 and 0 < self.lipschitz < np.inf:
             raise self._missing_metadata()
         distances = training_distances(

@@ -1,48 +1,42 @@
 """What the two cross-validated estimators share: everything but the loss."""
 
 from collections.abc import Callable
+from contextlib import closing
 from copy import copy
 from dataclasses import replace
+from functools import partial
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from uvdro._annotations import ENCODING_DEFAULTS, EncodedAnnotations
 from uvdro._estimators import diagnostics
 from uvdro._estimators.base import BaseUVDRO
+from uvdro._estimators.data import TrainingData
+from uvdro._estimators.screening import is_screened, screen_annotations
 from uvdro._estimators.settings import read_settings
-from uvdro._inputs.frames import first_index
+from uvdro._held_out.copies import find_clusters
+from uvdro._held_out.folds import Split, make_splits, splits_by_groups
+from uvdro._inputs import align
+from uvdro._inputs.matrices import column_scales
+from uvdro._solver.distances.duplicates import row_codes
+from uvdro._solver.distances.rows import coincident_groups
 from uvdro._utils.messages import Argument, GridEdgeWarning, InputError, UnconvergedWarning, warn
-from uvdro._utils.pandas import warn_if_reordered
-from uvdro._utils.typing import IndexArray
+from uvdro._utils.parallel import progress_bar, run_jobs
 from uvdro._utils.validation import check_lipschitz, check_number, check_sample_weight
-from uvdro.model_selection._path import GridPoint, Outcome, SearchRows, score_path, snake
+from uvdro.model_selection._grid import GridPoint, beyond_edges, in_units, read_grid, snake
+from uvdro.model_selection._path import SearchRows, score_path
 from uvdro.model_selection._scorers import RobustRiskScorer, WorstCaseScorer, WorstGroupScorer
 
-_NOT_FORWARDED = {*ENCODING_DEFAULTS, "verbose"}  # the search itself encodes and reports
-_LEAST_GAIN = 1e-3  # of the score; on a plateau, the solver's tolerance alone can pick an edge
+LIPSCHITZ_GRID = (0.0, 0.3, 1.0, 3.0, 10.0)
+_MAX_EXTENSIONS = 4
 
 
-def _read_grid(grid: Any, name: str, check: Callable[[Any], float]) -> list[float]:
-    try:
-        values = {check(value) for value in np.ravel(np.asarray(grid, dtype=object))}
-    except InputError as error:
-        raise InputError(
-            "{name} has a bad value: {cause}", name=Argument(name), cause=error
-        ) from None
-    if not values:
-        raise InputError("{name} is empty. Give at least one value to try.", name=Argument(name))
-    return sorted(values)
-
-
-def _tabulate(folds: list[dict[GridPoint, Outcome]]) -> dict[str, NDArray[Any]]:
+def _tabulate(folds: list[dict[GridPoint, tuple[float, ...]]]) -> dict[str, NDArray[Any]]:
     points = sorted(folds[0])
     outcomes = np.array([[fold[point] for point in points] for fold in folds])
     scores, average, worst, gaps, n_iter = np.moveaxis(outcomes, -1, 0)
@@ -68,34 +62,11 @@ def _tabulate(folds: list[dict[GridPoint, Outcome]]) -> dict[str, NDArray[Any]]:
     }
 
 
-def _warn_if_at_edge(results: dict[str, NDArray[Any]], best: int) -> None:
-    """Warn of each grid that can be extended, and whose scores still rise at its end."""
-    scores = results["mean_test_score"]
-    for name, step in [("l2", 10), ("lipschitz", 3)]:
-        values = results[f"param_{name}"]
-        chosen, others = values[best], values != values[best]
-        if chosen in (0, np.inf) or not others.any() or values.min() < chosen < values.max():
-            continue
-        if scores[best] - scores[others].max() <= _LEAST_GAIN * abs(scores[best]):
-            continue
-        side, factor = ("smallest", 1 / step) if chosen == values.min() else ("largest", step)
-        warn(
-            GridEdgeWarning(
-                "The best value in {grid} is its {side}, {chosen:g}, so a better one may lie "
-                "beyond it. Add values such as {near:.3g} and {far:.3g} to {grid}.",
-                grid=Argument(f"{name}_grid"),
-                side=side,
-                chosen=chosen,
-                near=chosen * factor,
-                far=chosen * factor**2,
-            )
-        )
-
-
 class BaseSearch(BaseUVDRO):
     """Cross-validates a grid, refits at its best point, and takes on that model's attributes."""
 
     _model_class: ClassVar[Callable[..., BaseUVDRO]]
+    _default_l2_grid: ClassVar[tuple[float, ...]]
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
 
@@ -111,54 +82,42 @@ class BaseSearch(BaseUVDRO):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,)
-        annotations : array-like, DataFrame, RowDistances or EncodedAnnotations, optional
-            They are read and embedded once, for all of the fits and scores.
-        sample_weight : array-like of shape (n_rows,), optional
-            Used in fitting and in scoring.
+        X, y, annotations, sample_weight
+            As for `UVDRORegressor.fit`. The annotations are read and embedded once, and the
+            weights count in scoring too.
         groups : array-like of shape (n_rows,), optional
-            For a splitter such as ``GroupKFold``, or for a `WorstGroupScorer` made without data.
+            Rows with one label, such as a patient's visits, stay on one side of every split. But
+            under a `WorstGroupScorer` made without data they are the groups to score, and stay
+            together only if `cv` is a splitter that asks for groups.
 
         Returns
         -------
         self
         """
-        model = self._model_class()
-        names = model.get_params().keys() - _NOT_FORWARDED
-        model.set_params(**{name: getattr(self, name) for name in names if hasattr(self, name)})
-        settings = read_settings(model)
-        verbose = check_number(self.verbose, "verbose")
-        path = snake(
-            _read_grid(self.l2_grid, "l2_grid", lambda value: check_number(value, "l2")),
-            _read_grid(self.lipschitz_grid, "lipschitz_grid", check_lipschitz),
+        names = self._model_class().get_params().keys() - {"verbose"}
+        model = self._model_class(
+            **{name: getattr(self, name) for name in names & vars(self).keys()}
         )
-        probe = clone(model).set_params(**self._encoding())
-        sample = self._read_sample(X, y, annotations, sample_weight, groups, probe)
-        # What depends on the data is settled once, so that every fold has the same objective.
-        loss = getattr(probe, "loss_", "auto")
-        settled = {"class_weight": None} if is_classifier(model) else {"loss": loss}
-        template = clone(model).set_params(**settled)
-        reference, scorer = self._scorers(model, loss, is_annotated=annotations is not None)
-        results = _tabulate(
-            Parallel(n_jobs=self.n_jobs, verbose=int(verbose))(
-                delayed(score_path)(template, sample, split, path, reference, scorer)
-                for split in self._splits(sample, reference)
-            )
-        )
-        self._warn_unconverged(results)
+        grids = {
+            "l2": read_grid(self.l2_grid, "l2_grid", partial(check_number, name="l2")),
+            "lipschitz": read_grid(self.lipschitz_grid, "lipschitz_grid", check_lipschitz),
+        }
+        freest = max(grids["lipschitz"] - {np.inf}, default=0.0)
+        pilot = replace(read_settings(model), lipschitz=min(freest, model.lipschitz), tol=0.01)
+        scores_groups = isinstance(self.scoring, WorstGroupScorer) and not self.scoring._finder
+        clusters = None if scores_groups and not splits_by_groups(self.cv) else groups
+        labels = {"groups": groups, "clusters": clusters, "clusters_name": "groups"}
+        data = model._read_data(X, y, annotations, sample_weight, **labels)
+        if is_screened(data, pilot):  # or one outlier would decide every score
+            data = copy(model)._solve_without_outliers(screen_annotations(data), pilot, {})[0]
 
-        l2, lipschitz = results["param_l2"], results["param_lipschitz"]
-        best = int(np.lexsort([-l2, lipschitz, -results["mean_test_score"]])[0])
-        _warn_if_at_edge(results, best)
-        model.set_params(l2=float(l2[best]), lipschitz=float(lipschitz[best]))
-        if annotations is None and model.lipschitz == 0:  # the refit alone would not mention it
-            diagnostics.review_annotations([], replace(settings, lipschitz=lipschitz.max()))
-        model.fit(X, y, sample.annotations, sample_weight)
-        model.set_params(**self._encoding())
+        results, best = self._search(model, data, self._sample(X, y, sample_weight, data), grids)
+        l2 = results["param_l2"]
+        model.set_params(l2=float(l2[best]), lipschitz=float(results["param_lipschitz"][best]))
+        if annotations is None:
+            diagnostics.warn_if_nearly_erm(replace(pilot, lipschitz=model.lipschitz or freest))
+        model._fit(data, {})
 
-        if (index := first_index(X, y, annotations)) is not None:
-            model.training_index_ = index
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({key: value for key, value in vars(model).items() if key[-1] == "_"})
         self.best_estimator_, self.l2_, self.lipschitz_ = model, model.l2, model.lipschitz
@@ -170,16 +129,57 @@ class BaseSearch(BaseUVDRO):
         return self
 
     def drop_annotations(self) -> Self:
-        """Forget the annotations, also in `best_estimator_` and `scoring`, before pickling.
-
-        A scorer that was made with data is replaced by a copy without it.
-        """
+        """Forget the annotations now, and any data that `scoring` was made with."""
         super().drop_annotations()
         if hasattr(self, "best_estimator_"):  # a model from `load` has none
             self.best_estimator_.drop_annotations()
         if isinstance(self.scoring, WorstCaseScorer):
             self.set_params(scoring=copy(self.scoring).drop_annotations())
         return self
+
+    def _search(
+        self, model: BaseUVDRO, data: TrainingData, sample: SearchRows, grids: dict[str, set[float]]
+    ) -> tuple[dict[str, NDArray[Any]], int]:
+        """Score the grid, which grows as the data require if it is the default, and choose."""
+        # What depends on the data is settled once, so that every fold has the same objective.
+        loss = getattr(model, "loss_", "auto")
+        settled = {"class_weight": None} if is_classifier(model) else {"loss": loss}
+        template = self._model_class(**model.get_params(deep=False) | ENCODING_DEFAULTS | settled)
+        scorers = self._scorers(model, loss, is_annotated=bool(data.variables))
+        defaults = {"l2": self._default_l2_grid, "lipschitz": LIPSCHITZ_GRID}
+        growing = {name for name in grids if grids[name] == set(defaults[name])}
+        if "l2" in growing:
+            grids["l2"] = in_units(grids["l2"], column_scales(data.rows.X, data.weights))
+
+        splits, verbose = self._splits(data), bool(check_number(self.verbose, "verbose"))
+        folds: list[dict[GridPoint, tuple[float, ...]]] = [{} for _ in splits]
+        for _ in range(1 + _MAX_EXTENSIONS):
+            path = [point for point in snake(**grids) if point not in folds[0]]
+            jobs = [partial(score_path, template, sample, *scorers, path, s) for s in splits]
+            with closing(progress_bar("Folds", len(jobs), verbose=verbose)) as bar:
+                found = run_jobs(jobs, n_jobs=self.n_jobs, bar=bar)
+            results = _tabulate(folds := [old | new for old, new in zip(folds, found, strict=True)])
+            ties = [-results["param_l2"], results["param_lipschitz"]]
+            best = int(np.lexsort([*ties, -results["mean_test_score"]])[0])
+            edges = beyond_edges(results, best)
+            if not growing & edges.keys():
+                break
+            grids |= {name: grids[name] | {edges[name]} for name in growing & edges.keys()}
+
+        self._warn_unconverged(results)
+        for name, value in edges.items():
+            chosen = results[f"param_{name}"][best]
+            warn(
+                GridEdgeWarning(
+                    "The best value in {grid} is its {side}, {chosen:g}, so a better one may lie "
+                    "beyond it. Add values such as {value:g}.",
+                    grid=Argument(f"{name}_grid"),
+                    side="largest" if value > chosen else "smallest",
+                    chosen=chosen,
+                    value=value,
+                )
+            )
+        return results, best
 
     def _scorers(
         self, model: BaseUVDRO, loss: str, *, is_annotated: bool
@@ -188,9 +188,10 @@ class BaseSearch(BaseUVDRO):
         if isinstance(self.scoring, WorstCaseScorer):
             return self.scoring, self.scoring if getattr(self.scoring, "metric", None) else None
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise ValueError(
-                f"scoring must be None, one scorer or its name; got {self.scoring!r}. For several "
-                "metrics, use GridSearchCV."
+            raise InputError(
+                "{arg.scoring} must be None, one scorer or its name; got {value!r}. For several "
+                "metrics, use GridSearchCV.",
+                value=self.scoring,
             )
         feature_weight = 0 if is_annotated else self.feature_weight
         if is_annotated or feature_weight:
@@ -199,46 +200,33 @@ class BaseSearch(BaseUVDRO):
             reference = RobustRiskScorer(lipschitz=0, loss=loss)
         return reference, None if self.scoring is None else check_scoring(model, self.scoring)
 
-    def _read_sample(
-        self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any, probe: BaseUVDRO
-    ) -> SearchRows:
-        """Refuse bad data now, so that no error speaks of a fold's row numbers."""
-        _, targets, weights, _, variables = probe._read_data(X, y, annotations, sample_weight)
-        if groups is not None and np.shape(groups)[:1] != (len(targets),):
-            raise ValueError(
-                f"groups has shape {np.shape(groups)}, but X has {len(targets)} rows. Pass one "
-                "label a row."
-            )
-        warn_if_reordered(groups, "groups", first_index(X, y))
-        X, y, groups = indexable(X, y if np.asarray(y).ndim == 1 else np.ravel(y), groups)
-        encoded = EncodedAnnotations._from_variables(variables) if variables else None
-        if self.scoring is None:
-            return SearchRows(X, y, encoded, weights, weights, groups)
-        unclassed = None if sample_weight is None else check_sample_weight(sample_weight, len(y))
-        return SearchRows(X, y, encoded, weights, unclassed, groups)
-
-    def _encoding(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ENCODING_DEFAULTS}
-
-    def _splits(
-        self, sample: SearchRows, reference: WorstCaseScorer
-    ) -> list[tuple[IndexArray, IndexArray]]:
-        splitter = check_cv(self.cv, sample.y, classifier=is_classifier(self))
-        is_for_scorer_only = isinstance(reference, WorstGroupScorer) and not (
-            get_routing_for_object(splitter).consumes("split", ["groups"])
+    def _sample(self, X: Any, y: Any, sample_weight: Any, data: TrainingData) -> SearchRows:
+        rows, score_weight = data.rows, data.weights if self.scoring is None else None
+        if self.scoring is not None and sample_weight is not None:  # without the class weights
+            sample_weight = align(sample_weight, "sample_weight", rows.index)
+            score_weight = check_sample_weight(sample_weight, len(rows))
+        y = align(y, "y", rows.index)
+        return SearchRows(
+            X,
+            y if np.asarray(y).ndim == 1 else np.ravel(y),
+            data.weights,
+            score_weight,
+            rows.groups and np.where(rows.groups.is_known, rows.groups.codes, np.nan),
+            EncodedAnnotations._from_variables(data.variables) if data.variables else None,
         )
-        positions = np.arange(len(sample.y))
-        weights = np.ones(len(positions)) if sample.score_weight is None else sample.score_weight
-        splits = splitter.split(sample.X, sample.y, None if is_for_scorer_only else sample.groups)
-        usable = [
-            (positions[train], positions[test]) for train, test in splits if weights[test].any()
-        ]
-        if not usable:
-            raise ValueError(
-                "cv gave no split with a held-out row of positive weight. Pass a number of folds, "
-                "a splitter, or a list of (train, test) pairs: a generator serves only one fit."
-            )
-        return usable
+
+    def _splits(self, data: TrainingData) -> list[Split]:
+        cv, rows, rng = 5 if self.cv is None else self.cv, data.rows, np.random.default_rng(0)
+        if isinstance(cv, Integral):  # sorted by content, so that the table's order cannot matter
+            keys = [rows.weights, *(coincident_groups(v.distances) for v in data.variables)]
+            rows = rows.take(np.lexsort([*keys, rows.y, row_codes(rows.X)])).weighted()
+            clusters = find_clusters(rows)
+        else:
+            clusters = (rows.positions if rows.clusters is None else rows.clusters)[
+                rows.weights > 0
+            ]
+        positions = rows.positions[rows.weights > 0]
+        return [(positions[a], positions[b]) for a, b in make_splits(cv, rows, clusters, rng)]
 
     def _warn_unconverged(self, results: dict[str, NDArray[Any]]) -> None:
         gaps = results["max_duality_gap"]

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations.encode import Metric
+from uvdro._inputs.frames import align, first_index
 from uvdro._utils.labels import read_groups
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_flag, check_number
 from uvdro.theory._spaces import Space, joint_space, lipschitz_constant
@@ -97,7 +99,9 @@ def estimate_excess_risk_bound(
     check_flag(normalize_distances, "normalize_distances")
     for name, function in (("f", f), ("g", g)):
         if not callable(function):
-            raise ValueError(f"{name} must be a function of the whole sample; got {function!r}.")
+            raise InputError(f"{name} must be a function of the whole sample; got {function!r}.")
+    index = first_index(c, annotations)
+    annotations, cells = align(annotations, "annotations", index), align(cells, "cells", index)
 
     truth = joint_space(
         c,
@@ -117,7 +121,7 @@ def estimate_excess_risk_bound(
     )
     n_rows = len(truth.sample)
     if len(annotated.sample) != n_rows:
-        raise ValueError(
+        raise InputError(
             f"c has {n_rows} rows and annotations has {len(annotated.sample)}. Give both for the "
             "same rows."
         )
@@ -141,7 +145,7 @@ def _cell_codes(cells: ArrayLike | None, n_rows: int) -> IndexArray:
         return np.arange(n_rows)
     _, codes = read_groups(np.asarray(cells), n_rows, name="cells")
     if (codes < 0).any():
-        raise ValueError("cells has missing values. Give every row a cell.")
+        raise InputError("cells has missing values. Give every row a cell.")
     return codes
 
 
@@ -157,7 +161,7 @@ def _mean_wasserstein(space: Space, cell_of_row: IndexArray) -> float:
         sources, supplies = np.unique(space.sample[rows], return_counts=True)
         sinks, demands = np.unique(space.mapped[rows], return_counts=True)
         if len(sources) * len(sinks) > _MAX_ARCS:
-            raise ValueError(
+            raise InputError(
                 f"cells has a cell with {len(sources)} by {len(sinks)} distinct values, too many "
                 "for exact W1. Use finer cells or a smaller sample."
             )

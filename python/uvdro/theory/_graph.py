@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 
 
@@ -74,23 +75,23 @@ def find_minimal_variable(
 def _read_graph(graph: Any, label: Hashable, selector: Hashable) -> tuple[Any, Any]:
     networkx = require("networkx", extra="theory", purpose="Checking a causal graph")
     if isinstance(graph, networkx.Graph) and not graph.is_directed():
-        raise ValueError("graph is undirected. Pass a networkx.DiGraph or (cause, effect) pairs.")
+        raise InputError("graph is undirected. Pass a networkx.DiGraph or (cause, effect) pairs.")
     try:
         dag = networkx.DiGraph(graph)
     except (networkx.NetworkXError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"graph could not be read ({error}). Pass a networkx.DiGraph or (cause, effect) pairs."
         ) from error
     if not networkx.is_directed_acyclic_graph(dag):
-        raise ValueError(
+        raise InputError(
             f"graph has the cycle {networkx.find_cycle(dag)}, but d-separation needs an acyclic "
             "graph. Remove an edge, or give each time step its own node."
         )
     for name, node in (("label", label), ("selector", selector)):
         if node not in dag:
-            raise ValueError(f"{name} is {node!r}, which is not one of the nodes {list(dag)}.")
+            raise InputError(f"{name} is {node!r}, which is not one of the nodes {list(dag)}.")
     if label == selector:
-        raise ValueError(f"label and selector are both {label!r}. Name two different nodes.")
+        raise InputError(f"label and selector are both {label!r}. Name two different nodes.")
     return networkx, dag
 
 
@@ -98,9 +99,9 @@ def _nodes(dag: Any, nodes: Any, name: str, label: Hashable, selector: Hashable)
     is_single = nodes in dag or isinstance(nodes, str) or not isinstance(nodes, Iterable)
     found = {nodes} if is_single else set(nodes)
     if unknown := found - set(dag):
-        raise ValueError(f"{name} holds {unknown}, which is not among the nodes {list(dag)}.")
+        raise InputError(f"{name} holds {unknown}, which is not among the nodes {list(dag)}.")
     if clash := found & {label, selector}:
-        raise ValueError(
+        raise InputError(
             f"{name} holds {clash}, but the label and the selector are the nodes to be separated. "
             "Leave them out; to annotate the population itself, add a node for it below the "
             "selector."

@@ -12,6 +12,7 @@ from uvdro._annotations.notes import read_notes
 from uvdro._inputs.columns import split_columns
 from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import factorize, label_codes
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _PAIRS_AT_ONCE = 2**20
@@ -39,7 +40,7 @@ def joint_space(
         stacked, metric = _stack(sample, mapped, encoding.pop("metric"))
         variables = encode_annotations(stacked, metric=metric, **encoding)
     except ValueError as error:
-        raise ValueError(f"{names[0]} and {names[1]} cannot be compared: {error}") from error
+        raise InputError(f"{names[0]} and {names[1]} cannot be compared: {error}") from error
     n_rows = len(variables[0].missing) // 2
     shares = np.repeat([1 / n_rows, 0], n_rows)
     distances = training_distances(variables, shares, normalize=normalize).total
@@ -69,9 +70,9 @@ def _stack(sample: Any, mapped: Any, metric: Metric) -> tuple[Any, Metric]:
     upper, lower = (split_columns(part, keep_matrix=True) for part in (sample, mapped))
     columns = upper + lower
     if not (upper and lower and all(isinstance(column.cells, np.ndarray) for column in columns)):
-        raise ValueError("each must hold notes, labels, numbers or dense vectors.")
+        raise InputError("each must hold notes, labels, numbers or dense vectors.")
     if len(lengths := {len(column.cells) for column in columns}) > 1:
-        raise ValueError(f"they have {sorted(lengths)} rows. Return one value for each row.")
+        raise InputError(f"they have {sorted(lengths)} rows. Return one value for each row.")
     if len(upper) != len(lower):  # different numbers of replicates
         return read_notes(upper) + read_notes(lower), metric
 

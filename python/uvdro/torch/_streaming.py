@@ -1,17 +1,19 @@
 """Worst-case weights that are learned across minibatches, alongside the model.
 
 A call only looks its rows' weights up and sets its losses aside, since every small operation shows
-in the time of a step. Once a window of examples has passed, they are tallied by cell on the device,
-and the tally comes to the CPU for one proximal step.
+in the time of a step. Once a window of examples has passed, they are tallied by group on the
+device, and the tally comes to the CPU for one proximal step.
 
 The steps follow AdaGrad's rule: their strength is the root of the summed variances of all windows'
-cell losses. So they need no unit, and when the training losses vanish the weights stay where they
+group losses. So they need no unit, and when the training losses vanish the weights stay where they
 are, instead of following noise.
 """
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,17 +21,21 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import Sampler
 
+from uvdro._migrations import Upgraded
 from uvdro._solver.distances import RowDistances
 from uvdro._solver.risk import RiskSolver
-from uvdro._utils.messages import RobustnessWarning, warn
+from uvdro._utils.labels import object_array
+from uvdro._utils.messages import InputError, RobustnessWarning, warn
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_count, check_number
-from uvdro.torch._cells import read_cells
+from uvdro.torch._draws import Draws, shuffled
+from uvdro.torch._groups import read_weight_groups
 from uvdro.torch._tensors import (
     are_finite,
     call_untransformed,
     check_batch,
     indices_beside,
+    is_in_backward,
     to_numpy,
     uncompiled,
     without_rounding,
@@ -37,10 +43,17 @@ from uvdro.torch._tensors import (
 
 _GROUP_WINDOW = 1024
 _TALLY_ROUNDING = 1e-4  # a smaller relative spread is no evidence, yet would get a whole first step
-_UNIFORM_DRAWS = 0.1  # so that a cell of no weight is still seen, and can regain some
+_RECENT_CALLS, _RECENT_ROWS = 16, 2**13  # whichever is more can wait for one backward pass
 
 
-class StreamingUVDROLoss(torch.nn.Module):
+class _Batch(NamedTuple):
+    rows: Tensor
+    losses: Tensor
+    masses: Tensor  # how many rows each example stands for
+    slope: Tensor
+
+
+class StreamingUVDROLoss(Upgraded, torch.nn.Module):
     """Reduce minibatches of losses by worst-case weights that are kept from batch to batch.
 
     One batch holds too few rows of a rare group to find the worst case. This loss instead moves
@@ -49,7 +62,8 @@ class StreamingUVDROLoss(torch.nn.Module):
     The result has no certificate.
 
     Like batch normalisation, it learns only in training mode, keeps its state in `state_dict`, and
-    moves with ``to(device)``. It reads from the device once a window.
+    moves with ``to(device)``. It reads from the device once a window. Under
+    ``DistributedDataParallel`` each process keeps its own rows and weights.
 
     Parameters
     ----------
@@ -95,12 +109,10 @@ class StreamingUVDROLoss(torch.nn.Module):
     """
 
     weights: Tensor
-    _tally: Tensor  # each cell's total loss and number of examples, in this window
+    _tally: Tensor  # each group's total loss and number of examples, in this window
     _n_seen: Tensor
     _spread: Tensor
-    _cells: Tensor
-    _draw_rates: Tensor  # each row's expected number of draws in this epoch
-    _draw_weights: Tensor  # each row's weight over its rate
+    _of_rows: Tensor  # each row's group, or its chance of each
 
     def __init__(
         self,
@@ -117,44 +129,51 @@ class StreamingUVDROLoss(torch.nn.Module):
         n_threads: int | None = None,
     ) -> None:
         super().__init__()
-        cells = read_cells(distances, groups, memberships)
-        n_rows, by_row = len(cells.of_rows), distances is not None
+        found, between = read_weight_groups(distances, groups, memberships)
+        n_rows, by_row = len(found.codes), distances is not None
+        sizes = found.sums(np.ones(n_rows))
         if by_row and lipschitz is None:
-            raise ValueError("With distances, pass lipschitz too: 3 suits normalised ones.")
+            raise InputError("With distances, pass lipschitz too: 3 suits normalised ones.")
         if window is None:
             window = n_rows if by_row else min(n_rows, _GROUP_WINDOW)
         check_count(window, "window")
         optimism = check_number(optimism, "optimism")
-        if np.count_nonzero(cells.sizes) == 1:
+        if np.count_nonzero(sizes) == 1:
             warn(
                 "Every row is in one group, so this loss is the plain mean. Pass groups or "
                 "memberships that tell rows apart.",
                 RobustnessWarning,
             )
 
-        self.groups = cells.labels
+        is_crossed = isinstance(found.labels[0], tuple)
+        labels = object_array(found.labels) if is_crossed else np.array(found.labels)
+        self.groups = None if groups is None else labels
         self._step_size = check_number(step_size, "step_size", positive=True)
         self._window = int(window)
         self._until_due = self._window  # counted on the host, so it includes skipped batches
-        self._untallied: list[tuple[Tensor, Tensor]] = []  # rows and losses
-        self._shares = cells.sizes / cells.sizes.sum()
-        self._inflation = 1.0 if by_row else 1 + optimism / np.maximum(cells.sizes, 1)
+        self._untallied: list[_Batch] = []
+        self._recent: list[_Batch] = []  # for checkpointing, which repeats a call
+        self._draws = Draws()
+        self._shares = sizes / sizes.sum()
+        self._inflation = 1.0 if by_row else 1 + optimism / np.maximum(sizes, 1)
         self._solver = RiskSolver(
-            cells.distances,
+            between,
             alpha=alpha,
             lipschitz=math.inf if lipschitz is None else lipschitz,
-            sample_weight=cells.sizes,
+            sample_weight=sizes,
             backend=backend,
             n_threads=n_threads,
         )
         start = np.ones(n_rows) if by_row else self._balanced_weights()
-        self.register_buffer("weights", torch.tensor(start, dtype=torch.float32))
-        self.register_buffer("_tally", self.weights.new_zeros(len(start), 2))
-        self.register_buffer("_n_seen", torch.tensor(0))
-        self.register_buffer("_spread", self.weights.new_zeros(()))
-        self.register_buffer("_cells", torch.tensor(cells.of_rows), persistent=False)
-        self.register_buffer("_draw_rates", self.weights.new_ones(n_rows), persistent=False)
-        self.register_buffer("_draw_weights", self.row_weights(), persistent=False)
+        self.weights = torch.tensor(start, dtype=torch.float32)
+        self._tally, self._spread = (
+            self.weights.new_zeros(len(start), 2),
+            self.weights.new_zeros(()),
+        )
+        self._n_seen = torch.tensor(0)
+        self._of_rows = torch.tensor(
+            found.codes if found.inferred is None else found.inferred.astype(np.float32)
+        )
 
     @uncompiled
     def forward(self, losses: Tensor, indices: "Tensor | ArrayLike | None" = None) -> Tensor:
@@ -172,7 +191,7 @@ class StreamingUVDROLoss(torch.nn.Module):
         -------
         tensor of shape ()
         """
-        check_batch(losses, indices, self._cells.shape[0])
+        check_batch(losses, indices, self._of_rows.shape[0])
         slope = call_untransformed(self._weigh, losses, indices)
         if losses.dtype == slope.dtype:
             return slope.dot(losses)
@@ -180,15 +199,15 @@ class StreamingUVDROLoss(torch.nn.Module):
 
     def row_weights(self) -> Tensor:
         """Compute the current weight of each training row."""
-        return self._weights_of(self._cells)
+        return self._weights_of(self._of_rows)
 
     def sampler(self, generator: torch.Generator | None = None) -> Sampler[int]:
         """Make a `DataLoader` sampler that draws rows about as often as they are weighted.
 
         A rare group then fills its share of every batch, which makes gradients less noisy than
         large weights do. Each epoch draws `n_rows` rows by the weights at its start. The loss
-        divides by those rates, so **once the sampler is in use, every training batch must come
-        from it**. In evaluation mode it draws each row once, and the loss divides by nothing.
+        recognises the batches that were drawn so, by their rows, and divides by those rates; any
+        other batch is weighted as usual. In evaluation mode the sampler draws each row once.
 
         Parameters
         ----------
@@ -198,61 +217,71 @@ class StreamingUVDROLoss(torch.nn.Module):
         return _WeightSampler(self, generator)
 
     def _balanced_weights(self) -> FloatArray:
-        """Find the allowed weights that are nearest to giving each cell the same total."""
+        """Find the allowed weights that are nearest to giving each group the same total."""
         filled = self._shares > 0
         even = np.zeros(len(filled))
         even[filled] = 1 / (filled.sum() * self._shares[filled])
         # A step from 1 reaches even + 1, and the bound on the mean takes the 1 away.
         return self._solver.proximal_step(even, strength=1)
 
-    def _weights_of(self, cells: Tensor) -> Tensor:
-        if cells.ndim == 1:
-            return self.weights.index_select(0, cells)
-        return (cells * self.weights).sum(dim=1)  # autocast would narrow a matrix product
+    def _weights_of(self, groups: Tensor) -> Tensor:
+        if groups.ndim == 1:
+            return self.weights.index_select(0, groups)
+        return (groups * self.weights).sum(dim=1)  # autocast would narrow a matrix product
 
     def _weigh(self, losses: Tensor, indices: Any) -> Tensor:
         """Return the gradient in the losses, which is NaN unless they are all finite."""
-        draw_weights = self._draw_weights
-        if losses.device != draw_weights.device:
-            raise ValueError(
-                f"losses is on {losses.device}, but the weights are on {draw_weights.device}. "
+        if losses.device != self.weights.device:
+            raise InputError(
+                f"losses is on {losses.device}, but the weights are on {self.weights.device}. "
                 "Move this loss with to(device), as you do the model."
             )
-        rows = indices_beside(losses, indices, draw_weights.shape[0])
-        if self.training and indices is not None:
-            weights = draw_weights.index_select(0, rows)
-        else:
-            weights = self._weights_of(self._cells.index_select(0, rows))
+        rows = indices_beside(losses, indices, len(self._of_rows))
+        if is_in_backward() and (slope := self._recall(rows, losses)) is not None:
+            return slope
+        masses = self._draws.masses(indices, rows)
+        slope = self._weights_of(self._of_rows.index_select(0, rows)).mul_(masses).div_(len(rows))
         if losses.is_cpu and are_finite(losses):
             losses = losses.clone()
         else:
             zero_or_nan = (losses - losses).sum()
-            losses, weights = losses + zero_or_nan, weights + zero_or_nan
+            losses, slope = losses + zero_or_nan, slope + zero_or_nan
+        self._recent.insert(0, _Batch(rows, losses, masses, slope))
+        del self._recent[max(_RECENT_CALLS, _RECENT_ROWS // len(rows)) :]
         if self.training:
-            self._record(rows, losses)
-        return weights.mul_(1 / losses.shape[0])
+            self._record(self._recent[0])
+        return slope
 
-    def _record(self, rows: Tensor, losses: Tensor) -> None:
-        self._untallied.append((rows, losses))
-        self._until_due -= losses.shape[0]
+    def _recall(self, rows: Tensor, losses: Tensor) -> Tensor | None:
+        """The slope of the call that is being repeated: the weights may have moved since."""
+        same_rows = (k for k, batch in enumerate(self._recent) if batch.rows.equal(rows))
+        if (latest := next(same_rows, None)) is None:
+            return None
+        # Not every kernel repeats its result exactly, so the latest call on these rows may serve.
+        exact = (k for k in chain([latest], same_rows) if self._recent[k].losses.equal(losses))
+        self._recent.append(self._recent.pop(next(exact, latest)))  # its twin is repeated next
+        return self._recent[-1].slope
+
+    def _record(self, batch: _Batch) -> None:
+        self._untallied.append(batch)
+        self._until_due -= len(batch.rows)
         if self._until_due <= 0:
             self._update_tally()
             self._until_due = self._window - int(self._n_seen)
             if self._until_due <= 0:
-                self._step(losses.dtype)
+                self._step(batch.losses.dtype)
 
     def _update_tally(self) -> None:
         if not self._untallied:
             return
-        rows, losses = map(torch.cat, zip(*self._untallied, strict=True))
+        rows, losses, masses, _ = map(torch.cat, zip(*self._untallied, strict=True))
         self._untallied.clear()
-        is_finite, cells = losses.isfinite(), self._cells[rows]
-        masses = is_finite / self._draw_rates[rows]
-        terms = torch.stack([losses.float().nan_to_num() * masses, masses], dim=1)
-        if cells.ndim == 1:
-            self._tally.index_add_(0, cells, terms)
+        is_finite, groups = losses.isfinite(), self._of_rows[rows]
+        terms = torch.stack([losses.float().nan_to_num() * masses, is_finite * masses], dim=1)
+        if groups.ndim == 1:
+            self._tally.index_add_(0, groups, terms)
         else:
-            self._tally.addmm_(cells.T, terms)
+            self._tally.addmm_(groups.T, terms)
         self._n_seen.add_(is_finite.sum())
 
     def _step(self, dtype: torch.dtype) -> None:
@@ -273,44 +302,43 @@ class StreamingUVDROLoss(torch.nn.Module):
         )
         self._spread.fill_(spread)
         self.weights.copy_(torch.from_numpy(weights))
-        self._refresh_draw_weights()
 
-    def _refresh_draw_weights(self) -> None:
-        self._draw_weights.copy_(self.row_weights() / self._draw_rates)
+    @contextmanager
+    def _state_as_buffers(self) -> Iterator[None]:
+        """For PyTorch to move, save or load it.
 
-    def _draw_epoch(self, generator: torch.Generator | None) -> Tensor:
-        """Draw each row its rate's number of times, rounded up or down at random."""
-        weights, uniform = self.row_weights().cpu().double(), _UNIFORM_DRAWS if self.training else 1
-        rates = uniform + (1 - uniform) * weights / weights.mean()
-        self._update_tally()  # at the last epoch's rates
-        self._draw_rates.copy_(rates)
-        self._refresh_draw_weights()
-        order, shuffle = (
-            torch.randperm(len(rates), generator=generator, device="cpu") for _ in range(2)
-        )
-        ticks = shuffle + rates.new_empty(()).uniform_(generator=generator)
-        return order[torch.searchsorted(rates[order].cumsum(0)[:-1], ticks, right=True)]
+        At other times it is no buffer: DistributedDataParallel would overwrite it with that of the
+        first process, whose rows are others.
+        """
+        self._update_tally()
+        for name in ("weights", "_tally", "_n_seen", "_spread", "_of_rows"):
+            self.register_buffer(name, vars(self).pop(name), persistent=name != "_of_rows")
+        try:
+            yield
+        finally:
+            vars(self).update(self._buffers)
+            self._buffers.clear()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         def keeping_dtype(buffer: Tensor) -> Tensor:  # after half(), the tally would overflow
             changed = fn(buffer)
             return changed if changed.dtype == buffer.dtype else buffer.to(changed.device)
 
-        self._update_tally()
-        return super()._apply(keeping_dtype, recurse)  # type: ignore[no-untyped-call]
+        self._recent.clear()
+        with self._state_as_buffers():
+            return super()._apply(keeping_dtype, recurse)  # type: ignore[no-untyped-call]
 
     def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        self._update_tally()
-        super()._save_to_state_dict(*args, **kwargs)
+        with self._state_as_buffers():
+            super()._save_to_state_dict(*args, **kwargs)
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        self._untallied.clear()
-        super()._load_from_state_dict(*args, **kwargs)
-        self._refresh_draw_weights()
+        with self._state_as_buffers():
+            super()._load_from_state_dict(*args, **kwargs)
         self._until_due = 0  # so that the next call reads how much of the window is left
 
     def extra_repr(self) -> str:
-        return f"{len(self._cells)} rows, {len(self.weights)} weights, window={self._window}"
+        return f"{len(self._of_rows)} rows, {len(self.weights)} weights, window={self._window}"
 
 
 class _WeightSampler(Sampler[int]):
@@ -318,7 +346,10 @@ class _WeightSampler(Sampler[int]):
         self._loss, self._generator = loss, generator
 
     def __len__(self) -> int:
-        return len(self._loss._cells)
+        return len(self._loss._of_rows)
 
     def __iter__(self) -> Iterator[int]:
-        yield from self._loss._draw_epoch(self._generator).tolist()
+        if self._loss.training:
+            yield from self._loss._draws.draw(self._loss.row_weights(), self._generator)
+        else:
+            yield from shuffled(len(self), self._generator).tolist()

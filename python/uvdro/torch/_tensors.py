@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_losses
 
@@ -19,6 +20,11 @@ _RELATIVE_ROUNDING = 1e-5
 
 # Private to PyTorch, and only a short cut: a Function adds 4% to the step of a small network.
 _is_transformed = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
+
+
+def is_in_backward() -> bool:
+    """Whether activation checkpointing is repeating a call. PyTorch's ModuleTracker asks so too."""
+    return torch._C._current_graph_task_id() != -1
 
 
 def uncompiled(function: F) -> F:
@@ -39,7 +45,7 @@ class _Untransformed(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *arguments: Any) -> NoReturn:
-        raise ValueError(
+        raise InputError(
             "The robust risk weighs a batch's losses against each other, so it cannot run under "
             "vmap. Compute the losses under vmap, and reduce them outside it."
         )
@@ -58,7 +64,7 @@ def to_numpy(values: Any, name: str) -> Any:
     if not isinstance(values, Tensor):
         return values
     if values.requires_grad:
-        raise ValueError(
+        raise InputError(
             f"{name} requires a gradient, but the robust risk gives one for the losses only. "
             f"Pass {name}.detach()."
         )
@@ -88,16 +94,16 @@ def check_batch(losses: Any, indices: Any, n_rows: int) -> None:
     """Check what can be checked without reading from the device."""
     if not (isinstance(losses, Tensor) and losses.is_floating_point()):
         found = losses.dtype if isinstance(losses, Tensor) else type(losses).__name__
-        raise ValueError(
+        raise InputError(
             f"losses must be a floating-point tensor; got {found}. For NumPy, use RiskSolver."
         )
     if losses.ndim != 1 or not losses.numel():
-        raise ValueError(
+        raise InputError(
             f"losses has shape {tuple(losses.shape)}, but must hold one loss for each example. "
             "Compute it with reduction='none', and average over any other axes."
         )
     if indices is None and len(losses) != n_rows:
-        raise ValueError(
+        raise InputError(
             f"Got {len(losses)} losses, but there are {n_rows} rows. For a minibatch, "
             "pass its positions too: loss(losses, indices)."
         )
@@ -114,7 +120,7 @@ def indices_beside(losses: Tensor, indices: Any, n_rows: int) -> Tensor:
         rows = np.asarray(indices)
         is_integer = rows.dtype.kind in "iu"
     if not is_integer or rows.shape != losses.shape:
-        raise ValueError(
+        raise InputError(
             f"indices has dtype {rows.dtype} and shape {tuple(rows.shape)}. Pass the integer "
             f"position among the training rows of each of the {len(losses)} examples."
         )
@@ -123,7 +129,7 @@ def indices_beside(losses: Tensor, indices: Any, n_rows: int) -> Tensor:
     if rows.is_cpu:  # any other device checks the range when it looks them up
         positions = rows.tolist()
         if min(positions) < 0 or max(positions) >= n_rows:
-            raise ValueError(
+            raise InputError(
                 f"indices runs from {min(positions)} to {max(positions)}, but there are {n_rows} "
                 f"rows. Pass positions from 0 to {n_rows - 1}."
             )
