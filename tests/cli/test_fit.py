@@ -111,7 +111,7 @@ def test_an_outlier_is_named_by_its_row_in_the_file(uvdro, patients):
     patients.loc[50, ["severity", "city"]] = 30, "Bath"
     save(patients)
     (warning,) = uvdro.json(f"{FIT} --category city --lipschitz 20 --holdout 0")["warnings"]
-    assert warning.startswith("Row 52 alone")
+    assert warning.startswith("Row 52 is left out")
 
 
 def test_notes_that_nobody_wrote_are_refused(uvdro, patients):

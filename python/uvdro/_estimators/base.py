@@ -24,7 +24,6 @@ from uvdro._estimators.screening import is_screened, screen_annotations
 from uvdro._estimators.settings import read_settings
 from uvdro._inputs import read_rows
 from uvdro._losses import Loss, Model
-from uvdro._migrations import Upgraded
 from uvdro._solver.backend import Backend, resolve_backend
 from uvdro._solver.distances import RowDistances
 from uvdro._solver.distances.rows import tabulate_costly
@@ -47,7 +46,7 @@ def _require_room_for_plan(n_rows: int, item_size: int) -> None:
     )
 
 
-class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class BaseUVDRO(ForgetsRowsWhenPickled, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """A linear model that minimises the robust risk of its losses."""
 
     # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
@@ -140,7 +139,7 @@ class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMe
 
     def _fit_without(self, data: TrainingData, settings: Settings, rows: IndexArray) -> Self:
         trial = copy(self)
-        vars(trial).pop("feature_names_in_", None)  # it is asked about the matrix
+        trial.__dict__.pop("feature_names_in_", None)  # it is asked about the matrix
         trial._solve(data.without(rows), replace(settings, verbose=False), {})
         return trial
 

@@ -125,6 +125,8 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     True
     """
 
+    loss = "squared_error"  # the first release pickled none
+
     def __init__(
         self,
         *,
@@ -189,6 +191,8 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     """
+
+    class_weight = None  # the first release pickled none
 
     def __init__(
         self,

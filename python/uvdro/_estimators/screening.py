@@ -7,6 +7,7 @@ the rows, and fit a plain model only once there is a suspicion, so most fits pay
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -157,7 +158,7 @@ def _restates_outcome(
     )
 
 
-def _forecast(points: FloatArray, y: FloatArray, *, classifies: bool) -> tuple[FloatArray, float]:
+def _forecast(points: FloatArray, y: Any, *, classifies: bool) -> tuple[FloatArray, float]:
     """Ridge's leave-one-out forecasts of the classes, or of y or its size, and their R²."""
     if classifies:
         outcomes = one_hot(y, int(y.max()) + 1)

@@ -44,7 +44,4 @@ UPGRADES: dict[str, Any] = {
     "RobustRiskScorer": _risk_scorer,
     "RowFinder": _row_finder,
     "StreamingUVDROLoss": _streaming_loss,
-    "UVDROClassifier": {"class_weight": None}.__or__,
-    "UVDRORegressor": {"loss": "squared_error"}.__or__,
-    "WorstGroupScorer": {"metric": None}.__or__,
 }

@@ -225,9 +225,9 @@ def _refit(
     estimator: Any, X: Any, y: Any, annotations: Any, given: Any, test: Any, order: IndexArray
 ) -> float:
     def shuffled(column: Any) -> Any:  # under the old index, or `fit` would put the rows back
-        moved = (
-            column[order] if isinstance(column, EncodedAnnotations) else take_rows(column, order)
-        )
+        if isinstance(column, EncodedAnnotations):
+            return column[order]
+        moved = take_rows(column, order)
         return moved.set_axis(column.index) if is_pandas(column) else moved
 
     is_mapping = isinstance(annotations, Mapping)

@@ -129,8 +129,9 @@ def predictive_words(
             raise InputError(f"X has {X.shape[0]} rows, but there are notes for {n_rows}.")
         design = sparse.hstack([design, sparse.csr_array(X, dtype=np.float64)], format="csr")
 
-    data = design, found.codes, 1.0 * found.is_known, len(found.labels), 1 / found.sizes.sum()
-    coef = fit_linear(*data, scales=np.ones(design.shape[1]), certify=True).model.coef
+    weights, l2 = found.is_known.astype(np.float64), 1 / float(found.sizes.sum())
+    data, scales = (design, found.codes, weights, len(found.labels), l2), np.ones(design.shape[1])
+    coef = fit_linear(*data, scales=scales, certify=True).model.coef
     coefficients = np.vstack([-coef, coef]) if len(found.labels) == 2 else coef
     records = [
         (name, vocabulary[kept[k]], row[k], counts[kept[k]])

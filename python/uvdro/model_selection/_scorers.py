@@ -150,6 +150,7 @@ class WorstGroupScorer(WorstCaseScorer):
     """
 
     _metadata = "groups"
+    metric: str | None = None  # the first release pickled none
 
     def __init__(
         self,
