@@ -82,7 +82,7 @@ def test_each_advised_extra_brings_the_missing_package():
 
 
 def test_the_manual_lists_every_extra_and_environment_variable():
-    page = (ROOT / "docs" / "install.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "getting-started.md").read_text(encoding="utf-8")
     names = {*EXTRAS, *re.findall(r"\bUVDRO_[A-Z_]+", SOURCE)}
     assert {name for name in names if f"`{name}`" not in page} == set()
 
