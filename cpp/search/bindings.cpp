@@ -9,8 +9,8 @@ void bind_search(py::module_& m) {
         "best_conditions",
         [](const Array<Bin>& bins, const Array<Index>& term_starts, const Array<Bin>& terms,
            const Array<Index>& tallies, const Array<Index>& conditions,
-           const std::vector<Array<Index>>& parents, std::array<Index, 3> limits, Index keep,
-           int n_threads) {
+           const std::vector<Array<Index>>& parents,
+           std::tuple<Index, Index, Index, double> settings, Index keep, int n_threads) {
             const Index n = matrix_view(bins).rows;
             const BinnedRows rows{matrix_view(bins), vector_view(term_starts, n + 1),
                                   vector_view(terms), matrix_view(tallies)};
@@ -32,14 +32,15 @@ void bind_search(py::module_& m) {
             Doubles scores(shape);
             const auto which = writable_view(chosen);
             const auto how_good = writable_view(scores);
+            const auto search =
+                std::apply([](auto... v) { return SearchSettings{v...}; }, settings);
             run(n_threads, [&](auto& on) {
-                best_conditions(rows, runs, groups, {limits[0], limits[1], limits[2]}, which,
-                                how_good, on);
+                best_conditions(rows, runs, groups, search, which, how_good, on);
             });
             return py::make_tuple(chosen, scores);
         },
         in_place("bins"), "term_starts"_a, in_place("terms"), "tallies"_a, "conditions"_a,
-        "parents"_a, "limits"_a, "keep"_a, "n_threads"_a);
+        "parents"_a, "settings"_a, "keep"_a, "n_threads"_a);
 }
 
 }  // namespace uvdro

@@ -26,12 +26,16 @@ struct Scored {
     }
 };
 
-double score(const Tally& sum, Index total_variance) {
+double score(const Tally& sum, const SearchSettings& settings) {
     const auto variance = static_cast<double>(sum.variance);
     const auto hardness = static_cast<double>(sum.hardness), lean = static_cast<double>(sum.lean);
-    const double hard = hardness * std::abs(hardness);
-    const double spread = variance * (1 - variance / static_cast<double>(total_variance));
-    return (hard + std::min(lean * lean, 4 * std::max(hard, 0.0))) / spread;
+    const double spread = variance * (1 - variance / static_cast<double>(settings.total_variance));
+    const double hard = hardness * hardness;
+    if (hardness <= 0) return -hard / spread;
+    const double u =
+        settings.skew * hardness / std::sqrt(variance * static_cast<double>(sum.count));
+    const double shrinkage = u > 0.01 ? 2 * ((1 + u) * std::log(1 + u) - u) / (u * u) : 1;
+    return shrinkage * (hard + std::min(lean * lean, 4 * hard)) / spread;
 }
 
 /// Leaves in below[b] the sum over the bins before b, and returns the parent's count.
@@ -61,7 +65,7 @@ Index accumulate(const BinnedRows& rows, Indices parent, std::vector<Tally>& bel
 }  // namespace
 
 void best_conditions(const BinnedRows& rows, MatrixView<const Index> conditions,
-                     const std::vector<Indices>& parents, SearchLimits limits,
+                     const std::vector<Indices>& parents, SearchSettings settings,
                      MatrixView<Index> chosen, MatrixView<double> scores,
                      const Execution& execution) {
     Index n_bins = 0;
@@ -70,14 +74,15 @@ void best_conditions(const BinnedRows& rows, MatrixView<const Index> conditions,
     parallel_workers(std::ssize(parents), execution, [&] {
         return [&, below = std::vector<Tally>(n_bins + 2),
                 best = std::vector<Scored>()](Index p) mutable {
-            const Index most = std::min(limits.max_count, accumulate(rows, parents[p], below) - 1);
+            const Index most =
+                std::min(settings.max_count, accumulate(rows, parents[p], below) - 1);
             best.clear();
             for (Index c = 0; c < conditions.rows; ++c) {
                 const Index* const condition = conditions.row(c);
                 const Tally sum = below[condition[1]] - below[condition[0]];
-                if (sum.count < limits.min_count || sum.count > most) continue;
-                if (sum.variance <= 0 || sum.variance >= limits.total_variance) continue;
-                const Scored found{score(sum, limits.total_variance), c};
+                if (sum.count < settings.min_count || sum.count > most) continue;
+                if (sum.variance <= 0 || sum.variance >= settings.total_variance) continue;
+                const Scored found{score(sum, settings), c};
                 if (best.empty() || conditions.row(best.back().condition)[2] != condition[2]) {
                     best.push_back(found);
                 } else {

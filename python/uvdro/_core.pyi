@@ -68,7 +68,7 @@ def best_conditions(
     tallies: IndexArray,
     conditions: IndexArray,
     parents: Sequence[IndexArray],
-    limits: tuple[int, int, int],
+    settings: tuple[int, int, int, float],
     keep: int,
     n_threads: int,
 ) -> tuple[IndexArray, FloatArray]: ...

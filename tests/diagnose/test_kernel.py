@@ -32,7 +32,7 @@ def problem(seed, n_rows, n_columns):
 
 
 def brute_force(bins, starts, terms, tallies, runs, parent, limits):
-    least, most, total = limits
+    least, most, total, skew = limits
     found = []
     for c, (first, stop, family) in enumerate(runs):
         own = ([*bins[i], *terms[starts[i] : starts[i + 1]]] for i in parent)
@@ -40,6 +40,8 @@ def brute_force(bins, starts, terms, tallies, runs, parent, limits):
         count, variance, hardness, lean = tallies[inside].sum(axis=0).tolist()
         if least <= count <= most and count < len(parent) and 0 < variance < total:
             gain = hardness**2 + min(lean**2, 4 * hardness**2) if hardness > 0 else -(hardness**2)
+            if (u := skew * hardness / np.sqrt(variance * count)) > 0.01 and hardness > 0:
+                gain *= 2 * ((1 + u) * np.log(1 + u) - u) / u**2
             found.append((-gain / (variance * (1 - variance / total)), c, family))
     best = {}
     for cost, c, family in sorted(found):
@@ -53,20 +55,21 @@ def brute_force(bins, starts, terms, tallies, runs, parent, limits):
     n_rows=st.integers(1, 40),
     n_columns=st.integers(0, 3),
     sizes=st.tuples(st.integers(0, 5), st.integers(1, 40)),
+    skew=st.sampled_from([-2.0, 0.0, 0.7, 5.0]),
     keep=st.integers(1, 7),
     n_threads=st.integers(1, 3),
 )
 def test_the_best_conditions_are_those_of_brute_force(
-    name, seed, n_rows, n_columns, sizes, keep, n_threads
+    name, seed, n_rows, n_columns, sizes, skew, keep, n_threads
 ):
     *data, parents = problem(seed, n_rows, n_columns)
-    limits = (*sizes, int(data[3][:, 1].sum()))
+    limits = (*sizes, int(data[3][:, 1].sum()), skew)
     kernels = resolve_backend(name, None).kernels
     chosen, scores = kernels.best_conditions(*data, parents, limits, keep, n_threads)
     for p, parent in enumerate(parents):
         expected = (brute_force(*data, parent, limits) + [(-1, -np.inf)] * keep)[:keep]
         assert_array_equal(chosen[p], [c for c, _ in expected])
-        assert_allclose(scores[p], [score for _, score in expected], rtol=1e-12)
+        assert_allclose(scores[p], [score for _, score in expected], rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -83,4 +86,4 @@ def test_arrays_that_point_outside_memory_are_refused(place, spoil):
     arguments = list(problem(0, 20, 2))
     arguments[place] = spoil(arguments[place])
     with pytest.raises(ValueError, match=r"must not fall|out of range|tallies|run of bins"):
-        _core.best_conditions(*arguments, (1, 20, 100), 2, 1)
+        _core.best_conditions(*arguments, (1, 20, 100, 0.0), 2, 1)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from uvdro._diagnose.variables import MIN_ROWS, Variable, from_levels, from_numbers, from_terms
+from uvdro._diagnose.variables import MIN_ROWS, BinnedColumn, from_levels, from_numbers, from_terms
 from uvdro._inputs import is_pandas
 from uvdro._inputs.columns import NUMBER_TYPES, SEQUENCE_TYPES, split_columns
 from uvdro._inputs.groups import spell
@@ -39,12 +39,14 @@ class Columns:
     """The variables of one or more tables with the same rows."""
 
     n_rows: int = 0  # or else those of the first column
-    variables: list[Variable] = field(default_factory=list)
+    variables: list[BinnedColumn] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # why, for each column
-    sketch: list[FloatArray] = field(default_factory=list)  # equal where the first table's rows are
+    # Random sums of columns, which are equal where rows are: a few of X, and one of all searched.
+    sketch: list[FloatArray] = field(default_factory=list)
+    fingerprint: FloatArray | float = 0.0
 
     def read(self, table: Any, argument: str) -> None:
-        rng, is_first = np.random.default_rng(0), not self.sketch
+        rng = np.random.default_rng(len(self.variables))
         for j, (name, values, levels) in enumerate(_split(table, argument)):
             self.n_rows = self.n_rows or values.shape[0]
             if values.shape[0] != self.n_rows:
@@ -54,8 +56,6 @@ class Columns:
                     m=values.shape[0],
                     n=self.n_rows,
                 )
-            if is_first:
-                self._add_to_sketch(j, values, rng)
             if levels is None and _is_id(name, values):
                 self.left_out[name] = "looks like an id"
                 continue
@@ -63,22 +63,24 @@ class Columns:
             self.variables += [replace(v, is_feature=argument == "X") for v in found]
             if not found:
                 is_constant = levels is None or len(levels) <= 2
-                self.left_out[name] = (
-                    "is constant, or nearly"
-                    if is_constant
-                    else f"has no value or word that picks out {MIN_ROWS} rows"
-                )
+                no_value = f"has no value or word that picks out {MIN_ROWS} rows"
+                self.left_out[name] = "is constant, or nearly" if is_constant else no_value
+                continue
+            hashes = _hash(values, rng)
+            self.fingerprint = self.fingerprint + hashes
+            if argument == "X" and len(self.sketch) < _SKETCH_WIDTH:
+                self.sketch.append(hashes)
+            elif argument == "X":
+                self.sketch[j % _SKETCH_WIDTH] += hashes
 
-    def _add_to_sketch(self, j: int, values: Any, rng: np.random.Generator) -> None:
-        """A few random sums of the columns stand in for the table when looking for copies."""
-        if sparse.issparse(values):
-            values = values @ rng.random(values.shape[1])
-        numbers = np.asarray(values.view(np.int64) if values.dtype.kind == "M" else values, float)
-        bits = numbers.view(np.uint64)
-        mixed = (bits ^ (bits >> np.uint64(32))) * (rng.integers(2**63, dtype=np.uint64) | 1)
-        if j < _SKETCH_WIDTH:
-            self.sketch.append(np.zeros(len(mixed)))
-        self.sketch[j % _SKETCH_WIDTH] += mixed >> np.uint64(24)
+
+def _hash(values: Any, rng: np.random.Generator) -> FloatArray:
+    """Whole numbers below 2**40, so that thousands of them add up exactly."""
+    if sparse.issparse(values):
+        values = values @ rng.random(values.shape[1])
+    bits = np.asarray(values, dtype=np.float64).view(np.uint64)
+    mixed = (bits ^ (bits >> np.uint64(32))) * (rng.integers(2**63, dtype=np.uint64) | np.uint64(1))
+    return np.asarray(mixed >> np.uint64(24), dtype=np.float64)
 
 
 def _split(table: Any, argument: str) -> Iterator[tuple[str, Any, list[Any] | None]]:
@@ -89,7 +91,7 @@ def _split(table: Any, argument: str) -> Iterator[tuple[str, Any, list[Any] | No
         parts = table.items()
     elif isinstance(frame, nw.DataFrame):
         parts = ((column.name, column.to_native()) for column in frame.iter_columns())
-    stem = "x" if argument == "X" else "annotation"
+    stem = "x" if argument == "X" else "note"
     for key, part in parts:
         if key is not None and is_pandas(part) and part.dtype.kind == "O":
             with suppress(TypeError):  # lists of notes
@@ -97,7 +99,8 @@ def _split(table: Any, argument: str) -> Iterator[tuple[str, Any, list[Any] | No
                 is_category = part.dtype.name == "category"
                 yield _typed(_name(key, stem), codes + 1, [None, *found], is_category=is_category)
                 continue
-        for column in split_columns(part if key is None else {key: part}, keep_matrix=False):
+        is_whole = key is not None or (argument != "X" and isinstance(part, list | tuple))
+        for column in split_columns({key: part} if is_whole else part, keep_matrix=False):
             name, cells = _name(column.key, stem), column.cells
             if sparse.issparse(cells):
                 yield name, cells, None
@@ -107,8 +110,10 @@ def _split(table: Any, argument: str) -> Iterator[tuple[str, Any, list[Any] | No
                 continue  # distances
             elif cells.dtype.kind == "m":
                 yield f"{name} (days)", cells / np.timedelta64(1, "D"), None
+            elif column.masked is not None and cells.dtype.kind in "iuf":
+                yield name, np.where(column.masked, np.nan, cells), None
             elif cells.dtype.kind in "iufM" and not column.is_category:
-                yield name, cells, None
+                yield name, np.ascontiguousarray(cells), None
             else:
                 items = list(map(_hashable, cells.tolist()))
                 levels = list(dict.fromkeys(items))
@@ -151,13 +156,13 @@ def _is_id(name: str, values: Any) -> bool:
     return bool(_ID_NAME.search(name)) or float(values.max()) - float(values.min()) < len(values)
 
 
-def _divides(variable: Variable) -> bool:
+def _divides(variable: BinnedColumn) -> bool:
     if variable.is_sparse or not len(variable.runs):
         return bool(len(variable.runs))
     return bool(len(variable.codes) - np.bincount(variable.codes).max() >= MIN_ROWS)
 
 
-def _variables(name: str, values: Any, levels: list[Any] | None) -> Iterator[Variable]:
+def _variables(name: str, values: Any, levels: list[Any] | None) -> Iterator[BinnedColumn]:
     if levels is not None:
         texts = ["" if level is None else spell(level).strip() for level in levels]
         shown = (
@@ -186,7 +191,7 @@ def _most_common(counts: NDArray[Any], n_rows: int) -> IndexArray:
     return np.sort(usable[np.argsort(-counts[usable], kind="stable")[:_MAX_TERMS]])
 
 
-def _words(name: str, codes: IndexArray, texts: list[str]) -> Variable:
+def _words(name: str, codes: IndexArray, texts: list[str]) -> BinnedColumn:
     """The words and two-word phrases that several different texts share."""
     found = list(map(_terms, texts))
     uses = Counter(chain.from_iterable(found))
@@ -213,7 +218,7 @@ def _terms(text: str) -> set[str]:
     return {*words, *(phrase for phrase in phrases if phrase in folded)}
 
 
-def _dates(name: str, dates: NDArray[np.datetime64]) -> Iterator[Variable]:
+def _dates(name: str, dates: NDArray[np.datetime64]) -> Iterator[BinnedColumn]:
     """Ranges, and the cycles that the dates go round several times."""
     seconds = (dates.astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if (is_blank := np.isnan(seconds)).all():

@@ -21,13 +21,13 @@ class Errors:
     clusters: IndexArray
 
     @classmethod
-    def of(cls, predictions: Predictions, clusters: IndexArray) -> Self:
+    def of(cls, predictions: Predictions) -> Self:
         losses = predictions.losses
         weights = np.ones(len(losses)) if predictions.weights is None else predictions.weights
         hardness = np.sqrt(losses)
         if predictions.classes is None:
             losses, hardness = np.minimum(losses, _wild_limit(losses)), capped(hardness, 0.99)
-        return cls(predictions, losses, hardness, weights / weights.max(), clusters)
+        return cls(predictions, losses, hardness, weights / weights.max(), np.arange(len(losses)))
 
     def __len__(self) -> int:
         return len(self.losses)
@@ -59,9 +59,10 @@ class Errors:
         if classes is None:  # the second pass finds groups with a few huge errors
             lean = np.sign(self.overshoot(None)) * self.hardness
             return [(self.hardness, lean), (capped(self.losses, 0.999), lean)]
-        lean = self.overshoot(1) if len(classes) == 2 else np.zeros(len(self))
+        level = np.zeros(len(self))
+        lean = self.overshoot(1) if len(classes) == 2 else level
         # Rows on which a classifier is rightly unsure would crowd out those on which it is wrong.
-        return [(self.surprise, lean)] * self.has_chances + [(self.hardness, lean)]
+        return [(self.surprise, level)] * self.has_chances + [(self.hardness, lean)]
 
 
 def capped(values: FloatArray, quantile: float) -> FloatArray:

@@ -1,7 +1,7 @@
 """Confirming the groups that the search proposed, and saying what is wrong with each."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,24 @@ _MIN_RATIO = 1.1  # enough rows confirm any difference, however idle
 _MAX_OVERLAP = 1 / 3  # of a group's rows, with the groups listed above it
 _MATERIAL = 0.25  # the share of a group's extra loss that a cause must explain
 _ECHO = 0.95  # how nearly the outcome alone must pick a group out, to raise the doubt
+_ADVICE = {  # what is wrong, and what to do if the model can see which rows these are
+    "biased": (
+        "{subject} too {side}, which can be mended.",
+        "Give the model this group as a feature, or use a more flexible model.",
+    ),
+    "overconfident": (
+        "The model is surer than it should be.",
+        "Check these rows' outcomes, then calibrate its chances on this group or regularise it.",
+    ),
+    "noisy": (
+        "The errors are larger, but go both ways, so no offset will mend them.",
+        "Check these rows' outcomes, seek a feature that explains them, or trust the model less.",
+    ),
+    "unsure": (
+        "These rows are hard, and the model's chances say so.",
+        "Seek a feature that tells the classes apart here, or send these rows to a person.",
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,7 +90,7 @@ class Finding:
 
 
 def confirm(
-    rules: Sequence[Rule],
+    rules: Mapping[Rule, float],
     conditions: Conditions,
     errors: Errors,
     places: IndexArray,
@@ -81,15 +99,9 @@ def confirm(
 ) -> list[Finding]:
     """`errors` are those of the rows at `places`, of which the search saw all but `is_unseen`."""
     unseen, masks = errors.take(is_unseen), [conditions.holds(rule) for rule in rules]
-    p_values, is_left = np.ones(len(rules)), np.ones(len(unseen), dtype=bool)
-    for k, mask in enumerate(masks):
-        # A group must be harder on the whole, and not only where it meets an earlier one.
-        inside = mask[places[is_unseen]]
-        p_values[k] = max(p_harder(unseen, inside), p_harder(unseen.take(is_left), inside[is_left]))
-        is_left &= ~inside
-
-    findings = []
-    for rule, mask, p_value in zip(rules, masks, holm(p_values), strict=True):
+    p_values = np.array([p_harder(unseen, mask[places[is_unseen]]) for mask in masks])
+    findings, p_values = [], holm(p_values, np.array(list(rules.values())))
+    for rule, mask, p_value in zip(rules, masks, p_values, strict=True):
         if p_value > LEVEL:
             continue
         member = mask[places]
@@ -121,7 +133,7 @@ def confirm(
                 p_value=float(p_value),
             )
         )
-    return _distinct(sorted(findings, key=_importance, reverse=True))
+    return _distinct(sorted(findings, key=_importance, reverse=True), unseen, places[is_unseen])
 
 
 def _importance(finding: Finding) -> tuple[bool, float]:
@@ -130,12 +142,16 @@ def _importance(finding: Finding) -> tuple[bool, float]:
     return finding.kind != "unsure", (finding.loss - finding.rest_loss) * spread
 
 
-def _distinct(findings: list[Finding]) -> list[Finding]:
-    listed, covered = [], np.False_
-    for finding in findings:
-        if np.sum(finding.rows & covered) <= _MAX_OVERLAP * finding.n_rows:
+def _distinct(findings: list[Finding], unseen: Errors, places: IndexArray) -> list[Finding]:
+    """Those that are mostly new rows, and hard not only where they meet an earlier group."""
+    listed = findings[:1]
+    for finding in findings[1:]:
+        is_new = ~np.any([earlier.rows for earlier in listed], axis=0)
+        left = is_new[places]
+        if np.mean(is_new[finding.rows]) >= 1 - _MAX_OVERLAP and (
+            p_harder(unseen.take(left), finding.rows[places][left]) <= LEVEL
+        ):
             listed.append(finding)
-            covered = finding.rows | covered
     return listed
 
 
@@ -161,9 +177,9 @@ def _kind(
     if not errors.has_chances:
         return "noisy"
     surprise = mean(errors, errors.surprise, inside)
-    # To be called rightly unsure, the model must have expected most of the extra loss.
-    least = _MATERIAL if surprise.low > 0 else 1 - _MATERIAL
-    return "overconfident" if surprise.value >= least * extra else "unsure"
+    if surprise.value < _MATERIAL * extra:
+        return "unsure"
+    return "overconfident" if surprise.low > 0 else "noisy"
 
 
 def _follows_outcome(errors: Errors, member: BoolArray) -> bool:
@@ -174,30 +190,13 @@ def _follows_outcome(errors: Errors, member: BoolArray) -> bool:
 
 
 def _advice(kind: str, bias: float, label: Any, hidden: Sequence[str], *, has_chances: bool) -> str:
-    if kind == "unsure":
-        return (
-            "These rows are hard, and the model's chances say so. Reweighting will not help: find "
-            "a feature that tells the classes apart here, or send these rows to a person."
+    fault, remedy = _ADVICE[kind]
+    subject = "Predictions are"
+    if label is not None:
+        subject = f'The {"chance of" if has_chances else "rate of predicting"} "{spell(label)}" is'
+    if hidden:
+        remedy = (
+            f"The model does not see {listing(hidden)}. Make the group a feature if it is known "
+            "when predicting. If not, give the labels to compare, which tries guarding it."
         )
-    if kind == "overconfident":
-        return (
-            "The model is surer than it should be. Check these rows' outcomes, then calibrate its "
-            "chances on this group or regularise it more."
-        )
-    if kind == "noisy":
-        return (
-            "The errors are larger, but go both ways, so a shift will not mend them. Check these "
-            "rows' outcomes, look for a feature that explains them, or trust the model less here."
-        )
-    side = "high" if bias > 0 else "low"
-    if label is None:
-        fault = f"Predictions are too {side}."
-    else:
-        subject = "The chance of" if has_chances else "The rate of predicting"
-        fault = f'{subject} "{spell(label)}" is too {side}.'
-    if not hidden:
-        return f"{fault} Give the model this group as a feature, or use a more flexible model."
-    return (
-        f"{fault} The model does not see {listing(hidden)}. Make the group a feature if it is "
-        "known when predicting. If not, give the labels to compare, which tries guarding it."
-    )
+    return f"{fault.format(subject=subject, side='high' if bias > 0 else 'low')} {remedy}"

@@ -22,7 +22,7 @@ def p_harder(errors: Errors, inside: BoolArray) -> float:
     The variance is the larger of two. That of all rows understates a small group's when losses
     have a long tail, and the group's own does when they have a ceiling.
     """
-    if min(len(np.unique(errors.clusters[side])) for side in (inside, ~inside)) < MIN_CLUSTERS:
+    if min(_n_clusters(errors, inside), _n_clusters(errors, ~inside)) < MIN_CLUSTERS:
         return 1.0
     contrast, best = _shares(errors, inside) - _shares(errors, ~inside), 0.0
     for values in (errors.hardness, errors.losses):
@@ -34,10 +34,11 @@ def p_harder(errors: Errors, inside: BoolArray) -> float:
     return float(2 * ndtr(-best))
 
 
-def holm(p_values: FloatArray) -> FloatArray:
-    """Correct for testing them all."""
-    order = np.argsort(p_values, kind="stable")
-    corrected = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+def holm(p_values: FloatArray, weights: FloatArray) -> FloatArray:
+    """Correct for testing them all. Each gets a share of the level in proportion to its weight."""
+    order = np.argsort(p_values / weights, kind="stable")
+    untested = np.cumsum(weights[order][::-1])[::-1]
+    corrected = np.maximum.accumulate((p_values / weights)[order] * untested)
     return np.asarray(np.minimum(corrected, 1)[np.argsort(order)])
 
 
@@ -63,9 +64,13 @@ def _shares(errors: Errors, inside: BoolArray) -> FloatArray:
     return np.asarray(errors.weights * inside / (errors.weights @ inside))
 
 
+def _n_clusters(errors: Errors, inside: BoolArray) -> int:
+    return int(np.count_nonzero(np.bincount(errors.clusters[inside])))
+
+
 def _margin(errors: Errors, influence: FloatArray, inside: BoolArray) -> float:
     """Half a 95% interval, with Satterthwaite's degrees of freedom for a variance on few rows."""
-    squares, n = np.bincount(errors.clusters, influence) ** 2, len(set(errors.clusters[inside]))
+    squares, n = np.bincount(errors.clusters, influence) ** 2, _n_clusters(errors, inside)
     if not (variance := squares.sum()):
         return 0.0
     freedom = min(n - 1, 2 / np.sum((squares / variance) ** 2))
@@ -90,6 +95,6 @@ def detectable_ratios(errors: Errors, n_conditions: int) -> dict[float, float]:
     totals = np.bincount(errors.clusters, errors.weights)
     n_draws, ratios = totals.sum() ** 2 / (totals @ totals), tilted @ losses / losses.mean()
     return {
-        share: float(ratios[needed <= n_draws * share / (1 - share)].min(initial=math.inf))
+        share: float(ratios[needed <= n_draws * share * (1 - share)].min(initial=math.inf))
         for share in SHARES
     }

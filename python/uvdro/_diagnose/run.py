@@ -13,8 +13,8 @@ from uvdro._diagnose.findings import Finding, confirm
 from uvdro._diagnose.given import read_predictions, task_of
 from uvdro._diagnose.inference import SHARES, detectable_ratios
 from uvdro._diagnose.result import Diagnosis
-from uvdro._diagnose.search import MIN_CLUSTERS, Conditions, Search
-from uvdro._diagnose.variables import MIN_ROWS, Variable
+from uvdro._diagnose.search import MIN_CLUSTERS, Conditions, Search, within_clusters
+from uvdro._diagnose.variables import MIN_ROWS, BinnedColumn
 from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import draw_share
@@ -24,9 +24,9 @@ from uvdro._solver.distances.duplicates import representatives
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import IndexArray, Seed
 from uvdro._utils.validation import make_rng
-from uvdro._utils.wording import count
+from uvdro._utils.wording import count, listing
 
-_ROUNDS = 5  # of each pass of the search
+_COPIES_AGREE, _MIN_PATTERNS = 0.25, 200  # with fewer distinct rows, each is a kind of row
 _RESTATES, _NEARLY_RESTATES = 0.005, 0.05  # shares of the outcome that a column leaves unexplained
 
 
@@ -111,28 +111,27 @@ def diagnose(
 
     if predictions is None:
         held_out = HeldOut(estimator, rows, rng, n_jobs=n_jobs)
-        return _examine(columns, *_scored(held_out), rng)
-    judged = np.flatnonzero(rows.weights)
-    return _examine(columns, replace(rows, X=None).take(judged), given.take(judged), rng)
+        judged, given = held_out.rows.positions[held_out.scored], held_out.predictions
+        given = given.take(held_out.scored)
+    else:
+        judged = np.flatnonzero(rows.weights)
+        given = given.take(judged)
+    return _examine(columns, replace(rows, X=None).take(judged), given, rng)
 
 
 def failing_groups(held_out: HeldOut, annotations: Any, rng: np.random.Generator) -> list[Finding]:
     """The confirmed groups among `annotations` alone, which has all of the caller's rows."""
     columns = Columns()
     columns.read(annotations, "annotations")
-    columns.sketch.clear()  # the folds already know the copies
-    return _examine(columns, *_scored(held_out), rng).findings
-
-
-def _scored(held_out: HeldOut) -> tuple[Rows, Predictions]:
-    rows = replace(held_out.rows, X=None, clusters=held_out.clusters)
-    return rows.take(held_out.scored), held_out.predictions.take(held_out.scored)
+    rows = replace(held_out.rows, X=None, clusters=held_out.clusters).take(held_out.scored)
+    return _examine(columns, rows, held_out.predictions.take(held_out.scored), rng).findings
 
 
 def _examine(
     columns: Columns, rows: Rows, predictions: Predictions, rng: np.random.Generator
 ) -> Diagnosis:
-    errors = Errors.of(predictions, _related_rows(columns, rows))
+    errors = Errors.of(predictions)
+    errors = replace(errors, clusters=_related_rows(columns, rows, errors))
     is_unseen = np.zeros(len(rows), dtype=bool)
     is_unseen[draw_share(0.5, rows, errors.clusters, rng)] = True
     sample = sample_rows(np.flatnonzero(~is_unseen), 20_000, rng)
@@ -141,19 +140,12 @@ def _examine(
 
     findings, detectable, n_conditions = [], dict.fromkeys(SHARES, math.inf), 0
     if variables and is_unseen.sum() >= MIN_ROWS and errors.clusters.max() + 1 >= 2 * MIN_CLUSTERS:
-        conditions, seen = Conditions(variables), errors.take(~is_unseen)
-        search = Search(conditions, rows.positions[~is_unseen], seen.weights, seen.clusters)
-        rules = [rule for aim in seen.objectives() for rule in search.rules(*aim, _ROUNDS)]
+        conditions = Conditions(variables)
+        rules = Search(conditions, rows.positions[~is_unseen], errors.take(~is_unseen)).propose()
         findings = confirm(rules, conditions, errors, rows.positions, is_unseen, rows.classes)
         n_conditions = len(conditions)
         detectable = detectable_ratios(errors.take(is_unseen), n_conditions)
 
-    remarks = []
-    if len(wild := rows.positions[errors.losses < predictions.losses]):
-        remarks.append(
-            f"The error is so large in {count(len(wild), 'row')} that an outcome or a feature may "
-            f"be mistyped. It is capped in these figures. Counting from 0, see {wild.tolist()}."
-        )
     return Diagnosis(
         findings=findings,
         loss_name=_loss_name(errors),
@@ -165,8 +157,26 @@ def _examine(
         n_conditions=n_conditions,
         detectable=detectable,
         left_out=columns.left_out | dict.fromkeys(leaks, "gives the target away"),
-        remarks=remarks,
+        remarks=_remarks(rows, errors),
     )
+
+
+def _remarks(rows: Rows, errors: Errors) -> list[str]:
+    given, remarks = errors.predictions, []
+    if len(wild := rows.positions[errors.losses < given.losses]):
+        remarks.append(
+            f"The error is so large in {count(len(wild), 'row')} that a value may be mistyped. It "
+            f"is capped in these figures. Counting from 0, see {', '.join(map(str, wild))}."
+        )
+    if rows.classes is not None and len(rows.classes) == 2 and errors.has_chances:
+        flipped = replace(given, values=given.values[:, ::-1])
+        if flipped.average_loss < 0.9 * given.average_loss:
+            first, second = (listing([label]) for label in rows.classes)
+            remarks.append(
+                f"What was taken as the chance of {second} fits {first} better. If that is what it "
+                "is, give 1 minus it."
+            )
+    return remarks
 
 
 def _loss_name(errors: Errors) -> str:
@@ -175,18 +185,26 @@ def _loss_name(errors: Errors) -> str:
     return "log loss" if errors.has_chances else "error rate"
 
 
-def _related_rows(columns: Columns, rows: Rows) -> IndexArray:
-    """The caller's clusters and exact copies, gathered into spans of time if there are times."""
-    # With the outcome as a column, copies are found among coarse features too.
+def _related_rows(columns: Columns, rows: Rows, errors: Errors) -> IndexArray:
+    """The caller's clusters and copies of rows, gathered into spans of time if there are times."""
+    if rows.clusters is None and isinstance(columns.fingerprint, np.ndarray):
+        # No one match of coarse rows proves a copy, but errors that agree in most matches do.
+        patterns = np.unique(columns.fingerprint[rows.positions], return_inverse=True)[1]
+        agreement = within_clusters(errors.objectives()[0][0], errors.weights, patterns)
+        if agreement > _COPIES_AGREE and patterns.max() >= _MIN_PATTERNS:
+            rows = replace(rows, clusters=patterns)
+    # With the outcome as a column, copies are found even where other rows share their features.
     parts = [part[rows.positions] for part in columns.sketch] + [rows.y] * (rows.classes is None)
-    clusters = find_clusters(replace(rows, X=np.column_stack(parts) if columns.sketch else None))
+    clusters = find_clusters(replace(rows, X=np.column_stack(parts) if parts else None))
     if rows.times is not None:
         spans = rankdata(rows.times, "ordinal").astype(np.int64) // math.isqrt(len(rows))
         clusters = spans[representatives(clusters)][clusters]
     return np.unique(clusters, return_inverse=True)[1]
 
 
-def _leaks(variables: list[Variable], places: IndexArray, predictions: Predictions) -> list[str]:
+def _leaks(
+    variables: list[BinnedColumn], places: IndexArray, predictions: Predictions
+) -> list[str]:
     """The columns that restate the outcome. Their groups would only say that y is hard to predict.
 
     A column that the model has matched is a good feature, unless it leaves nothing to explain.

@@ -17,10 +17,10 @@ _COMMON_SHARE = 0.005  # a number that is this common has a bin of its own
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class BinnedColumn:
     name: str
     codes: Any  # each row's bin or, if it can fall in several, a CSC matrix with a column for each
-    runs: IndexArray  # first bin, last bin + 1 and family; a family's runs are near alternatives
+    runs: IndexArray  # first bin, last bin + 1 and family, which is negative for bounds
     n_bins: int
     describe: Callable[[int, int], str]  # a run
     is_ordered: bool = False
@@ -41,7 +41,7 @@ class Variable:
         return replace(self, codes=self.codes[rows])
 
 
-def from_levels(name: str, codes: IndexArray, phrases: Sequence[str | None]) -> Variable:
+def from_levels(name: str, codes: IndexArray, phrases: Sequence[str | None]) -> BinnedColumn:
     """`phrases` name the levels, with None for any that is blank. Rare levels share a bin."""
     is_blank = np.array([phrase is None for phrase in phrases])
     common = np.flatnonzero(~is_blank & (np.bincount(codes, minlength=len(phrases)) >= MIN_ROWS))
@@ -51,16 +51,16 @@ def from_levels(name: str, codes: IndexArray, phrases: Sequence[str | None]) -> 
     names = {(k, k + 1): str(phrases[level]) for k, level in enumerate(common)}
     names |= _blank_runs(name, blank, int(is_blank[codes].sum()), len(codes))
     runs = np.array([(*run, k) for k, run in enumerate(names)], dtype=np.int64).reshape(-1, 3)
-    return Variable(name, bins[codes], runs, blank + 1, lambda *run: names[run])
+    return BinnedColumn(name, bins[codes], runs, blank + 1, lambda *run: names[run])
 
 
-def from_terms(name: str, presence: Any, phrases: Sequence[str]) -> Variable:
+def from_terms(name: str, presence: Any, phrases: Sequence[str]) -> BinnedColumn:
     """`presence` has a column for each of `phrases`."""
     runs = np.arange(len(phrases))[:, None] + [0, 1, 0]
-    return Variable(name, sparse.csc_array(presence), runs, len(runs), lambda k, _: phrases[k])
+    return BinnedColumn(name, sparse.csc_array(presence), runs, len(runs), lambda k, _: phrases[k])
 
 
-def from_numbers(name: str, values: FloatArray, write: Callable[[float], str]) -> Variable:
+def from_numbers(name: str, values: FloatArray, write: Callable[[float], str]) -> BinnedColumn:
     """Bin k starts at edge k - 1, and the last bin holds the blanks."""
     is_blank = np.isnan(values)
     known = np.sort(values[~is_blank])
@@ -89,11 +89,12 @@ def from_numbers(name: str, values: FloatArray, write: Callable[[float], str]) -
         start = f"{low} {'<' if is_open else '<='} " if first else ""
         return f"{start}{name} {'<=' if is_closed else '<'} {high}"
 
-    singles = [(k, k + 1) for k in np.flatnonzero(lows == highs) if 0 < k < blank - 1]
-    runs = [(0, k, 0) for k in range(1, blank)] + [(k, blank, 1) for k in range(1, blank)]
-    runs += [(*run, 2 + k) for k, run in enumerate([*singles, *blanks])]
+    singles = [(k, k + 1) for k in np.flatnonzero(lows == highs)] * (blank > 1)
+    runs = [(0, k, -2) for k in range(1, blank)] + [(k, blank, -1) for k in range(1, blank)]
+    runs = [run for run in runs if run[:2] not in singles]
+    runs += [(*run, k) for k, run in enumerate([*singles, *blanks])]
     table = np.array(runs, dtype=np.int64).reshape(-1, 3)
-    return Variable(name, codes, table, blank + 1, describe, is_ordered=True)
+    return BinnedColumn(name, codes, table, blank + 1, describe, is_ordered=True)
 
 
 def _edges(known: FloatArray) -> tuple[FloatArray, IndexArray]:

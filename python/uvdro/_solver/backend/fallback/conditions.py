@@ -34,13 +34,13 @@ def best_conditions(
     tallies: IndexArray,
     conditions: IndexArray,
     parents: Sequence[IndexArray],
-    limits: tuple[int, int, int],
+    settings: tuple[int, int, int, float],
     keep: int,
     n_threads: int,
 ) -> tuple[IndexArray, FloatArray]:
     rows = read_only(bins, np.int32), read_only(term_starts, np.int64), read_only(terms, np.int32)
     tallies, (first, stop, family) = read_only(tallies, np.int64), conditions.T
-    min_count, max_count, total = limits
+    min_count, max_count, total, skew = settings
     chosen = np.full((len(parents), keep), -1, dtype=np.int64)
     scores = np.full(chosen.shape, -np.inf)
 
@@ -51,9 +51,15 @@ def best_conditions(
         count, variance, *_ = sums = (below[stop] - below[first]).T
         most = min(max_count, tallies[parents[p], 0].sum() - 1)
         is_allowed = (min_count <= count) & (count <= most) & (variance > 0) & (variance < total)
-        _, variance, hardness, lean = sums[:, is_allowed].astype(np.float64)
+        count, variance, hardness, lean = sums[:, is_allowed].astype(np.float64)
         hard, spread = hardness * np.abs(hardness), variance * (1 - variance / total)
-        score = (hard + np.minimum(lean * lean, 4 * np.maximum(hard, 0))) / spread
+        u = skew * np.maximum(hardness, 0) / np.sqrt(variance * count)
+        bennett = 2 * ((1 + u) * np.log(1 + np.abs(u)) - u) / np.maximum(u * u, 1e-4)
+        score = (
+            np.where(u > 0.01, bennett, 1)
+            * (hard + np.minimum(lean * lean, 4 * np.maximum(hard, 0)))
+            / spread
+        )
         order = np.argsort(-score, kind="stable")
         best = order[np.sort(np.unique(family[is_allowed][order], return_index=True)[1])[:keep]]
         chosen[p, : len(best)] = np.flatnonzero(is_allowed)[best]
