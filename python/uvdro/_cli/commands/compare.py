@@ -117,7 +117,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         groups=_joined(groups, problem.rows) if groups and not args.test else None,
         clusters=problem.clusters,
         time=problem.times,
-        estimator=_trees(problem) if has_trees else None,
+        estimator=make_trees(problem) if has_trees else None,
         annotation_metric=problem.metrics,
         sample_weight=problem.weights,
         task=problem.task,
@@ -151,7 +151,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     }
 
 
-def _trees(problem: TableProblem) -> list[Any]:
+def make_trees(problem: TableProblem) -> list[Any]:
     lightgbm = require("lightgbm", extra="lightgbm", purpose="--model trees")
     kind = lightgbm.LGBMClassifier if problem.task == "classification" else lightgbm.LGBMRegressor
     # n_jobs=0 follows OpenMP's limit, which joblib sets so that its workers share the cores. At the
