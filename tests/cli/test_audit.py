@@ -49,7 +49,10 @@ def test_intersections_and_rows_without_a_group(uvdro, students):
     students.to_csv("data.csv", index=False)
     found = uvdro.json(f"{AUDIT} --group school")
     assert found["groups"] == ["F & a", "F & b", "M & a", "M & b"]
-    assert "Left out 1 row with no 'school', starting at row 2." in found["remarks"]
+    assert sum(found["group_sizes"]) == 399
+    assert [g["size"] for g in found["errors"]["residual"]["by_column"]["sex"]["groups"]] == [
+        *students.sex.value_counts().sort_index()
+    ]
 
 
 @pytest.mark.parametrize(
@@ -64,9 +67,9 @@ def test_intersections_and_rows_without_a_group(uvdro, students):
         ("--repeat exam=hours", "noise from --repeat"),
         ("--noise-variance 1000", "noise from --noise-variance"),
         ("--pair m m", "--pair must be two different groups"),
-        ("--reliability 0.9 --noise-variance 1", "not allowed with"),
+        ("--reliability 0.9 --noise-variance 1", "Pass only one"),
         ("--repeat exam", "two columns"),
-        ("--group hours", "more than 100 groups"),
+        ("--group hours --as-category hours", "more than 100 groups"),
         ("--group grade", "one role"),
         ("--report data.csv", "is an input"),
     ],
@@ -104,15 +107,15 @@ LOANS = "audit data.csv --target loan --group sex"
 
 
 def test_a_target_of_two_words(uvdro, loans):
-    line = f"{LOANS} --features exam --n-resamples 50"
+    line = f"{LOANS} --features exam --reliability 1 --n-half-samples 4"
     default, chosen = uvdro.json(line), uvdro.json(f"{line} --positive GRANTED")
     assert (default["positive"], chosen["positive"]) == ("refused", "granted")
     assert "'refused' counts as yes" in " ".join(default["remarks"])
-    assert "--model logistic" in " ".join(default["notes"])
+    assert default["estimator"] == "LogisticRegression"
     gaps = [found["gaps"][0]["observed"]["value"] for found in (default, chosen)]
-    assert gaps[0] == pytest.approx(-gaps[1])
+    assert gaps[0] == pytest.approx(-gaps[1], abs=0.005)  # the folds differ
     loans.assign(loan=loans.loan.mask(loans.index == 3, "n/a")).to_csv("data.csv", index=False)
-    assert uvdro.json(line)["n_rows"] == 399
+    assert sum(uvdro.json(line)["group_sizes"]) == 399
 
 
 @pytest.mark.parametrize(
@@ -148,7 +151,7 @@ def test_a_column_of_predicted_numbers(uvdro, students):
     found = uvdro.json(f"{AUDIT} --predictions exam --report page.html")
     means = (students.grade - students.exam).groupby(students.sex).mean()
     assert found["residual"]["largest_gap"] == pytest.approx(np.ptp(means))
-    assert "Mean squared error" in Path("page.html").read_text(encoding="utf-8")
+    assert "Squared error" in Path("page.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -160,8 +163,8 @@ def test_a_column_of_predicted_numbers(uvdro, students):
         ("--predictions sex --group flag", "one role"),
         ("--predictions decision --target flag", "neither a score nor a value"),
         ("--predictions decision --reliability 0.9", "--reliability is for a model"),
-        ("--threshold 0.3", "--threshold is for --predictions"),
-        ("--n-jobs 2", "is for --model logistic or trees"),
+        ("--selected granted", "--selected is for --predictions"),
+        ("--predictions chance --positive refused", "'chance' is lower where the outcome is"),
         ("--target exam --model logistic", "target of two values"),
     ],
 )

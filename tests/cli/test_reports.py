@@ -34,8 +34,8 @@ class Report(HTMLParser):
             ["Verdict: helps", "By group", "Intercept moved", "robust model is recommended"],
             2,
         ),
-        ("audit --group kind --n-resamples 50 --reliability 0.95", ["measure better"], 2),
-        ("audit --group city kind --n-resamples 50", ["all pairs", "No noise was stated"], 2),
+        ("audit --group kind --n-resamples 50 --reliability 0.95", ["Gap if measured twice"], 3),
+        ("audit --group city kind --n-resamples 50", ["city & kind", "No noise was stated"], 3),
     ],
     ids=["fit", "compare", "audit", "audit without noise"],
 )

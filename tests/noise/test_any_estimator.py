@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from joblib import parallel_config
 from scipy.special import expit
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -66,8 +66,8 @@ def test_outputs(linear, ax):
     assert curve.fitted[-1.0] == pytest.approx(found.gap().at_zero_noise.value)
     assert curve.measured[0.0] == found.gap().observed.value
     assert json.loads(found.to_json())["estimator"] == "LinearRegression"
-    assert "By feature: mean residual (SLD), LinearRegression" in str(found)
-    for table in ("curve", "gaps", "features"):
+    assert "Measure 'x0' again" in str(found)
+    for table in ("curve", "gaps"):
         ax.clear()
         assert found.plot(table, ax=ax).get_legend()
     with pytest.raises(ValueError, match="add that as a column"):
@@ -94,7 +94,6 @@ def test_logistic_regression_is_within_a_tenth_of_the_truth(variances):
     assert found.decisions.by_group["calibration"][True].low > 1
 
 
-@pytest.mark.filterwarnings("ignore:The extrapolation")
 def test_a_model_that_memorises_is_measured_on_held_out_rows_and_seeded(data):
     X, y, groups = data
     wild = y + 10 * (groups == 0) * np.random.default_rng(0).normal(size=len(y))
@@ -122,7 +121,7 @@ def test_a_pipeline_takes_text_gaps_and_the_group(data):
     effects = {effect.feature: effect.change_if_exact.value for effect in found.features}
     assert effects["score"] == pytest.approx(-found.gap().due_to_noise.value, rel=0.1)
     assert effects["unused"] == effects["city"] == effects["group"] == 0
-    assert "do not hold numbers are taken as exact: 'city'" in " ".join(found.notes)
+    assert "do not add: 'group', 'city'" in " ".join(found.notes)
     assert frame.equals(before)
 
 
@@ -136,7 +135,6 @@ def test_a_group_column_that_the_model_drops_changes_nothing(data):
     assert found.features[0].change_if_exact == pytest.approx(expected.features[0].change_if_exact)
 
 
-@pytest.mark.filterwarnings("ignore:The extrapolation")
 @pytest.mark.parametrize("hidden", [False, True])
 def test_rounding_decides_nothing_when_exact_columns_give_the_group_away(data, hidden):
     X, y, groups = data
@@ -170,7 +168,7 @@ def test_unknown_noise_gives_a_sensitivity_curve(data):
     point = [p for p in found.sensitivity if p.measure == "residual_gap"][5]
     exact = audit(*data, reliability=point.reliability, n_resamples=40).gap().due_to_noise
     assert point.due_to_noise == pytest.approx(exact.value, rel=0.1)
-    assert "If every feature had this reliability" in str(found)
+    assert "No noise was stated" in str(found)
 
 
 def test_exact_features_leave_nothing_due_to_noise(data):
@@ -196,37 +194,81 @@ def test_a_model_without_weights_gets_a_note(data):
     assert "takes no weights" in " ".join(found.notes)
 
 
-class Switching(RegressorMixin, BaseEstimator):
-    """Gives up on its feature once that is noisy enough, which no smooth curve follows."""
-
-    def fit(self, X, y):
-        self.slope_ = 2.0 * (X[:, 0].var() < 3.1)
-        return self
-
-    def predict(self, X):
-        return self.slope_ * X[:, 0]
+def test_a_distant_extrapolation_is_declined():
+    rng, groups = np.random.default_rng(0), np.arange(1000) % 2
+    Z = rng.normal(0.3 * groups, 0.4)[:, None]
+    found = quick(rng.normal(Z), rng.normal(Z[:, 0]), groups, noise_covariance=1)
+    assert found.gap().due_to_noise[1:] == found.features[0].change_if_two[1:] == (-np.inf, np.inf)
+    assert np.isfinite(found.gap().observed).all()
+    assert "declined: the noise is 8" in found.notes[0]
 
 
-def test_an_unstable_extrapolation_warns(population):
-    data = population.sample(4000, random_state=0)[:3]
-    with pytest.warns(UserWarning, match="extrapolation to zero noise is unstable"):
-        quick(*data, estimator=Switching(), **ONE)
+def test_the_interval_allows_for_a_heavy_penalty_and_a_skewed_feature():
+    rng, groups = np.random.default_rng(0), np.arange(60_000) % 2
+    Z = np.exp(rng.normal(0.6 * groups, 0.7))[:, None]
+    X, y = rng.normal(Z, 0.4**0.5), 1 * (2 * Z[:, 0] + rng.logistic(size=len(Z)) > 3)
+
+    def gap(model, A):
+        return np.diff((y - model.fit(A, y).predict_proba(A)[:, 1]).reshape(-1, 2).mean(axis=0))[0]
+
+    for C in (1, 1e-4):
+        found = quick(X, y, groups, estimator=LogisticRegression(C=C), noise_covariance=0.4)
+        _, low, high = found.gap().due_to_noise
+        model = LogisticRegression(C=0.8 * C)  # a fold has four fifths of the rows
+        assert 0 < low < gap(model, X) - gap(model, Z) < high
 
 
-def test_two_valued_target_points_to_the_estimator(data):
+@pytest.mark.parametrize("unknown", ["ignore", "error"])
+def test_codes_that_the_model_encodes_take_no_noise(data, unknown):
     X, y, groups = data
-    assert "estimator=" in audit(X, y > 0, groups, n_resamples=40).notes[-1]
+    frame = pd.DataFrame({"score": X[:, 0].round(1), "region": np.arange(600) % 4})
+    encoder = OneHotEncoder(handle_unknown=unknown), ["region"]
+    model = make_pipeline(make_column_transformer(encoder, remainder="passthrough"), Ridge())
+    found, expected = (
+        quick(frame, y + frame.region, groups, estimator=model, reliability=stated)
+        for stated in (0.9, {"score": 0.9})
+    )
+    assert found.gaps == expected.gaps
+    assert "'region'" in found.notes[0]
+
+
+def test_a_classifier_makes_its_own_decisions_unless_a_threshold_is_given(data):
+    X, y, groups = data
+    eager = FixedThresholdClassifier(LogisticRegression(), threshold=0.1)
+    own, cut, plain = (
+        quick(X, y > 2, groups, reliability=1, **options).decisions.by_group["selection_rate"]
+        for options in (
+            {"estimator": eager},
+            {"estimator": LogisticRegression(), "threshold": 0.1},
+            {"estimator": LogisticRegression()},
+        )
+    )
+    assert own == cut
+    assert own[1].low > plain[1].high
+
+
+@pytest.mark.parametrize("estimator", [None, LogisticRegression()])
+def test_rows_with_no_outcome_get_a_decision(data, estimator):
+    X, y, groups = data
+    seen = np.where(np.arange(600) % 3, np.where(y > 1, "repaid", "lost"), None)
+    found = audit(X, seen, groups, estimator=estimator, reliability=1, n_half_samples=4)
+    assert sum(found.group_sizes) == 400
+    selected = found.decisions.counts["selection_rate"]
+    chosen = LogisticRegression().fit(X, y > 1).predict(X)
+    for group, (count, among) in selected.items():
+        assert among == np.sum(groups == group)
+        assert count == pytest.approx(chosen[groups == group].sum(), abs=20)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"estimator": LogisticRegression}, "must be a scikit-learn"),
+        ({"estimator": LogisticRegression}, "must be an instance"),
         ({"estimator": LinearSVC()}, "no predict_proba"),
-        ({"estimator": LogisticRegression()}, "needs two labels"),
+        ({"estimator": LogisticRegression()}, "does not hold classes"),
         ({"estimator": LogisticRegression(), "y": np.arange(600) == 0}, "only 1 row"),
-        ({"estimator": LogisticRegression(), "y": np.arange(600) % 2, "pos_label": 2}, "are 0, 1"),
-        ({"pos_label": 1}, "pos_label would be ignored"),
+        ({"estimator": LogisticRegression(), "y": np.arange(600) % 2, "pos_label": 2}, "without 2"),
+        ({"estimator": Ridge(), "pos_label": 1}, "pos_label would be ignored"),
         ({"fit_params": {}}, "fit_params would be ignored"),
         ({"estimator": LinearRegression(), "n_half_samples": 1}, ">= 4"),
         ({"estimator": LinearRegression(), "noise_covariance": 9}, "larger than the data allow"),
@@ -246,8 +288,3 @@ def test_the_manuals_law_school_example(data_home):
     data = law.data[["lsat", "ugpa"]], law.data["bar1_P"], law.group
     gap = quick(*data, estimator=model, reliability=[0.9, 0.85]).gap()
     assert (gap.observed.value, gap.due_to_noise.value) == pytest.approx((0.080, 0.015), abs=1e-3)
-
-
-def test_two_words_without_an_estimator_point_to_one():
-    with pytest.raises(ValueError, match="estimator=LogisticRegression"):
-        audit(np.arange(8.0)[:, None], ["granted", "refused"] * 4, [0] * 4 + [1] * 4)

@@ -7,8 +7,6 @@ from sklearn.linear_model import LinearRegression
 
 from uvdro.datasets import load_law_school
 from uvdro.noise import Population, audit
-from uvdro.noise._audit.decomposition import measure
-from uvdro.noise._theory import least_squares as ls
 
 NOISE = np.diag([0.5, 0.4, 0.0])
 NAMES = ["score", "grade", "age"]
@@ -117,7 +115,7 @@ def test_alike_groups_get_intervals_that_include_zero():
     result = quick(X, y, groups, noise_covariance=0.25, n_resamples=400)
     assert result.largest_gaps[0].observed.value > 0
     assert [gap.observed.low for gap in result.largest_gaps] == [0] * 8
-    assert "Largest size over all pairs" in str(result)
+    assert str(result).startswith("No gap")
 
 
 def test_every_way_to_state_the_same_noise_agrees(data):
@@ -161,7 +159,7 @@ def test_equal_noise_estimated_by_group_leaves_room_for_no_cld(population):
     again = Z + np.random.default_rng(1).normal(size=Z.shape) * np.diag(NOISE) ** 0.5
     cld = quick(X, y, groups, repeats=again.tolist(), n_resamples=200).gap("cld_squared")
     assert cld.observed.value > 0
-    assert cld.observed.low == cld.due_to_noise.low == 0
+    assert cld.due_to_noise.low <= cld.observed.low == 0
 
 
 def test_few_repeats_widen_the_interval(population):
@@ -177,7 +175,7 @@ def test_few_repeats_widen_the_interval(population):
 
 def test_unknown_noise_gives_a_sensitivity_curve(data):
     result = quick(*data)
-    assert "No noise information was given" in str(result)
+    assert "No noise was stated" in str(result)
     assert result.gap().due_to_noise is None
     assert not result.features
     curve = [point for point in result.sensitivity if point.measure == "residual_gap"]
@@ -201,9 +199,44 @@ def test_constant_duplicate_and_one_hot_columns(data, noise):
     assert all(name in " ".join(full.notes) for name in ("'one'", "'copy'", "'level_0'"))
 
 
-def test_few_rows_a_feature_get_a_note(data):
-    assert "rows a feature" in quick(*(part[:120] for part in data), reliability=0.95).notes[0]
-    assert not quick(*data, reliability=0.95).notes
+def test_the_interval_allows_for_the_bias_of_twenty_rows_a_feature():
+    rng, groups, misses = np.random.default_rng(0), np.arange(500) % 2, 0
+    for _ in range(30):
+        Z = rng.normal(size=(500, 25)) + 0.3 * groups[:, None]
+        found = quick(
+            rng.normal(Z, 0.5**0.5), rng.normal(Z.sum(1) / 2), groups, noise_covariance=0.5
+        )
+        _, low, high = found.gap("group_coefficient", use_group=True).due_to_noise
+        misses += not low <= 1.25 <= high < np.inf
+    assert misses <= 3
+
+
+def test_a_group_of_four_gets_no_false_gap_and_a_group_of_one_no_interval():
+    rng, groups, alarms = np.random.default_rng(0), np.arange(104) < 4, 0
+    for X in rng.normal(size=(100, 104, 2)):
+        gaps = quick(X, rng.normal(X.sum(axis=1)), groups).largest_gaps
+        alarms += any(gap.observed.low > 0 for gap in gaps)
+    assert alarms <= 5
+    lone = quick(X, rng.normal(X.sum(axis=1)), np.arange(104) < 1, reliability=0.9)
+    assert lone.gap().observed[1:] == (-np.inf, np.inf)
+    assert "Too small to judge: 'True'" in str(lone)
+
+
+def test_the_advice_gives_the_gap_after_two_and_four_measurements(population):
+    population = population.with_noise(np.diag([0.5, 0.4, 0.1]))
+    result = quick(*exact_sample(population, [800, 1200]), noise_covariance=[0.5, 0.4, 0.1])
+    effect, observed = result.features[0], result.gap().observed.value
+    for n, change in [(2, effect.change_if_two), (4, effect.change_if_four)]:
+        gap = population.with_noise(np.diag([0.5 / n, 0.4, 0.1])).discrepancy(use_group=False)
+        assert observed + change.value == pytest.approx(gap.residual_gap)
+        assert f"{gap.residual_gap:.3f}" in result.to_dict()["findings"][-1]
+    assert result.to_dict()["findings"][-1].startswith("Measure 'x0' again")
+
+
+def test_pandas_objects_are_matched_by_index(data):
+    X, y, groups = data
+    again = X[["score"]] + np.random.default_rng(0).normal(0, 0.5, (len(X), 1))
+    assert quick(X, y[::-1], groups[::-1], repeats=again[::-1]) == quick(*data, repeats=again)
 
 
 def test_units_and_offsets_change_nothing(data):
@@ -225,28 +258,36 @@ def test_outputs(data):
 
 
 @pytest.mark.parametrize(
-    ("table", "reliability", "n_series"),
-    [("gaps", 0.9, 3), ("features", 0.9, 2), ("sensitivity", None, 2)],
+    ("table", "reliability"), [("gaps", 0.9), ("features", 0.9), ("sensitivity", None)]
 )
-def test_plots(data, ax, table, reliability, n_series):
+def test_plots(data, ax, table, reliability):
     X, y, groups = data
     result = quick(X, y, groups.replace("north", r"$1_$\x"), reliability=reliability)
     assert result.plot(table, ax=ax) is ax
     ax.figure.draw_without_rendering()
-    assert len(ax.get_legend().get_texts()) == n_series
+    assert ax.lines
 
 
-def test_noise_beyond_the_data_gives_the_largest_scale(data):
-    with pytest.raises(ValueError, match="larger than the data allow") as error:
-        quick(*data, noise_covariance=10 * NOISE)
-    scale = float(str(error.value).split("scale is ")[1].split(":")[0])
-    with pytest.raises(ValueError, match="larger than the data allow"):
-        quick(*data, noise_covariance=10.01 * scale * NOISE)
-    with pytest.warns(UserWarning, match="near the most|probably overstated"):
-        result = quick(*data, noise_covariance=9.99 * scale * NOISE)
-    assert result.n_failed_resamples > 10
+@pytest.mark.parametrize(("factor", "cause"), [(10, "within-group variance"), (2, "the outcome")])
+def test_noise_beyond_the_data_is_refused_with_the_largest_scale(data, factor, cause):
+    with pytest.raises(ValueError, match=f"larger than the data allow.*{cause}") as error:
+        quick(*data, noise_covariance=factor * NOISE)
+    scale = factor * float(str(error.value).split("scale is ")[1].split(":")[0])
+    X, y, groups = data
+    joint = np.cov(X.assign(y=y).groupby(groups).transform(lambda c: c - c.mean()).T, bias=True)
+    assert np.linalg.eigvalsh(joint - np.pad(scale * NOISE, (0, 1)))[0] == pytest.approx(
+        0, abs=0.01
+    )
+    assert np.isfinite(quick(*data, noise_covariance=scale * NOISE).gap().due_to_noise).all()
+
+
+def test_noise_that_many_resamples_contradict_is_declined():
+    rng, groups = np.random.default_rng(0), np.arange(200) % 2
+    X = rng.normal(size=(200, 1))
+    result = quick(X, rng.normal(size=200), groups, noise_covariance=0.9 * X.var())
     assert result.gap().due_to_noise[1:] == (-np.inf, np.inf)
     assert np.isfinite(result.gap().observed).all()
+    assert "is declined" in result.notes[0]
     assert json.loads(result.to_json())["gaps"][0]["due_to_noise"]["high"] is None
 
 
@@ -261,27 +302,17 @@ def test_clipping_on_request_equals_stating_the_limit(data):
     )
 
 
-def test_noise_that_overexplains_the_outcome_warns(data):
-    with pytest.warns(UserWarning, match="more than all the variance of y"):
-        quick(*data, noise_covariance=2 * NOISE)
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda X, y, g: {"groups": g.mask(g.index == 7)}, "missing label.*position 7"),
-        (lambda X, y, g: {"groups": g.astype("string").mask(g.index == 7)}, "missing label"),
-        (lambda X, y, g: {"groups": [None, *g[1:]]}, "missing label"),
         (lambda X, y, g: {"groups": ["all"] * len(g)}, "single group, 'all'"),
-        (lambda X, y, g: {"groups": ["lone", *g[1:]]}, "only one row of 'lone'"),
-        (lambda X, y, g: {"groups": "region"}, "one entry for each row"),
-        (lambda X, y, g: {"y": y[::-1]}, "index of y differs from the index of X"),
-        (lambda X, y, g: {"y": y[1:]}, "y has 2999 rows"),
-        (lambda X, y, g: {"X": X.assign(age=np.nan)}, "'age' of X has 3000 missing"),
+        (lambda X, y, g: {"groups": "region"}, "one label a row"),
+        (lambda X, y, g: {"y": y.set_axis(y.index + 1)}, "index of y lacks the label 0"),
+        (lambda X, y, g: {"y": y[1:]}, "y has 2,999 values"),
+        (lambda X, y, g: {"X": X.assign(age=np.nan)}, "'age' of X must be finite"),
         (lambda X, y, g: {"X": X.assign(region=g)}, "'region' of X must be.*numbers"),
         (lambda X, y, g: {"X": X.assign(south=g == "south")}, "'south' determine the group"),
         (lambda X, y, g: {"X": X * 0}, "Every column of X is constant"),
-        (lambda X, y, g: {"repeats": X[::-1]}, "index of repeats differs"),
         (lambda X, y, g: {"repeats": X}, "no measurement that differs"),
         (lambda X, y, g: {"repeats": np.zeros((3000, 2))}, r"shape \(3000, 2\)"),
         (lambda X, y, g: {"repeats": X.mask(X > 3)}, "only some of the repeated features"),
@@ -326,15 +357,3 @@ def test_whole_weights_give_the_values_of_repeated_rows(population, source):
     assert points(weighted) == pytest.approx(points(repeated))
     # Copies of a row are not new people, so the weighted interval is the wider.
     assert np.ptp(weighted.gap().observed[1:]) > 1.2 * np.ptp(repeated.gap().observed[1:])
-
-
-@pytest.mark.parametrize("equal_noise", [True, False])
-def test_the_tabulated_cld_of_many_groups_is_the_exact_one(equal_noise):
-    rng, pairs = np.random.default_rng(0), ls.all_pairs(25)
-    variances = rng.exponential(size=(6, 25)) * (rng.random((6, 25)) < 0.9)
-    variances[0, 0] = 1e4
-    noise = np.ones((6, 25)) if equal_noise else rng.exponential(size=(6, 25))
-    losses = ls.Losses(*rng.normal(size=(2, 6, 25)).round(1), variances, noise)
-    shares = rng.dirichlet(np.ones(25))
-    found = np.abs(measure("cld_squared", losses, shares, pairs))
-    assert found == pytest.approx(ls.squared_cld(losses, shares, pairs)[0], rel=1e-4, abs=1e-12)

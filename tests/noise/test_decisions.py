@@ -103,10 +103,11 @@ def test_a_rate_with_nothing_to_count_is_undefined(ax):
     ("y", "predictions", "message"),
     [
         (Y, 800 * SCORES, "Pass threshold"),
-        (Y, np.where(Y, "yes", "no"), "scores or the labels of y"),
-        (np.where(SCORES > 0.9, np.nan, Y), SCORES, "y is missing"),
+        (Y, np.where(Y, "yes", "no"), "the outcomes' labels"),
+        (Y, 1 - SCORES, "predicts the opposite"),
+        (np.arange(900) % 3 == 0, SCORES[1:], "899 entries"),
         (GROUPS, SCORES, "pos_label"),
-        (Y, np.where(Y, np.nan, SCORES), "predictions has .* missing"),
+        (Y, np.nan * SCORES, "missing in every row"),
     ],
 )
 def test_bad_input(y, predictions, message):

@@ -55,21 +55,19 @@ def test_a_small_group_without_errors_is_not_certain():
     assert group_gaps(losses, [0] * 1000 + [1] * 8, random_state=0).interval[0] == 0
 
 
-def test_constant_losses_and_mixed_labels():
-    gaps = group_gaps([2, 2, 5, 5], ["1", "1", 1, 1], random_state=np.random.RandomState(0))
-    assert (gaps.largest_gap, gaps.interval, gaps.largest_pair) == (3, (3, 3), ("1", 1))
+def test_two_values_in_tiny_groups_are_not_certain():
+    gaps = group_gaps([2, 2, 5, 5], ["a", "a", 1, 1], random_state=np.random.RandomState(0))
+    assert (gaps.largest_gap, gaps.interval[0], gaps.largest_pair) == (3, 0, ("a", 1))
     assert json.loads(json.dumps(gaps.to_dict()))["largest_gap"] == 3
-    assert gaps.to_frame()["gap_low"].tolist() == [3]
-    assert "3 [3, 3]" in str(gaps)
+    assert gaps.to_frame()["gap"].abs().tolist() == [3]
 
 
-def test_bad_input():
-    with pytest.raises(ValueError, match="losses has 1 missing"):
+def test_losses_must_be_finite_and_rows_with_no_group_are_left_out():
+    with pytest.raises(ValueError, match="losses must be finite"):
         group_gaps([1, np.nan, 2, 3], [0, 0, 1, 1])
-    with pytest.raises(ValueError, match="missing label"):
-        group_gaps([1, 1, 2, 3], np.array([0, 0, np.nan, np.nan]))
-    with pytest.raises(ValueError, match="index of groups differs"):
-        group_gaps(pd.Series([1, 2, 3, 4]), pd.Series([0, 0, 1, 1], index=[3, 2, 1, 0]))
+    gaps = group_gaps(pd.Series([9, 1, 2, 3, 5]), pd.Series([1, 1, 0, 0, np.nan], [4, 3, 2, 1, 0]))
+    assert gaps.means == {0: 1.5, 1: 4}
+    assert "1 row with none" in gaps.notes[0]
 
 
 @pytest.mark.parametrize("size", [20, 27, 40])
@@ -96,7 +94,7 @@ def test_large_groups_keep_their_power_and_small_ones_are_named():
     assert gaps.interval[1] == pytest.approx(1.96 * np.sqrt(2 * 0.09 / 2000), rel=0.03)
     assert group_gaps(5 + 100 * errors, groups).interval[1] == pytest.approx(100 * gaps.interval[1])
     assert not gaps.small_groups
-    groups[:40] = "c"
+    groups[:20] = "c"
     assert "Too small to judge: 'c'." in str(group_gaps(errors, groups))
 
 

@@ -26,9 +26,8 @@ def test_one_variance_for_each_group():
     [
         (lambda: noise.audit(X, y, codes, noise_covariance={0: 0.1, 1: 0.2}), "groups or features"),
         (lambda: noise.audit(X, y, GROUPS, max_noise_share=0.5), "would be ignored"),
-        (lambda: noise.group_gaps(np.ma.masked_greater(y, 2), GROUPS), "losses has .* missing"),
-        (lambda: noise.group_gaps(y, np.ma.array(codes, mask=y > 2)), "missing label"),
-        (lambda: noise.group_gaps(y, np.where(y > 2, "", GROUPS)), "missing label"),
+        (lambda: noise.group_gaps(np.ma.masked_greater(y, 2), GROUPS), "has masked entries"),
+        (lambda: noise.group_moments(X, y, np.where(y > 2, "", GROUPS)), "missing label"),
         (lambda: noise.group_gaps(y, GROUPS, random_state=-1), "random_state must be"),
         (lambda: POPULATION.discrepancy(use_group="no"), "use_group must be True or False"),
         (lambda: POPULATION.noise_to_signal(use_group="no"), "use_group must be True or False"),

@@ -191,7 +191,7 @@ def test_persistence_matches_its_closed_form():
         ({"weights": [1.0]}, "at least two groups"),
         ({"weights": [0.5, 0.6]}, "sum to 1"),
         ({"means": [[0, 0], [1, 1]]}, r"means has shape \(2, 2\)"),
-        ({"beta": [1, np.nan, 1]}, "beta has 1 missing"),
+        ({"beta": [1, np.nan, 1]}, "beta must be finite"),
         ({"covariances": np.eye(2)}, r"covariances has shape \(2, 2\)"),
         ({"covariances": np.triu(np.ones((3, 3)))}, "not symmetric"),
         ({"noise_covariances": [np.eye(3), -np.eye(3)]}, r"\[1\] is not positive semi-definite"),
@@ -204,7 +204,7 @@ def test_bad_parameters(population, changes, message):
 
 
 def test_bad_questions(population):
-    with pytest.raises(ValueError, match="two different groups of 0, 1"):
+    with pytest.raises(ValueError, match="two different groups of '0', '1'"):
         population.discrepancy(use_group=True, groups=(0, 2))
     with pytest.raises(ValueError, match="features from 0 to 2"):
         population.fit(use_group=True, omit=[3])

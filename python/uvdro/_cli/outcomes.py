@@ -1,92 +1,102 @@
 """The target of ``uvdro audit``, which of its values is yes, and a column that predicts it."""
 
-from typing import NamedTuple
+import argparse
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uvdro._io.tables import Column
-from uvdro._io.tables.cells import NO, YES, label_key
-from uvdro._utils.typing import FloatArray
+from uvdro._io.tables.cells import MISSING_MARKS, NO, YES, label_key
+from uvdro._io.tables.target import read_target
 from uvdro._utils.wording import listing
+
+_NO_CLASS = MISSING_MARKS - {"none", "nil"}  # "None" beside "Mild" and "Severe" is a class
 
 
 class AuditTarget(NamedTuple):
-    """A number for each row, NaN where there is none: 1 or 0 if there is a word for `yes`."""
+    """Numbers, or labels if one of them is `yes`; NaN or None where a row has no outcome."""
 
-    column: Column
-    values: FloatArray
+    values: NDArray[Any] | None
     yes: str | None = None
     remarks: tuple[str, ...] = ()
     is_guess: bool = False  # whether only the order of two words made one of them yes
 
 
-def read_audit_target(column: Column, positive: str | None, *, classify: bool) -> AuditTarget:
-    """Read numbers, or yes and no. Two numbers stand for no and yes only with `classify`."""
-    if column.is_flag:
-        flags = column.flags(blank_is_no=column.has_ticks)
-        words = dict(zip(flags.tolist(), column.labels(), strict=True))
-        no, yes = words.get(0.0, "no"), words.get(1.0, "yes")
-        key = label_key(positive or yes)
-        if key not in YES | NO | {label_key(yes)}:
+def read_audit_target(column: Column, args: argparse.Namespace) -> AuditTarget:
+    """Numbers are classes if they have a yes, or if there are two and the model is not linear."""
+    is_number = column.is_numeric and not column.is_flag and args.positive is None
+    labels = _classes(column)
+    found = sorted(set(labels) - {None})
+    is_quantity = is_number and (len(found) != 2 or args.model == "linear")
+    if args.task == "regression" or (args.task is None and is_quantity):
+        if args.positive or args.model == "logistic":
             raise ValueError(
-                f"--positive is {positive!r}, but {column} holds {listing([no, yes])}."
+                f"{'--positive' if args.positive else '--model logistic'} is for a target of two "
+                f"values, but {column} is read as a quantity. Leave it out, or name the yes with "
+                "--positive and without --task regression."
             )
-        if key in NO:
-            flags, no, yes = 1 - flags, yes, no
-        return AuditTarget(column, flags, yes, (_meaning(column, yes, [no]),))
-    if column.is_numeric:
-        numbers = column.numbers("The audit needs a target of numbers, or of two words.")
-        distinct = np.unique(numbers[~np.isnan(numbers)])
-        if positive is None and not (classify and len(distinct) == 2):
-            return AuditTarget(column, numbers)
-        labels, lacking = np.array([f"{n:.15g}" for n in numbers], dtype=object), np.isnan(numbers)
-        found = [f"{n:.15g}" for n in distinct]
-    else:
+        return AuditTarget(read_target(column, "regression")[1])
+    if args.positive is None and not column.is_flag:
         column.refuse_mistyped_flag("The audit needs a target of numbers, or of two words.")
-        labels = column.labels()
-        lacking = np.array([label is None for label in labels])
-        if len(set(labels[~column.missing])) >= 2:  # otherwise "none" may be one of the two words
-            lacking |= column.missing
-        found = sorted(set(labels[~lacking]))
-    if len(found) < 2 or (len(found) > 2 and positive is None):
-        raise ValueError(
-            f"{column} holds {listing(found)}. The audit needs a target of numbers or of two "
-            "words, or --positive to say which of several counts as yes."
-        )
-    matches = [word for word in found if label_key(word) == label_key(positive or found[-1])]
+        if len(found) != 2:
+            raise ValueError(
+                f"{column} holds {listing(found)}. The audit needs a target of numbers or of two "
+                "words, or --positive to say which counts as yes."
+            )
+        found.sort(key=lambda word: float(column.numbers()[labels == word][0]) if is_number else 0)
+    if column.is_flag:  # either word may be absent, if only some rows have an outcome
+        words = dict(zip(column.flags(blank_is_no=column.has_ticks), labels, strict=True))
+        found = [words.get(0) or "no", words.get(1) or "yes"]
+    key = label_key(args.positive or found[-1])
+    matches = [word for word in found if label_key(word) == key]
+    matches += [found[key in YES]] if column.is_flag and key in YES | NO else []
     if not matches:
-        raise ValueError(f"--positive is {positive!r}, but {column} holds {listing(found)}.")
-    yes = matches[0]
-    remark = _meaning(column, yes, [word for word in found if word != yes])
-    remark += "" if positive else " --positive overrides this."
-    values = np.where(lacking, np.nan, labels == yes)
-    return AuditTarget(column, values, yes, (remark,), not (positive or column.is_numeric))
+        raise ValueError(f"--positive is {args.positive!r}, but {column} holds {listing(found)}.")
+    others = listing(word for word in found if word != matches[0]) or "nothing"
+    remark = f"In {column.name!r}, {matches[0]!r} counts as yes, and {others} as no."
+    remark += "" if args.positive else " --positive overrides this."
+    is_guess = not (args.positive or column.is_numeric or column.is_flag)
+    return AuditTarget(labels, matches[0], (remark,), is_guess)
 
 
-def _meaning(column: Column, yes: str, others: list[str]) -> str:
-    return f"In {column.name!r}, {yes!r} counts as yes, and {listing(others)} as no."
+def _classes(column: Column) -> NDArray[Any]:
+    marks = np.isin(column.written_keys(), list(_NO_CLASS)) & ~(column.is_flag and column.has_ticks)
+    return np.where(marks, np.array(None), column.labels())
 
 
-def read_predictions(column: Column, target: AuditTarget, *, as_scores: bool) -> FloatArray:
-    """Return numbers or scores as they are, and decisions as 1 or 0; NaN where there is none."""
+def read_predictions(column: Column, target: AuditTarget, args: argparse.Namespace) -> NDArray[Any]:
+    """Numbers, the target's labels, or True for yes; NaN or None where a row has none."""
+    labels = _classes(column)
+    keys = np.array([label and label_key(label) for label in labels], dtype=object)
+    if selected := args.selected or (target.values is None and args.positive):
+        if label_key(selected) not in keys:
+            raise ValueError(f"{column} holds {listing(set(labels) - {None})}, not {selected!r}.")
+        return np.where(labels.astype(bool), keys == label_key(selected), np.array(None))
     if target.is_guess and (column.is_flag or column.is_numeric):
         raise ValueError(
-            f"{column} does not say which word of {target.column.name!r} it predicts. Name that "
-            "word with --positive."
+            f"{column} does not say which word of the target it predicts. Name that word with "
+            "--positive."
         )
-    if target.yes is None or as_scores:
+    if args.threshold is not None or (target.values is not None and target.yes is None):
         return column.numbers()
-    known = ~np.isnan(target.values)
-    meanings = dict(zip(target.column.category_keys()[known], target.values[known], strict=True))
-    decisions = np.array([meanings.get(key, np.nan) for key in column.category_keys()])
-    if not (strange := np.isnan(decisions) & ~column.missing).any():
-        return decisions
-    if not (column.is_flag or column.is_numeric):
+    outcomes = set() if target.values is None else set(target.values) - {None}
+    classes = {label_key(label): label for label in outcomes}
+    if set(keys) <= {*classes, None}:
+        return np.array([classes.get(key) for key in keys], dtype=object)
+    if column.is_flag:
+        flags = column.flags(blank_is_no=column.has_ticks)
+        is_yes = flags == (label_key(target.yes or "yes") not in NO)
+        return np.where(np.isnan(flags), np.array(None), is_yes)
+    if not column.is_numeric:
         raise ValueError(
-            f"{column.cite(strange)} is neither a score nor a value of {target.column.name!r}. "
-            "Correct it, or empty it."
+            f"{column.cite(np.array([key not in {*classes, None} for key in keys]))} is neither a "
+            "score nor a value of the target. Name the decision that is a yes with --selected."
         )
-    if not column.is_flag:
-        return column.numbers()
-    flags = column.flags(blank_is_no=column.has_ticks)
-    return 1 - flags if label_key(target.yes) in NO else flags
+    predicted = label_key(column.name.removeprefix("probability_"))  # as `uvdro predict` names it
+    if predicted in classes and classes[predicted] != target.yes:
+        raise ValueError(
+            f"{column} is the chance of {classes[predicted]!r}, but yes is {target.yes!r}. Choose "
+            "the other column, or change --positive."
+        )
+    return column.numbers()

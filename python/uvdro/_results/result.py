@@ -1,10 +1,12 @@
 """The views that every result has."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from uvdro._results.axes import WIDTH, get_axes
 from uvdro._results.formatting import jsonable
+from uvdro._results.intervals import Estimate
 from uvdro._results.render import as_fragment, as_page, as_text
 from uvdro._results.summary import Summary
 from uvdro._utils.messages import InputError
@@ -35,16 +37,17 @@ class Result:
         summary = self._summarize()
         return dict(jsonable({**summary.values, **summary.frames}))
 
-    def to_json(self) -> str:
+    def to_json(self, *, indent: int | None = 2) -> str:
         """Give `to_dict` as text."""
-        return json.dumps(self.to_dict(), indent=2)
+        return json.dumps(self.to_dict(), indent=indent)
 
     def to_frame(self, table: str | None = None) -> Any:
         """Give the named table, or the main one, as a pandas DataFrame."""
         frames = self._summarize().frames
         table = next(iter(frames)) if table is None else table
         check_choice(table, "table", list(frames))
-        return require("pandas", extra="pandas", purpose="to_frame").DataFrame(frames[table])
+        pandas = require("pandas", extra="pandas", purpose="to_frame")
+        return pandas.DataFrame(list(map(_flatten, frames[table])))
 
     def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
         """Draw the named plot, or the main one, on `ax` or a new figure, and return the axes."""
@@ -56,6 +59,19 @@ class Result:
         ax = get_axes(ax, size=(WIDTH, summary.figures[kind].height))
         summary.figures[kind].draw(ax)
         return ax
+
+
+def _flatten(record: Mapping[str, Any]) -> dict[str, Any]:
+    """An estimate takes three columns, and a pair of groups two."""
+    flat: dict[str, Any] = {}
+    for name, value in record.items():
+        if isinstance(value, Estimate):
+            flat |= value.columns(name)
+        elif name == "pair" and value is not None:
+            flat |= {"first": value[0], "second": value[1]}
+        elif value is not None:
+            flat[name] = value
+    return flat
 
 
 def summary_of(result: Result) -> Summary:

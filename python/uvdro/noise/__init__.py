@@ -10,13 +10,11 @@ from uvdro.noise._audit.result import Audit
 from uvdro.noise._audit.rows import CurvePoint, FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._audit.run import audit
 from uvdro.noise._estimation.corrected import CorrectedLinearRegression
-from uvdro.noise._estimation.decisions import DecisionGaps, decision_gaps
 from uvdro.noise._estimation.empirical import (
     CounterfactualDiscrepancy,
     empirical_cld,
     empirical_sld,
 )
-from uvdro.noise._estimation.group_gaps import GroupGaps, group_gaps
 from uvdro.noise._experiments.result import Experiment
 from uvdro.noise._experiments.run import (
     GroupMoments,
@@ -25,6 +23,8 @@ from uvdro.noise._experiments.run import (
     omitted_features_experiment,
     shift_experiment,
 )
+from uvdro.noise._gaps.decisions import DecisionGaps, decision_gaps
+from uvdro.noise._gaps.losses import ErrorGaps, GroupGaps, error_gaps, group_gaps
 from uvdro.noise._theory.population import Population
 from uvdro.noise._theory.results import (
     Attribution,
@@ -43,6 +43,7 @@ __all__ = [
     "CurvePoint",
     "DecisionGaps",
     "Discrepancy",
+    "ErrorGaps",
     "Estimate",
     "Experiment",
     "FeatureEffect",
@@ -61,6 +62,7 @@ __all__ = [
     "empirical_cld",
     "empirical_sld",
     "equal_noise_experiment",
+    "error_gaps",
     "group_gaps",
     "group_moments",
     "omitted_features_experiment",

@@ -6,6 +6,8 @@ adds d / (c + x)**2. Fitting c to the curve is ill-conditioned, so it comes from
 data, and the fit of a, b and d is linear. The term in d, the bend, absorbs what a nonlinear model
 changes in c. Several noisy features give a sum of such curves, which one curve can miss by a tenth.
 That miss is known exactly for least squares, and is added back as far as the model behaves like it.
+Skewed features and heavy penalties need more terms than refits can fix, so the size of the bend,
+the last term kept, widens the interval.
 """
 
 from dataclasses import dataclass, replace
@@ -18,8 +20,9 @@ from uvdro.noise._theory import least_squares as ls
 
 GRID = np.append(np.arange(-10, 0) / 10, np.arange(9) / 4)  # where curves are read; -1 is first
 _MEASURED = np.searchsorted(GRID, LEVELS)
-_USUAL_BEND = 0.1  # as a share of the part due to noise
+_USUAL_BEND = 0.2  # as a share of the part due to noise
 _MOST_LIKENESS = 2  # bounds the correction where least squares is all but flat
+_TAIL = (-1, 2)  # in bends: a series that alternates turns back, and one that does not goes on
 _CLEAR = 3  # standard errors
 _LEAST_SEPARATION = 1e-6  # in deviations, so that rounding never decides which direction matters
 
@@ -36,6 +39,13 @@ class Extrapolation:
     @property
     def changes(self) -> FloatArray:
         return self.plain + self.trust * self.bend
+
+    @property
+    def truncation(self) -> FloatArray:
+        """How far below and above the change at level -1 the terms after the bend may lead."""
+        return np.maximum(
+            np.outer([-1, 1], _TAIL)[..., None] * self.trust * self.bend[0, 0], 0
+        ).max(1)
 
 
 def extrapolate(curves: FloatArray, linear: FloatArray, shares: FloatArray) -> Extrapolation:
@@ -83,13 +93,10 @@ def least_squares_curves(
     observed: ls.JointMoments, noise: FloatArray, kept: BoolArray
 ) -> FloatArray:
     """Return the mean residual and squared error of least squares, as (`GRID`, 2, groups)."""
-    signal, curves = observed.deconvolve(noise), []
-    for level in GRID:
-        moments = replace(signal, noise=(1 + level) * noise)
-        fit = ls.solve(moments, use_group=False, kept=kept)
-        losses = ls.evaluate(moments, fit.coef, fit.intercepts)
-        curves.append([losses.mean_residual, losses.mean_squared_error])
-    return np.array(curves)
+    moments = replace(observed.deconvolve(noise), noise=np.multiply.outer(1 + GRID, noise))
+    fit = ls.solve(moments, use_group=False, kept=kept)
+    losses = ls.evaluate(moments, fit.coef, fit.intercepts)
+    return np.stack([losses.mean_residual, losses.mean_squared_error], axis=1)
 
 
 def noise_shares_in_play(

@@ -1,141 +1,162 @@
 """Refitting an estimator on some rows with added noise, and scoring it on the others."""
 
-from collections.abc import Hashable, Mapping, Sized
-from dataclasses import dataclass
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone, is_classifier
-from sklearn.utils.validation import has_fit_parameter
 
-from uvdro._inputs.frames import is_pandas
-from uvdro._losses import predict
-from uvdro._utils.pipelines import last_step
+from uvdro._held_out.estimators import estimator_outputs, fit_estimator, has_a_value_a_row, seeded
+from uvdro._inputs import Rows, is_pandas, take_rows
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro.noise._inputs import Groups, as_floats, as_vector, column_names, take
+from uvdro.noise._arguments import as_finite, as_vector, column_names
+from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._theory.least_squares import covariance_root
 
 LEVELS = np.array([0.0, 0.5, 1.0, 2.0])  # added noise, in multiples of the stated covariance
 _ROWS_TO_WHITEN = 4  # for each noisy feature
+_PROBED_ROWS = 300
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Refitter:
-    """An estimator, its data, and the columns that take noise."""
+    """An estimator and its data."""
 
     estimator: Any
-    X: Any
-    y: Any  # as the estimator takes it
-    outcomes: FloatArray  # y, or 1 where it is `pos_label`
-    pos_label: Hashable | None
-    fit_params: Mapping[str, Any]
-    groups: Groups
-    columns: IndexArray
-    loadings: FloatArray  # (noisy features, columns): a dependent column shares their noise
-    by_feature: bool
+    rows: Rows
+    yes: int | None  # a classifier's, as a place in `rows.classes`
+    fit_params: Mapping[str, Any]  # each with an entry for every row that the caller gave, if any
+    n_given: int
 
-    def losses(self, held: BoolArray, noise: FloatArray, seed: int) -> FloatArray:
-        """Return the residuals and their squares on the `held` rows, as (settings, 2, rows).
+    def fit(
+        self, train: IndexArray, seed: int, added: Mapping[int, FloatArray] | None = None
+    ) -> Any:
+        """`added` has noise for some columns, in the rows `train`."""
+        rows = self.rows.take(train)
+        arguments = _cut(self.fit_params, rows.positions, self.n_given)
+        estimator = seeded(self.estimator, np.random.default_rng(seed))
+        return fit_estimator(estimator, replace(rows, X=shifted(rows.X, added)), None, arguments)
 
-        The settings are `LEVELS` of each group's `noise`, and then level 1 for each feature alone.
-        They all scale one draw, and use it with both signs. That leaves the curve through them
-        smooth, which matters more than its height, as extrapolating magnifies every wiggle.
+    def predict(self, model: Any, X: Any) -> FloatArray:
+        """A number, or the chance of a yes."""
+        outputs = estimator_outputs(model, X, self.rows.classes)
+        return as_vector(outputs if self.yes is None else outputs[:, self.yes], "The prediction")
+
+    def decide(self, model: Any, X: Any) -> FloatArray:
+        """A classifier's own decisions, which need not be the likelier class."""
+        if self.rows.classes is None:
+            return np.zeros(X.shape[0])
+        return np.asarray(
+            np.ravel(model.predict(take_rows(X))) == self.rows.classes[self.yes], float
+        )
+
+    def find_codes(self, model: Any, x: FloatArray) -> list[int]:
+        """The columns of numbers `x` that the model reads as categories.
+
+        To an encoder, a code moved by a hair either way is one and the same unknown category.
         """
-        train, test = np.flatnonzero(~held), np.flatnonzero(held)
-        model = _seeded(self.estimator, seed)
-        y, fit_params = take(self.y, train), take_aligned(self.fit_params, train, len(held))
-
-        def powers(*additions: FloatArray | None) -> FloatArray:
-            found = []
-            for X in map(self._with_noise, additions):
-                fitted = clone(model).fit(take(X, train), y, **fit_params)
-                found.append(self.outcomes[test] - self._predict(fitted, take(X, test)))
-            return np.array([np.mean(found, axis=0), np.mean(np.square(found), axis=0)])
-
-        settings = [powers(None)]
-        if len(self.columns):
-            white = self._white_noise(held, np.random.default_rng(seed))
-            joint, alone = np.empty((2, *white.shape))
-            for rows, covariance in zip(self.groups.rows, noise, strict=True):
-                joint[rows] = white[rows] @ covariance_root(covariance)
-                alone[rows] = white[rows] * np.sqrt(np.diagonal(covariance))
-            for level in LEVELS[1:]:
-                added = np.sqrt(level) * joint @ self.loadings
-                settings.append(powers(added, -added))
-            for added in map(np.outer, alone.T, self.loadings) if self.by_feature else ():
-                settings.append(powers(added, -added))
-        return np.array(settings)
-
-    def _white_noise(self, held: BoolArray, rng: np.random.Generator) -> FloatArray:
-        """Draw noise whose covariance is exactly the identity, in each group and on each side."""
-        white = rng.standard_normal((len(held), len(self.loadings)))
-        for rows in self.groups.rows:
-            for cell in (rows[held[rows]], rows[~held[rows]]):
-                weights = self.groups.weights[cell]
-                if weights.sum() > _ROWS_TO_WHITEN * white.shape[1] * weights.max(initial=0):
-                    second = (white[cell].T * weights) @ white[cell] / weights.sum()
-                    white[cell] = np.linalg.solve(np.linalg.cholesky(second), white[cell].T).T
-        return white
-
-    def _with_noise(self, added: FloatArray | None) -> Any:
-        if added is None:
-            return self.X
-        if not is_pandas(self.X):
-            noisy = self.X.astype(np.result_type(self.X, np.float32))
-            noisy[:, self.columns] += added
-            return noisy
-        frame = self.X.copy(deep=False)
-        for j, values in zip(self.columns.tolist(), added.T, strict=True):
-            frame.isetitem(j, as_floats(self.X.iloc[:, j], "X", allow_nan=True) + values)
-        return frame
-
-    def _predict(self, fitted: Any, X: Any) -> FloatArray:
-        if not is_classifier(self.estimator):
-            return as_vector(predict(fitted, X), "The estimator's prediction")
-        chances = fitted.predict_proba(X)[:, list(fitted.classes_).index(self.pos_label)]
-        return as_vector(chances, "The estimator's predicted chance")
+        rows = np.arange(0, len(x), 1 + len(x) // _PROBED_ROWS)
+        X, found = take_rows(self.rows.X, rows), []
+        usual = self.predict(model, X)
+        for j in (j for j, column in enumerate(x.T) if 2 < len(np.unique(column)) < len(x) / 2):
+            hair = np.full(len(rows), 1e-4 * x[:, j].std())
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    up, down = (self.predict(model, shifted(X, {j: h})) for h in (hair, -hair))
+            except Exception:  # each library refuses an unknown category in its own way
+                found.append(j)
+                continue
+            if np.mean((up == down) & (np.abs(up - usual) > 1e-3 * usual.std())) > 0.1:
+                found.append(j)
+        return found
 
 
-def _seeded(estimator: Any, seed: int) -> Any:
-    """Fix the seeds that were left open, so that only the noise differs between refits."""
-    parameters = estimator.get_params().items()
-    open_seeds = [k for k, v in parameters if k.split("__")[-1] == "random_state" and v is None]
-    return clone(estimator).set_params(**dict.fromkeys(open_seeds, seed))
-
-
-def take_aligned(value: Any, rows: IndexArray, n_rows: int) -> Any:
-    """Return `rows` of a fit argument that has an entry for each row, and any other as it is."""
+def _cut(value: Any, rows: IndexArray, n_rows: int) -> Any:
     if isinstance(value, Mapping):
-        return {name: take_aligned(entry, rows, n_rows) for name, entry in value.items()}
-    shape = getattr(value, "shape", (len(value),) if isinstance(value, Sized) else ())
-    return take(value, rows) if shape[:1] == (n_rows,) and not isinstance(value, str) else value
+        return {name: _cut(entry, rows, n_rows) for name, entry in value.items()}
+    return take_rows(value, rows) if has_a_value_a_row(value, n_rows) else value
 
 
-def weight_argument(estimator: Any) -> str | None:
-    """Return the name under which `fit` takes sample weights, if it does."""
-    if get_config()["enable_metadata_routing"]:
-        return "sample_weight"
-    prefix, last = last_step(estimator)
-    while hasattr(last, "estimator") and hasattr(last, "refit"):  # a search passes them on
-        inner, last = last_step(last.estimator)
-        prefix += inner
-    return f"{prefix}sample_weight" if has_fit_parameter(last, "sample_weight") else None
+def shifted(X: Any, added: Mapping[int, FloatArray] | None) -> Any:
+    if not added:
+        return X
+    X = X.copy(deep=False) if is_pandas(X) else X.astype(np.result_type(X, np.float32))
+    for j, values in added.items():
+        if is_pandas(X):
+            X.isetitem(j, as_finite(X.iloc[:, j], "X", allow_nan=True) + values)
+        else:
+            X[:, j] += values
+    return X
 
 
-def numeric_view(X: Any, *, fill: bool) -> tuple[Any, list[int]]:
-    """Return X as numbers, for its moments, and the columns of text, which become zeros.
+def refit_losses(
+    refitter: Refitter,
+    sample: NoisySample,
+    noisy: IndexArray,
+    held: BoolArray,
+    noise: FloatArray,
+    seed: int,
+) -> tuple[FloatArray, FloatArray]:
+    """The `held` rows' residuals and their squares as (settings, 2, rows), and their decisions.
+
+    The settings are `LEVELS` of each group's `noise`, and then level 1 for each feature alone.
+    They all scale one draw, and use it with both signs. That leaves the curve through them
+    smooth, which matters more than its height, as extrapolating magnifies every wiggle.
+    """
+    train, test = np.flatnonzero(~held), np.flatnonzero(held)
+    X, y, (columns, loadings) = (
+        take_rows(refitter.rows.X, test),
+        sample.outcomes[test],
+        sample.spread(noisy),
+    )
+
+    def residuals(added: FloatArray) -> FloatArray:
+        seen, unseen = (dict(zip(columns.tolist(), added[r].T, strict=True)) for r in (train, test))
+        return y - refitter.predict(refitter.fit(train, seed, seen), shifted(X, unseen))
+
+    model = refitter.fit(train, seed)
+    settings = [[y - refitter.predict(model, X)] * 2]
+    if len(noisy):
+        white = _white_noise(sample, len(noisy), held, np.random.default_rng(seed))
+        joint, alone = np.empty((2, *white.shape))
+        for rows, covariance in zip(sample.members, noise, strict=True):
+            joint[rows] = white[rows] @ covariance_root(covariance)
+            alone[rows] = white[rows] * np.sqrt(np.diagonal(covariance))
+        draws = (np.sqrt(level) * joint @ loadings for level in LEVELS[1:])
+        settings += [[residuals(added), residuals(-added)] for added in draws]
+        if sample.source and len(noisy) > 1:
+            settings += [[residuals(a), residuals(-a)] for a in map(np.outer, alone.T, loadings)]
+    losses = np.stack([np.mean(settings, axis=1), np.mean(np.square(settings), axis=1)], axis=1)
+    return losses, refitter.decide(model, X)
+
+
+def _white_noise(
+    sample: NoisySample, width: int, held: BoolArray, rng: np.random.Generator
+) -> FloatArray:
+    """Draw noise whose covariance is exactly the identity, in each group and on each side."""
+    white = rng.standard_normal((len(held), width))
+    for rows in (rows[held[rows] == side] for rows in sample.members for side in (True, False)):
+        weights = sample.weights[rows]
+        if weights.sum() > _ROWS_TO_WHITEN * width * weights.max(initial=0):
+            second = (white[rows].T * weights) @ white[rows] / weights.sum()
+            white[rows] = np.linalg.solve(np.linalg.cholesky(second), white[rows].T).T
+    return white
+
+
+def numbers_of(X: Any, *, fill: bool) -> tuple[FloatArray, list[int]]:
+    """X as numbers, for its moments, and the columns that hold none, which become zeros.
 
     With `fill`, a column's gaps take its own values in turn, which keeps its variance.
     """
-    values, text = np.zeros(X.shape), []
+    values, others = np.zeros(X.shape), []
     for j, name in enumerate(column_names(X)):
         cells = X.iloc[:, j] if is_pandas(X) else X[:, j]
         boxed_numbers = cells.dtype == object and not any(isinstance(c, str) for c in cells)
         if cells.dtype.kind not in "biuf" and not boxed_numbers:
-            text.append(j)
+            others.append(j)
             continue
-        values[:, j] = as_floats(cells, f"Column {name!r} of X", allow_nan=True)
-        if fill and (gaps := np.isnan(values[:, j])).any():
-            values[gaps, j] = np.resize(values[~gaps, j], gaps.sum())
-    return type(X)(values, index=X.index, columns=X.columns) if is_pandas(X) else values, text
+        values[:, j] = as_finite(cells, f"Column {name!r} of X", allow_nan=fill)
+        gaps = np.isnan(values[:, j])
+        values[gaps, j] = np.resize(values[~gaps, j], gaps.sum())
+    return values, others

@@ -4,27 +4,31 @@ from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from typing import Any
 
+from uvdro._migrations import Upgraded
+from uvdro._results import Result, Summary
+from uvdro._utils.messages import InputError
 from uvdro._utils.validation import check_choice, check_flag
-from uvdro.noise._audit import plots
+from uvdro._utils.wording import count
+from uvdro.noise._arguments import Pair
+from uvdro.noise._audit.noise_sections import NoiseSplit
 from uvdro.noise._audit.rows import CurvePoint, FeatureEffect, Gap, SensitivityPoint
-from uvdro.noise._audit.text import describe
-from uvdro.noise._estimation.decisions import DecisionGaps
-from uvdro.noise._inputs import Pair
-from uvdro.noise._results import JsonResult, data_frame
+from uvdro.noise._gaps.decisions import DecisionGaps
+from uvdro.noise._gaps.findings import name_group
+from uvdro.noise._gaps.layout import Breakdown, lay_out
+from uvdro.noise._gaps.losses import ErrorGaps
 
 _TABLES = ("gaps", "largest_gaps", "features", "sensitivity", "curve")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
-class Audit(JsonResult):
-    """What `audit` found. Printing it gives a readable summary.
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Audit(Upgraded, Result):
+    """What `audit` found. It prints its findings first, and a declined figure has an infinite
+    interval.
 
     Attributes
     ----------
-    groups : tuple
-        The sorted group labels.
-    group_sizes : tuple of int
-        Rows in each group.
+    groups, group_sizes : tuple
+        The sorted group labels, and the rows of each that have an outcome.
     feature_names : tuple of str
         The columns of X.
     pair : tuple of two labels
@@ -42,7 +46,7 @@ class Audit(JsonResult):
     confidence_level : float
         Level of the intervals.
     n_resamples, n_failed_resamples : int
-        Resamples or half-samples drawn, and those that contradict the noise or leave the fit open.
+        Resamples or half-samples drawn, and those that contradict the noise.
     notes : tuple of str
         What the audit decided or doubts, in sentences.
     estimator : str or None
@@ -50,7 +54,9 @@ class Audit(JsonResult):
     curve : tuple of CurvePoint
         An estimator's gaps against added noise, and their extrapolation.
     decisions : DecisionGaps or None
-        A classifier's rates on held-out rows, with a yes from a chance of 0.5 up.
+        The rates of the model's yes/no decisions, if it makes any.
+    errors : ErrorGaps or None
+        Otherwise, its errors by group.
     """
 
     groups: tuple[Hashable, ...]
@@ -69,27 +75,13 @@ class Audit(JsonResult):
     estimator: str | None = None
     curve: tuple[CurvePoint, ...] = ()
     decisions: DecisionGaps | None = None
-
-    def __repr__(self) -> str:
-        return describe(self)
+    errors: ErrorGaps | None = None
 
     def gap(self, measure: str = "residual_gap", *, use_group: bool = False) -> Gap:
-        """Return the row of `gaps` for `pair`.
-
-        Parameters
-        ----------
-        measure : {"residual_gap", "squared_gap", "group_coefficient", "cld_squared"}
-            The last needs noise information. An estimator has only the first two.
-        use_group : bool, default=False
-            Which of the two models.
-
-        Returns
-        -------
-        Gap
-        """
+        """Give the row of `gaps` for `pair`, one of the measures of `Gap`, and one model."""
         check_flag(use_group, "use_group")
         if use_group and self.estimator:
-            raise ValueError(
+            raise InputError(
                 "use_group is for least squares. An estimator is audited on X as it is: to give "
                 "it the group, add that as a column of X."
             )
@@ -97,47 +89,41 @@ class Audit(JsonResult):
         check_choice(measure, "measure", list(rows))
         return rows[measure]
 
-    def to_frame(self, table: str = "gaps") -> Any:
-        """Return one table, with the ends of intervals in ``*_low`` and ``*_high`` columns.
+    def to_frame(self, table: str | None = "gaps") -> Any:
+        """Give "gaps", "largest_gaps", "features", "sensitivity" or "curve" as a DataFrame."""
+        return super().to_frame(table)
 
-        Parameters
-        ----------
-        table : {"gaps", "largest_gaps", "features", "sensitivity", "curve"}, default="gaps"
-            The attribute to convert.
+    def plot(self, table: str = "gaps", *, ax: Any = None) -> Any:  # type: ignore[override]
+        """Draw "gaps", "features", "sensitivity" or "curve" for `pair`, and return the axes."""
+        return super().plot(table, ax=ax)
 
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        check_choice(table, "table", _TABLES)
-        return data_frame([_record(row) for row in getattr(self, table)])
-
-    def _content(self) -> dict[str, Any]:
-        tables = {table: list(map(_record, getattr(self, table))) for table in _TABLES}
-        return _record(self) | tables | {"decisions": self.decisions and self.decisions.to_dict()}
-
-    def plot(self, table: str = "gaps", *, ax: Any = None) -> Any:
-        """Draw one table for `pair`.
-
-        Parameters
-        ----------
-        table : {"gaps", "features", "sensitivity", "curve"}, default="gaps"
-            The attribute to draw, which must not be empty.
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. The default is a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-        """
-        painters = {
-            "gaps": plots.plot_gaps,
-            "features": plots.plot_features,
-            "sensitivity": plots.plot_sensitivity,
-            "curve": plots.plot_curve,
-        }
-        check_choice(table, "table", [name for name in painters if getattr(self, name)])
-        return painters[table](self, ax)
+    def _summarize(self) -> Summary:
+        shown, sizes = (
+            self.decisions or self.errors,
+            dict(zip(self.groups, self.group_sizes, strict=True)),
+        )
+        breakdowns = shown._breakdowns() if shown else [Breakdown("", sizes, None, [])]
+        noisy = [e for e in self.features if not e.use_group and any(e.by_noise_source)]
+        split = NoiseSplit(
+            [name_group(label, breakdowns[0].column) for label in self.pair],
+            [gap for gap in self.gaps if gap.pair == self.pair],
+            sorted(noisy, key=lambda effect: -abs(effect.by_noise_source.value)),
+            [point for point in self.sensitivity if point.measure == "residual_gap"],
+            [point for point in self.curve if point.measure == "residual_gap"],
+        )
+        model = f"{self.estimator}, judged on held-out rows," if self.estimator else "least squares"
+        introduction = f"The model is {model} with {count(len(self.feature_names), 'feature')}."
+        parts = {name: getattr(self, name) for name in ("decisions", "errors")}
+        return lay_out(
+            breakdowns,
+            shown.pair if shown else None,
+            self.confidence_level,
+            introduction=introduction + (f" {self.decisions._rule()}" if self.decisions else ""),
+            noise=(list(split.findings()), split.sections()),
+            notes=self.notes,
+            values=_record(self) | {name: part and part.to_dict() for name, part in parts.items()},
+            frames={table: list(map(_record, getattr(self, table))) for table in _TABLES},
+        )
 
 
 def _record(row: Any) -> dict[str, Any]:

@@ -1,20 +1,24 @@
 """The rows of an audit's tables."""
 
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from uvdro._utils.messages import InputWarning
-from uvdro.noise._bootstrap import Estimate
-from uvdro.noise._estimation.decisions import DecisionGaps
-from uvdro.noise._inputs import Pair
+import numpy as np
 
-MODEL_TITLES = {False: "without group", True: "with group"}
+from uvdro._migrations import Upgraded
+from uvdro._results import Estimate
+from uvdro._utils.typing import FloatArray
+from uvdro.noise._arguments import Pair
+from uvdro.noise._gaps.limits import Limits
+from uvdro.noise._theory.least_squares import all_pairs
+
 MEASURE_TITLES = {
     "residual_gap": "mean residual (SLD)",
     "squared_gap": "squared error (SLD)",
     "group_coefficient": "group coefficient (CLD)",
     "cld_squared": "squared error (CLD)",
 }
-MAIN_MEASURES = {False: "residual_gap", True: "group_coefficient"}  # the ones that are attributed
+NOISE_REMOVED = (1.0, 0.5, 0.75)  # by an exact measurement, and by the mean of two or of four
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +52,8 @@ class Gap:
         return MEASURE_TITLES[self.measure]
 
 
-@dataclass(frozen=True, slots=True)
-class FeatureEffect:
+@dataclass(frozen=True)
+class FeatureEffect(Upgraded):
     """A feature's part in the residual gap (without the group) or the group coefficient (with it).
 
     Attributes
@@ -66,6 +70,8 @@ class FeatureEffect:
         estimator.
     change_if_exact : Estimate
         What would be added to the observed gap if this feature alone were measured exactly.
+    change_if_two, change_if_four : Estimate or None
+        The same for the mean of two or of four measurements like the present one.
     """
 
     use_group: bool
@@ -73,6 +79,8 @@ class FeatureEffect:
     by_noise_source: Estimate
     by_mean_gap: Estimate | None
     change_if_exact: Estimate
+    change_if_two: Estimate | None = None
+    change_if_four: Estimate | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,9 +89,7 @@ class SensitivityPoint:
 
     Attributes
     ----------
-    use_group : bool
-        Whether the model is given the group.
-    measure : str
+    use_group, measure
         As in `Gap`.
     reliability : float
         The assumed share of each feature's variance that is signal.
@@ -122,13 +128,24 @@ class CurvePoint:
 
 @dataclass(slots=True)
 class AuditTables:
-    """The tables of an audit while they are gathered. A gap without a pair is a largest one."""
+    """What either kind of audit found."""
 
     pair: tuple[int, int]
-    gaps: list[Gap]
+    predictions: FloatArray
+    # By model and measure, all pairs' gaps: observed, at zero noise and due to noise.
+    gaps: dict[tuple[bool, str], list[Limits]]
     features: list[FeatureEffect] = field(default_factory=list)
     sensitivity: list[SensitivityPoint] = field(default_factory=list)
     curve: list[CurvePoint] = field(default_factory=list)
-    cautions: list[InputWarning] = field(default_factory=list)
-    decisions: DecisionGaps | None = None
     n_failed: int = 0
+
+    def gap_rows(self, labels: Sequence[Hashable]) -> Iterator[Gap]:
+        pairs = all_pairs(len(labels))
+        is_turned = (pairs == self.pair[::-1]).all(axis=1)
+        pairs[is_turned] = self.pair
+        named = [(labels[j], labels[k]) for j, k in pairs.tolist()]
+        for (use_group, measure), parts in self.gaps.items():
+            turned = is_turned & (measure != "cld_squared")
+            columns = (Limits(*np.where(turned, -np.array(p)[[0, 2, 1]], p)) for p in parts)
+            for row in zip(named, *(column.estimates() for column in columns), strict=True):
+                yield Gap(use_group, measure, *row)

@@ -1,24 +1,34 @@
 """How much of a data set's group gaps is due to feature noise."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from uvdro._utils.messages import Argument, InputError, warn
+from uvdro._held_out.estimators import check_estimator
+from uvdro._inputs import align, take_rows
+from uvdro._inputs.targets import known_outcomes
+from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import Seed
 from uvdro._utils.validation import check_count, check_share, make_rng
-from uvdro.noise._audit.any_estimator import audit_estimator, check_estimator
+from uvdro.noise._arguments import Pair, as_features, as_finite, as_table, column_names, locate_pair
 from uvdro.noise._audit.closed_form import audit_least_squares
-from uvdro.noise._audit.refits import numeric_view, take_aligned, weight_argument
+from uvdro.noise._audit.refits import Refitter, numbers_of
 from uvdro.noise._audit.result import Audit
+from uvdro.noise._audit.rows import Gap
+from uvdro.noise._audit.simex import audit_estimator
 from uvdro.noise._estimation.admissible import check_noise
-from uvdro.noise._estimation.noisy_sample import NoisySample, choose_source
-from uvdro.noise._estimation.predictors import as_table
-from uvdro.noise._estimation.repeats import weighted_sample
-from uvdro.noise._inputs import Pair, as_groups, check_resampling, listed, read_outcomes
+from uvdro.noise._estimation.noise_forms import choose_source
+from uvdro.noise._estimation.noisy_sample import NoisySample
+from uvdro.noise._gaps.bootstrap import check_resampling
+from uvdro.noise._gaps.decisions import compare_decisions
+from uvdro.noise._gaps.losses import compare_errors
+from uvdro.noise._gaps.outcomes import choose_yes
+from uvdro.noise._people import People
+from uvdro.noise._theory import least_squares as ls
 
 
 def audit(
@@ -37,12 +47,13 @@ def audit(
     confidence_level: float = 0.95,
     random_state: Seed = None,
     pos_label: Hashable | None = None,
+    threshold: float | None = None,
     fit_params: Mapping[str, Any] | None = None,
     n_half_samples: int = 20,
     n_jobs: int | None = None,
     verbose: bool | None = None,
 ) -> Audit:
-    """Split a model's gaps between groups into a part due to feature noise and the rest.
+    """Find a model's gaps between groups, and the part of them that is due to feature noise.
 
     With no `estimator`, two models are audited in closed form: least squares on `X` alone, and on
     `X` and the group. An `estimator` is refitted with more and more noise added to `X`, measured
@@ -57,9 +68,9 @@ def audit(
         Numeric features as measured, without the group. Two-valued columns count as exact. With an
         `estimator`, whatever it takes, such as a DataFrame with text, gaps or the group.
     y : array-like of shape (n_samples,)
-        Outcomes: numbers, or a classifier's labels.
-    groups : array-like of shape (n_samples,) or (n_samples, n_columns)
-        Labels of any hashable type. Several columns give their intersections.
+        Outcomes: numbers or labels. A row with None or NaN counts only in the selection rates.
+    groups, sample_weight, confidence_level
+        As in `group_gaps`. An `estimator` is fitted with the weights as they are.
     estimator : scikit-learn regressor, classifier or Pipeline, optional
         The model to audit, which is cloned. A classifier's residual is the outcome, 1 or 0, less
         its predicted chance.
@@ -72,22 +83,21 @@ def audit(
     repeats : DataFrame, list of tables or array of shape (n_samples, n_repeats, n_features)
         Repeated measurements, NaN where a person has none. A DataFrame may hold only the noisy
         columns. `X` may be one of them, their mean or a separate measurement.
-    sample_weight : array-like of shape (n_samples,), optional
-        Sampling weights, as in `group_gaps`. An `estimator` is fitted with them as they are.
     pair : tuple of two labels, optional
         The groups whose gap, second minus first, is attributed to features. The default is the
-        pair with the largest gap in mean residual.
+        pair with the largest gap in mean residual that the data support.
     max_noise_share : float, optional
         Clip the noise to this share of the within-group variance in every direction, rather than
         refuse noise that the data contradict. The limit then sets the answer.
     n_resamples : int, default=1000
         Bootstrap resamples of people within groups, for the audit with no `estimator`.
-    confidence_level : float, default=0.95
-        Level of the intervals, which hold for all pairs of groups at once.
     random_state : int, Generator or RandomState, optional
         Seeds the resamples, the added noise, and an `estimator` that has no seed of its own.
     pos_label : label, optional
-        A classifier's class that counts as yes. The default is the later of two in sorted order.
+        The class that counts as yes. The default is the later of two in sorted order.
+    threshold : float, optional
+        The lowest chance that is a yes, in place of a classifier's own decisions. Where `y` is a
+        quantity, the lowest prediction and the lowest outcome that are.
     fit_params : dict, optional
         Passed to the `estimator`'s ``fit``, such as ``{"annotations": notes}``. Values with an
         entry for each row are split with the rows.
@@ -102,115 +112,144 @@ def audit(
     Returns
     -------
     Audit
-        Prints as a table, and has `to_frame`, `to_json` and `plot`.
 
     Raises
     ------
     ValueError
         If the noise is larger than the data allow, or features determine the group.
-
-    Warns
-    -----
-    UserWarning
-        If the noise is so near that limit that the correction is unstable, or the extrapolation is.
     """
     source, stated = choose_source(noise_covariance, reliability, repeats)
     check_resampling(n_resamples, confidence_level)
     if max_noise_share is not None:
         check_share(max_noise_share, "max_noise_share", strict=True)
-        if source is None:
-            raise InputError(
-                "{arg.max_noise_share} would be ignored, as there is no noise to clip. Pass "
-                "{arg.noise_covariance}, {arg.reliability} or {arg.repeats} too, or leave it out."
-            )
-
-    if estimator is not None:
-        check_estimator(estimator)
-        check_count(n_half_samples, "n_half_samples", minimum=4)
-    classifies = estimator is not None and is_classifier(estimator)
-    for name, value, is_used, user in [
+    threshold = None if threshold is None else float(as_finite(threshold, "threshold"))
+    classifies = (
+        _is_yes_or_no(y, pos_label) if estimator is None else _check(estimator, n_half_samples)
+    )
+    for name, value, is_used, needs in [
+        ("max_noise_share", max_noise_share, source, "a stated noise to clip"),
         ("pos_label", pos_label, classifies, "a classifier"),
-        ("fit_params", fit_params, estimator is not None, "a model"),
+        ("fit_params", fit_params, estimator is not None, "an estimator"),
     ]:
         if value is not None and not is_used:
-            raise InputError(
-                "{name} would be ignored. Pass {user} as {arg.estimator} too, or leave it out.",
-                name=Argument(name),
-                user=user,
-            )
+            message = "{name} would be ignored without {needs}. Leave it out."
+            raise InputError(message, name=Argument(name), needs=needs)
 
-    weights, X, y, groups, repeats = weighted_sample(sample_weight, X, y, groups, repeats)
-    encoded, stated = as_groups(groups, weights), stated if repeats is None else repeats
-    settings: dict[str, Any] = {"pair": pair, "limit": max_noise_share, "level": confidence_level}
-    settings["rng"] = make_rng(random_state)
-    if estimator is None:
-        _refuse_two_words(y)
-        sample = NoisySample(X, y, encoded, source, stated)
-        sample.check_identified()
-        cautions = check_noise(sample, max_noise_share)
-        found = audit_least_squares(sample, n_resamples=n_resamples, **settings)
-    else:
-        X, outcomes = as_table(X.to_pandas() if hasattr(X, "to_pandas") else X), y
-        if classifies:
-            outcomes, pos_label, _ = read_outcomes(y, pos_label)
-        numbers, text = numeric_view(X, fill=repeats is None)
-        sample = NoisySample(numbers, outcomes, encoded, source, stated, text=text)
-        cautions = check_noise(sample, max_noise_share)
-        found = audit_estimator(
-            estimator,
-            X,
-            np.ravel(y) if classifies else sample.outcomes,
-            sample,
-            pos_label=pos_label,
-            fit_params=_fit_params(estimator, fit_params or {}, sample_weight, sample),
-            n_half_samples=n_half_samples,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            **settings,
+    task, rng = "classification" if classifies else "regression", make_rng(random_state)
+    X = X if estimator is None else as_table(X)
+    everyone = People.read(X, y, groups, sample_weight, pair, task)
+    rows, yes = everyone.rows, None
+    outcomes = np.where(rows.has_outcome, rows.y, np.nan)
+    if rows.classes is not None:
+        pos_label = choose_yes(tuple(rows.classes.tolist()), pos_label)
+        yes = rows.classes.tolist().index(pos_label)
+        outcomes = np.where(rows.has_outcome, rows.y == yes, np.nan)
+    used = rows.has_outcome & everyone.groups.is_known
+    people = everyone.among(used)
+    if len(labels := people.groups.labels) < 2:
+        raise InputError(
+            "Fewer than two of {arg.groups} have outcomes, so no model can be audited."
         )
-    for caution in (cautions := cautions + found.cautions):
-        warn(caution)
+    settings = people.pair and locate_pair(people.pair, labels), max_noise_share, confidence_level
+
+    # The rows that cannot train the model, having no outcome or no group, still get its decision.
+    predictions, decisions, rest = *np.full((2, len(rows)), np.nan), np.flatnonzero(~used)
+    if estimator is None:
+        x, names = as_features(rows.X)
+        categories = [j for j, t in enumerate(getattr(rows.X, "dtypes", ())) if t == "category"]
+        sample = NoisySample(x[used], names, outcomes[used], people, source, stated, categories)
+        sample.check_identified()
+        check_noise(sample, max_noise_share)
+        found = audit_least_squares(sample, *settings, n_resamples, rng)
+        slopes = ls.solve(sample.observed, use_group=False).coef
+        predictions = (x - x[used][0])[:, sample.columns] @ slopes + found.predictions[0]
+        threshold = 0.5 if classifies and threshold is None else threshold
+    else:
+        arguments = align(fit_params or {}, "fit_params", rows.index)
+        refitter, model, notes = _fit_whole(
+            Refitter(estimator, people.rows, yes, arguments, people.n_given), rng
+        )
+        x, categories = numbers_of(people.rows.X, fill=repeats is None)
+        categories += refitter.find_codes(model, x)
+        sample = NoisySample(x, column_names(X), outcomes[used], people, source, stated, categories)
+        sample.notes += notes
+        check_noise(sample, max_noise_share)
+        found, decisions[used] = audit_estimator(
+            refitter, sample, *settings, n_half_samples, rng, n_jobs, verbose
+        )
+        predictions[used] = found.predictions
+        if len(rest):
+            predictions[rest] = refitter.predict(model, take_rows(rows.X, rest))
+            decisions[rest] = refitter.decide(model, take_rows(rows.X, rest))
+
+    shown: dict[str, Any] = {}
+    if classifies or threshold is not None:
+        decisions = decisions if threshold is None else 1.0 * (predictions >= threshold)
+        if not classifies:
+            outcomes, pos_label = np.heaviside(outcomes - threshold, 1), f"{threshold:g} or more"
+        chances = predictions.clip(0, 1) if classifies and estimator is not None else None
+        shown["decisions"] = compare_decisions(
+            outcomes,
+            decisions,
+            chances,
+            everyone,
+            confidence_level,
+            pos_label=pos_label,
+            threshold=threshold,
+        )
+    else:
+        known = found.gaps[False, "residual_gap"][0], found.gaps[False, "squared_gap"][0]
+        shown["errors"] = compare_errors(
+            outcomes, predictions, everyone, confidence_level, n_resamples, rng, known
+        )
+    if n_lacking := np.count_nonzero(~rows.has_outcome):
+        sample.notes.append(
+            f"The model neither learns from nor errs on the rows with no outcome: {n_lacking:,}."
+        )
     return Audit(
-        groups=encoded.labels,
-        group_sizes=tuple(encoded.sizes.tolist()),
+        groups=labels,
+        group_sizes=tuple(people.groups.sizes.tolist()),
         feature_names=sample.all_names,
-        pair=(encoded.labels[found.pair[0]], encoded.labels[found.pair[1]]),
+        pair=(labels[found.pair[0]], labels[found.pair[1]]),
         noise_source=source,
-        gaps=tuple(gap for gap in found.gaps if gap.pair),
-        largest_gaps=tuple(gap for gap in found.gaps if not gap.pair),
+        gaps=tuple(found.gap_rows(labels)),
+        largest_gaps=tuple(
+            Gap(*key, None, *(p.largest() for p in parts)) for key, parts in found.gaps.items()
+        ),
         features=tuple(found.features),
         sensitivity=tuple(found.sensitivity),
         confidence_level=float(confidence_level),
         n_resamples=int(n_resamples if estimator is None else n_half_samples),
         n_failed_resamples=found.n_failed,
-        notes=(*map(str, cautions), *sample.notes),
+        notes=(*sample.notes, *people.notes),
         estimator=None if estimator is None else type(last_step(estimator)[1]).__name__,
         curve=tuple(found.curve),
-        decisions=found.decisions,
+        **shown,
     )
 
 
-def _refuse_two_words(y: Any) -> None:
-    words = {str(cell) for cell in np.ravel(y) if isinstance(cell, str)}
-    if len(words) == 2 and any(map(str.isalpha, "".join(words))):
-        raise ValueError(
-            f"y holds the labels {listed(sorted(words))}, and least squares needs numbers. Pass "
-            "the classifier to audit, as in estimator=LogisticRegression()."
-        )
+def _is_yes_or_no(y: Any, pos_label: Hashable | None) -> bool:
+    values = known_outcomes(y)[0]
+    return (
+        pos_label is not None or values.dtype.kind in "OUS" or bool(np.isin(values, (0, 1)).all())
+    )
 
 
-def _fit_params(
-    estimator: Any, given: Mapping[str, Any], sample_weight: Any, sample: NoisySample
-) -> dict[str, Any]:
-    """Add the weights as they were given, since a penalty feels their scale."""
-    if sample_weight is None:
-        return dict(given)
-    weights, name = np.asarray(sample_weight, dtype=np.float64), weight_argument(estimator)
-    if not weights.ndim:
-        weights = np.full(len(sample.outcomes), weights)
-    if name is None:
-        sample.notes.append(
-            "The model takes no weights, so they enter only the means of its losses."
-        )
-    arguments = ({} if name is None else {name: weights}) | dict(given)
-    return dict(take_aligned(arguments, np.flatnonzero(weights), len(weights)))
+def _check(estimator: Any, n_half_samples: int) -> bool:
+    """Whether the estimator is a classifier."""
+    check_count(n_half_samples, "n_half_samples", minimum=4)
+    is_typed = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+    check_estimator(estimator, classifies=(classifies := is_typed and is_classifier(estimator)))
+    return classifies
+
+
+def _fit_whole(refitter: Refitter, rng: np.random.Generator) -> tuple[Refitter, Any, list[str]]:
+    rows, seed = refitter.rows, int(rng.integers(2**31))
+    try:
+        return refitter, refitter.fit(np.arange(len(rows)), seed), []
+    except InputError:
+        if (rows.weights == 1).all():
+            raise
+    refitter = replace(refitter, rows=replace(rows, weights=np.ones(len(rows))))
+    note = "The model takes no weights, so they enter only the means of its losses."
+    return refitter, refitter.fit(np.arange(len(rows)), seed), [note]

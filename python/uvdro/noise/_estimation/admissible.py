@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from uvdro._utils.messages import Argument, InputError, InputWarning, Message
+from uvdro._utils.messages import Argument, InputError, InputWarning, warn
 from uvdro._utils.typing import FloatArray
+from uvdro._utils.wording import listing
 from uvdro.noise._estimation.noisy_sample import NoisySample
-from uvdro.noise._inputs import listed
 from uvdro.noise._theory import least_squares as ls
 
-UNSTABLE_SHARE = 0.9  # past this share of noise, the correction amplifies errors tenfold
+_SURELY_NEGATIVE = 3  # standard errors
 
 
 def noise_shares(observed: ls.JointMoments, noise: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -32,58 +32,57 @@ def clip_noise(observed: ls.JointMoments, noise: FloatArray, limit: float) -> Fl
     return clipped
 
 
-def check_noise(
-    sample: NoisySample, limit: float | None, *, subject: str = "gaps at zero noise"
-) -> list[InputWarning]:
-    """Refuse noise that the data contradict, and return cautions on noise that comes close."""
-    source, (shares, directions) = sample.source, noise_shares(*sample.estimate())
-    share = float(shares[-1])
-    if limit is not None and share > limit:
-        return [
-            InputWarning(
-                "The noise was clipped from a share of {share:.3g} to {limit:g}, which now sets "
-                "the gaps at zero noise.",
-                share=share,
-                limit=limit,
-            )
-        ]
-    if source and not sample.noisy.any():
-        sample.notes.append(f"{source} leaves every feature exact, so nothing is due to noise.")
-    if share < UNSTABLE_SHARE:
-        return []
-    loadings = np.abs(directions[:, -1]) * sample.observed.scale * sample.noisy
-    culprits = listed([sample.names[j] for j in np.flatnonzero(loadings > 0.3 * loadings.max())])
-    finding = f"it is {share:.3g} times the within-group variance along {culprits}"
-    if share < 1 - 1e-9:
-        return [
-            InputWarning(
-                "The noise is near the most that the data allow: {finding}. The {subject} "
-                "are very sensitive to it.",
-                subject=subject,
-                finding=finding,
-            )
-        ]
+def check_noise(sample: NoisySample, limit: float | None) -> None:
+    """Refuse noise that exceeds the features' variance, or what the outcome leaves of it."""
+    observed, noise = sample.estimate()
+    shares, directions = noise_shares(observed, noise)
+    if sample.source and not sample.noisy.any():
+        sample.notes.append("The stated noise leaves every feature exact.")
+    if limit is not None and shares[-1] > limit:
+        clipped = "The noise was clipped from a share of {share:.3g} to {limit:g}, which now sets "
+        caution = InputWarning(clipped + "the gaps at zero noise.", share=shares[-1], limit=limit)
+        sample.notes.append(str(caution))
+        warn(caution)
+        return
+    if shares[-1] >= 1 - 1e-9:
+        loadings = np.abs(directions[:, -1]) * observed.scale * sample.noisy
+        culprits = listing(sample.names[j] for j in np.flatnonzero(loadings > 0.3 * loadings.max()))
+        finding = f"it is {shares[-1]:.3g} times the within-group variance along {culprits}"
+    elif shares[-1] > 0 and (error := _exact_error(observed, noise)) < 0:
+        errors = np.abs(_exact_error(*sample.resample(100, np.random.default_rng(0))) - error)
+        if error > -_SURELY_NEGATIVE * np.quantile(errors, 0.68) and shares[-1] < 0.9:
+            return
+        finding = "the features predict the outcome better than such noisy ones could"
+    else:
+        return
     raise InputError(
         "The noise from {source} is larger than the data allow: {finding}. The largest admissible "
-        "scale is {scale:.4g}: multiply {scaled} by less than that{clip}.",
-        clip=Message(", or clip the noise with {arg.max_noise_share}")
-        if len(sample.groups.labels) > 1
-        else "",
-        source=Argument(str(source)),
+        "scale is {scale:.3g}: multiply {scaled} by less than that.",
+        source=Argument(str(sample.source)),
         finding=finding,
-        scale=1 / share,
-        scaled="1 - reliability" if source == "reliability" else "the noise covariance",
+        scale=_largest_scale(observed, noise, 1 - 1e-9),
+        scaled="1 - reliability" if sample.source == "reliability" else "the noise covariance",
     )
+
+
+def _exact_error(observed: ls.JointMoments, noise: FloatArray) -> FloatArray:
+    """The variance of y that exact features would leave, within groups."""
+    exact = observed.deconvolve(noise).without_noise()
+    joint = exact.covariance(within=True)
+    return joint[..., -1, -1] - (joint[..., -1, :-1] * ls.solve(exact, use_group=True).coef).sum(-1)
+
+
+def _largest_scale(observed: ls.JointMoments, noise: FloatArray, largest_share: float) -> float:
+    """Past this multiple of the noise, exact features would explain more than all of y."""
+    (shares, directions), within = noise_shares(observed, noise), observed.covariance(within=True)
+    explained = (within[-1, :-1] @ directions) ** 2
+    amounts = np.linspace(0, largest_share / shares[-1], 1001)
+    possible = (explained / (1 - np.outer(amounts, shares))).sum(axis=1) <= within[-1, -1]
+    return float(amounts[possible].max(initial=0))
 
 
 def assumed_noise(sample: NoisySample, largest_share: float) -> tuple[FloatArray, float]:
     """Return the noise if every feature had a reliability of 0, and how much of it is possible."""
     observed = sample.observed
     unit = np.broadcast_to(np.diag(observed.scale**2 * sample.continuous), observed.noise.shape)
-    shares, directions = noise_shares(observed, unit)
-    within = observed.covariance(within=True)
-    explained = (within[-1, :-1] @ directions) ** 2
-    # Past some amount of noise, exact features would explain more than all the variance of y.
-    amounts = np.linspace(0, largest_share / shares[-1], 1001)
-    possible = (explained / (1 - np.outer(amounts, shares))).sum(axis=1) <= within[-1, -1]
-    return unit, float(amounts[possible].max(initial=0))
+    return unit, _largest_scale(observed, unit, largest_share)

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uvdro._utils.messages import warn
+from uvdro._inputs import Groups, read_rows
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.validation import check_sample_weight
+from uvdro.noise._arguments import column_names
 from uvdro.noise._estimation.admissible import check_noise
-from uvdro.noise._estimation.noisy_sample import NoisySample, choose_source
-from uvdro.noise._estimation.repeats import weighted_sample
+from uvdro.noise._estimation.noise_forms import choose_source
+from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._estimation.sample_moments import varying_columns
-from uvdro.noise._inputs import Groups, as_floats
+from uvdro.noise._people import People
 from uvdro.noise._theory import least_squares as ls
 
 
@@ -74,20 +74,19 @@ class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[
             If the noise is larger than the data allow.
         """
         source, stated = choose_source(self.noise_covariance, self.reliability, repeats)
-        x, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        given = check_sample_weight(sample_weight, len(x))
-        named = X if hasattr(self, "feature_names_in_") else x
-        weights, named, y, x, repeats = weighted_sample(given, named, y, x, repeats)
-        n_rows, n_features = x.shape
-        y, coef, influence = as_floats(y, "y"), np.zeros(n_features), np.zeros(x.shape)
+        rows = read_rows(X, y, sample_weight=sample_weight, task="regression")
+        n_given, rows = len(rows), rows.weighted()
+        people = People(rows, n_given, {"": Groups.whole(len(rows))}, None, ())
+        x = validate_data(self, rows.X, dtype=np.float64, ensure_min_samples=2)
+        y, weights, (n_rows, n_features) = rows.y, people.weights, x.shape
+        coef, influence = np.zeros(n_features), np.zeros(x.shape)
         centre, estimated = weights @ x / n_rows, np.zeros(n_features, dtype=bool)
         errors = y - weights @ y / n_rows
 
         if varying_columns(x).any():
-            everyone = Groups((0,), np.zeros(n_rows, dtype=np.int64), [np.arange(n_rows)], weights)
-            sample = NoisySample(named, y, everyone, source, stated if repeats is None else repeats)
-            for caution in check_noise(sample, None, subject="coefficients"):
-                warn(caution)
+            names = column_names(X if hasattr(self, "feature_names_in_") else x)
+            sample = NoisySample(x, names, y, people, source, stated)
+            check_noise(sample, None)
             observed, noise = sample.estimate()
             fit = ls.solve(observed.deconvolve(noise).without_noise(), use_group=False)
             kept, centred = sample.columns, (x - centre)[:, sample.columns]

@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs.frames import is_pandas
+from uvdro._inputs import Groups, is_pandas
 from uvdro._losses import RowLoss, predict
+from uvdro._results import format_number
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, make_rng
-from uvdro.noise._estimation.group_gaps import GroupGaps, group_gaps
-from uvdro.noise._estimation.noisy_sample import read_noise_covariance
-from uvdro.noise._estimation.predictors import GroupSwitch, as_table, read_loss, signed_losses
-from uvdro.noise._estimation.repeats import as_tables, weighted_sample
+from uvdro.noise._arguments import Pair, as_features, as_table, as_vector
+from uvdro.noise._estimation.noise_forms import read_noise_covariance
+from uvdro.noise._estimation.predictors import GroupSwitch, read_loss, signed_losses
+from uvdro.noise._estimation.repeats import as_tables
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
-from uvdro.noise._inputs import Groups, Pair, as_features, as_groups, as_vector, check_aligned
+from uvdro.noise._gaps.bootstrap import check_resampling
+from uvdro.noise._gaps.losses import GroupGaps, compare_losses
+from uvdro.noise._people import People, members
 from uvdro.noise._theory import least_squares as ls
 
 _CELL_ROWS = 200  # smaller cells would let sampling error lift the lower bound
@@ -53,11 +57,11 @@ class CounterfactualDiscrepancy:
 
     def __repr__(self) -> str:
         low, high = self.bounds
-        bounds = f"between {low:.4g} and {high:.4g}"
+        bounds = f"between {format_number(low)} and {format_number(high)}"
         if self.value is None:
             finding = f"only bounded: {bounds}"
         else:
-            finding = f"{self.value:.4g}" + (f" ({bounds})" if low < high else "")
+            finding = format_number(self.value) + (f" ({bounds})" if low < high else "")
         return (
             f"CLD of {self.pair[0]} and {self.pair[1]} is {finding}, {_EXPLANATIONS[self.method]}."
         )
@@ -97,15 +101,11 @@ def empirical_sld(
     GroupGaps
         Its `largest_gap` is the SLD.
     """
-    check_aligned(X=X, y=y, groups=groups)
-    return group_gaps(
-        signed_losses(model, X, y, read_loss(loss, model, y)),
-        groups,
-        sample_weight=sample_weight,
-        n_resamples=n_resamples,
-        confidence_level=confidence_level,
-        random_state=random_state,
-    )
+    check_resampling(n_resamples, confidence_level)
+    people = People.read(X, y, groups, sample_weight)
+    y = people.match(y, "y")
+    losses = signed_losses(model, people.rows.X, y, read_loss(loss, model, y))
+    return compare_losses(losses, people, confidence_level, n_resamples, make_rng(random_state))
 
 
 def empirical_cld(
@@ -154,11 +154,12 @@ def empirical_cld(
     -------
     CounterfactualDiscrepancy
     """
-    weights, X, y, groups, repeats = weighted_sample(sample_weight, X, y, groups, repeats)
+    people = People.read(X, y, groups, sample_weight, pair)
+    X, y, weights = as_table(people.rows.X), people.match(y, "y"), people.weights
     if sum(source is not None for source in (add_noise, noise_covariance, repeats)) > 1:
-        raise ValueError("Pass at most one of add_noise, noise_covariance and repeats.")
-    X, encoded, loss = as_table(X), as_groups(groups, weights), read_loss(loss, model, y)
-    positions = first, second = encoded.locate(pair)
+        raise InputError("Pass at most one of add_noise, noise_covariance and repeats.")
+    encoded, loss = people.groups, read_loss(loss, model, y)
+    positions = first, second = people.places()
     labels = (encoded.labels[first], encoded.labels[second])
     switch = GroupSwitch(X, group_columns, encoded)
 
@@ -188,9 +189,9 @@ def empirical_cld(
 
     changes = change(X, X)
     if noise_covariance is not None:
-        losses = _linear_losses(model, X, y, loss, encoded, switch, noise_covariance)
+        losses = _linear_losses(model, X, y, loss, people, switch, noise_covariance)
         if loss == "squared_error":  # a linear model's mean residual does not feel the noise
-            values = ls.squared_cld(losses, encoded.shares, np.array([positions]))
+            values = ls.squared_cld(losses, encoded.shares(weights), np.array([positions]))
             return result("gaussian", *(value[0] for value in values))
     if not switch.columns:
         return result("blind", 0, 0, 0)
@@ -198,9 +199,7 @@ def empirical_cld(
         size = abs(changes.mean())
         return result("additive", size, size, size)
     if repeats is not None:
-        tables = as_tables(repeats)
-        for table in tables:
-            check_aligned(X=X, repeats=table)
+        tables = as_tables(repeats, people)
         changes = np.mean([changes, *(change(table, table) for table in tables)], axis=0)
     changes = changes * weights
     return result("bounded", None, _cell_bound(changes, y, encoded), np.abs(changes).mean())
@@ -210,7 +209,7 @@ def _cell_bound(changes: FloatArray, y: Any, groups: Groups) -> float:
     """Average within cells of group and outcome, which the noise cannot move a person out of."""
     _, ranks = np.unique(np.ravel(y), return_inverse=True)
     total = 0.0
-    for rows in groups.rows:
+    for rows in members(groups):
         ordered = rows[np.argsort(ranks[rows], kind="stable")]
         sorted_ranks = ranks[ordered]
         n_cells = int(np.clip(len(rows) // _CELL_ROWS, 1, _MAX_CELLS))
@@ -222,9 +221,10 @@ def _cell_bound(changes: FloatArray, y: Any, groups: Groups) -> float:
 
 
 def _linear_losses(
-    model: Any, X: Any, y: Any, loss: RowLoss, groups: Groups, switch: GroupSwitch, stated: Any
+    model: Any, X: Any, y: Any, loss: RowLoss, people: People, switch: GroupSwitch, stated: Any
 ) -> ls.Losses:
     """Recover a linear model's coefficients from its predictions, and score it on the true z."""
+    groups, weights = people.groups, people.weights
     others = np.setdiff1d(np.arange(X.shape[1]), switch.columns)
     numeric = X.copy()
     for j in switch.columns if is_pandas(X) else ():
@@ -244,19 +244,21 @@ def _linear_losses(
         loss not in ("squared_error", "residual")
         or misfit > _LINEAR_TOLERANCE * np.abs(predictions).max()
     ):
-        raise ValueError(
+        raise InputError(
             "noise_covariance identifies the CLD only for the squared error or the residual of a "
             "model that is linear in X with an intercept for each group. Leave it out for bounds."
         )
     coef = slopes / scale
-    moments = sample_moments(np.column_stack([x, as_vector(y, "y")]), groups).deconvolve(noise)
-    losses = ls.evaluate(moments, coef, predictions.mean(axis=0) - x.mean(axis=0) @ coef)
+    moments = sample_moments(np.column_stack([x, as_vector(y, "y")]), groups, weights)
+    losses = ls.evaluate(
+        moments.deconvolve(noise), coef, predictions.mean(axis=0) - x.mean(axis=0) @ coef
+    )
     # Under the exact model the clean variance may be near 0, so allow for sampling error.
-    slack = 4 * np.sqrt(2 / groups.effective_sizes) * losses.noise_variance
+    slack = 4 * np.sqrt(2 * groups.sums(weights**2)) / groups.sums(weights) * losses.noise_variance
     excess = (losses.clean_variance < -slack) & (slack > 0)
     if excess.any():
         largest = 1 + (losses.clean_variance[excess] / losses.noise_variance[excess]).min()
-        raise ValueError(
+        raise InputError(
             "noise_covariance is larger than the data allow: it would add more variance to the "
             "predictions than a group's residuals have. The largest admissible scale is "
             f"{largest:.4g}."

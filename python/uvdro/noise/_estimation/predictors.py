@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from uvdro._inputs.frames import is_pandas
+from uvdro._inputs import Groups, is_pandas
 from uvdro._losses import RowLoss, check_loss, find_loss, residuals, resolve_loss, row_losses
+from uvdro._utils.labels import is_null
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
-from uvdro.noise._inputs import Groups, as_vector, column_names, find_feature, is_missing
+from uvdro.noise._arguments import as_vector, column_names, find_feature
 
 
 def read_loss(loss: RowLoss, model: Any, y: Any) -> RowLoss:
@@ -18,8 +19,8 @@ def read_loss(loss: RowLoss, model: Any, y: Any) -> RowLoss:
     if _is_of_classes(loss):
         known = np.asarray(getattr(model, "classes_", [])).tolist()
         for label in set(np.ravel(y).tolist()):
-            if is_missing(label) or (known and label not in known):
-                raise ValueError(
+            if is_null(label) or (known and label not in known):
+                raise InputError(
                     f"y holds {label!r}, which is missing or not a class of the model."
                 )
     return loss
@@ -30,7 +31,7 @@ def signed_losses(model: Any, X: Any, y: Any, loss: RowLoss) -> FloatArray:
     if callable(loss):
         losses = as_vector(loss(model, X, y), "The result of loss")
         if len(losses) != len(y):
-            raise ValueError(f"loss gave {len(losses)} values for {len(y)} rows, not one a row.")
+            raise InputError(f"loss gave {len(losses)} values for {len(y)} rows, not one a row.")
         return losses
     if loss == "residual":
         return as_vector(residuals(model, X, as_vector(y, "y")), "The model's loss")
@@ -41,14 +42,6 @@ def _is_of_classes(loss: RowLoss) -> bool:
     return isinstance(loss, str) and loss != "residual" and find_loss(loss).classifies
 
 
-def as_table(X: Any) -> Any:
-    """Keep a DataFrame, since the model may select its columns by name."""
-    table = X if is_pandas(X) else np.asarray(X.toarray() if sparse.issparse(X) else X)
-    if table.ndim != 2:
-        raise ValueError(f"X must have shape (n_samples, n_features), got {table.shape}.")
-    return table
-
-
 class GroupSwitch:
     """The columns of X through which a model sees the group."""
 
@@ -57,11 +50,11 @@ class GroupSwitch:
         names = column_names(X)
         self.columns = [j for key in keys for j in find_feature(key, names, "group_columns")]
         self._X = X
-        self._examples = np.array([rows[0] for rows in groups.rows])
+        self._examples = np.unique(groups.codes, return_index=True)[1]
         for j in self.columns:
             values = X.iloc[:, j].to_numpy() if is_pandas(X) else X[:, j]
             if (values != values[self._examples[groups.codes]]).any():
-                raise ValueError(
+                raise InputError(
                     f"group_columns names {names[j]!r}, which varies within a group. It must list "
                     "only the columns that encode the group."
                 )
@@ -69,7 +62,7 @@ class GroupSwitch:
     def apply(self, table: Any, group: int) -> Any:
         """Return a copy of `table`, which is laid out like X, with everybody put in `group`."""
         if np.shape(table) != self._X.shape:
-            raise ValueError(
+            raise InputError(
                 f"Repeated or noisy measurements have shape {np.shape(table)}, but they must be "
                 f"laid out like X, whose shape is {self._X.shape}."
             )

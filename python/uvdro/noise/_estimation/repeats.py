@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs.frames import is_pandas
+from uvdro._inputs import is_pandas
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro.noise._arguments import as_finite, find_feature
 from uvdro.noise._estimation.sample_moments import packed_products, unpack_symmetric
-from uvdro.noise._inputs import as_floats, check_aligned, find_feature, weighted_rows
+from uvdro.noise._people import People
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -28,6 +29,11 @@ class Repeats:
         noise_share = 1 / counts if self.x_is_mean else np.ones(len(rows))
         return np.column_stack([counts - 1, noise_share, squares])
 
+    def sums(self, rows: IndexArray, weights: FloatArray) -> FloatArray:
+        tiles = np.array_split(rows, 1 + len(rows) // 512)
+        total: FloatArray = np.sum([weights[t] @ self.statistics(t) for t in tiles], axis=0)
+        return total
+
     def terms(self, product: FloatArray, vector: FloatArray, weights: FloatArray) -> FloatArray:
         """Linearise `product`, the noise times `vector`, into a term for each person."""
         freedom = (self.counts - 1)[:, None]
@@ -38,17 +44,17 @@ class Repeats:
         return terms
 
     def covariances(self, sums: FloatArray, totals: FloatArray, *, pooled: bool) -> FloatArray:
-        """Return the noise of X in each group; NaN where a resample drew no repeat."""
-        noise_share = sums[..., 1:2] / totals[..., None]
+        """Return the noise of X in each group; NaN where a half-sample has no repeat."""
+        noise_share = sums[..., 1:2] / np.where(totals > 0, totals, np.nan)[..., None]
         if pooled:
             sums = sums.sum(axis=-2, keepdims=True)
         freedom = np.where(sums[..., :1] > 0, sums[..., :1], np.nan)
         return unpack_symmetric(noise_share * sums[..., 2:] / freedom, self.deviations.shape[-1])
 
 
-def read_repeats(repeats: Any, X: Any, x: FloatArray, names: Sequence[str]) -> Repeats:
+def read_repeats(tables: Sequence[Any], x: FloatArray, names: Sequence[str]) -> Repeats:
     """Gather the measurements, and work out whether X is their mean, one of them or one more."""
-    stack = _stack(repeats, X, names)
+    stack = _stack(tables, len(x), names)
     repeated = ~np.isnan(stack).all(axis=(0, 1))
     stack, seen = stack[..., repeated], x[:, None, repeated]
     taken = np.asarray(~np.isnan(stack).all(axis=2))
@@ -77,7 +83,7 @@ def read_repeats(repeats: Any, X: Any, x: FloatArray, names: Sequence[str]) -> R
     distance = ((seen - means)[measured] ** 2).sum(axis=(0, 1))
     is_mean = distance < 0.01 * (deviations**2).sum(axis=(0, 1))
     if is_mean.any() and not is_mean.all():
-        raise ValueError(
+        raise InputError(
             "X is the mean of repeats in some columns but not in others. Use the mean in every "
             "repeated column or in none."
         )
@@ -97,38 +103,26 @@ def _centre(stack: FloatArray) -> tuple[FloatArray, FloatArray]:
     return means, np.nan_to_num(stack - means)
 
 
-def as_tables(repeats: Any) -> list[Any]:
-    """Return a table for each repeat, from one table, a list of them or a 3-d array."""
-    if isinstance(repeats, list | tuple) and repeats and np.ndim(repeats[0]) > 1:
-        return list(repeats)
-    return list(np.moveaxis(np.asanyarray(repeats), 1, 0)) if np.ndim(repeats) == 3 else [repeats]
+def as_tables(repeats: Any, people: People) -> list[Any]:
+    """These people's rows of each repeat, from one table, a list of them or a 3-d array."""
+    if not (isinstance(repeats, list | tuple) and repeats and np.ndim(repeats[0]) > 1):
+        repeats = np.moveaxis(np.asanyarray(repeats), 1, 0) if np.ndim(repeats) == 3 else [repeats]
+    return [people.match(table, "repeats") for table in repeats]
 
 
-def weighted_sample(
-    sample_weight: Any, X: Any, y: Any, groups: Any, repeats: Any
-) -> tuple[Any, ...]:
-    """Do as `weighted_rows`, for `repeats` too, which may be None or hold several tables."""
-    weights, *tables = weighted_rows(sample_weight, X=X, y=y, groups=groups)
-    if repeats is not None and len(weights) < np.size(sample_weight):
-        repeats = [weighted_rows(sample_weight, X=X, repeats=t)[2] for t in as_tables(repeats)]
-    return weights, *tables, repeats
-
-
-def _stack(repeats: Any, X: Any, names: Sequence[str]) -> FloatArray:
+def _stack(tables: Sequence[Any], n_rows: int, names: Sequence[str]) -> FloatArray:
     """Return a (people, repeats, features) array with NaN for what was not measured."""
-    tables = as_tables(repeats)
-    stack = np.full((np.shape(X)[0], len(tables), len(names)), np.nan)
+    stack = np.full((n_rows, len(tables), len(names)), np.nan)
     for position, table in enumerate(tables):
-        values = as_floats(table, "repeats", allow_nan=True)
+        values = as_finite(table, "repeats", allow_nan=True)
         by_name = is_pandas(table) and values.ndim == 2
         expected = (len(stack), values.shape[1] if by_name else len(names))
         if values.shape != expected:
-            raise ValueError(
+            raise InputError(
                 f"repeats holds a table of shape {values.shape}, not {expected}. Pass a table like "
                 "X, a list of them, or an array of shape (n_samples, n_repeats, n_features), "
                 "with NaN for people who were not measured again."
             )
-        check_aligned(X=X, repeats=table)
         if by_name:
             for key, column in zip(table.columns, values.T, strict=True):
                 stack[:, position, find_feature(key, names, "repeats")] = column[:, None]

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from uvdro._inputs import Groups
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro.noise._inputs import Groups
+from uvdro.noise._people import members
 from uvdro.noise._theory.least_squares import JointMoments
 
 
@@ -16,18 +17,18 @@ def varying_columns(table: FloatArray) -> BoolArray:
     return varying
 
 
-def sample_moments(table: FloatArray, groups: Groups) -> JointMoments:
+def sample_moments(table: FloatArray, groups: Groups, weights: FloatArray) -> JointMoments:
     """Return the moments of columns (x, y). Dividing by n makes their fit the ordinary one."""
     n_groups, width = len(groups.labels), table.shape[1]
     means, covariances = np.empty((n_groups, width)), np.empty((n_groups, width, width))
-    for group, rows in enumerate(groups.rows):
-        block, shares = table[rows], groups.weights[rows] / groups.weights[rows].sum()
+    for group, rows in enumerate(members(groups)):
+        block, shares = table[rows], weights[rows] / (weights[rows].sum() or 1)
         means[group] = shares @ block
         block -= means[group]
         block *= np.sqrt(shares)[:, None]
         covariances[group] = block.T @ block
     moments = JointMoments(
-        weights=groups.shares,
+        weights=groups.shares(weights),
         means=means,
         covariances=covariances,
         noise=np.zeros((n_groups, width - 1, width - 1)),
@@ -50,12 +51,12 @@ def independent_columns(covariance: FloatArray, order: IndexArray) -> IndexArray
 
 def packed_products(vectors: FloatArray) -> FloatArray:
     """Return the upper triangle of each vector's outer product with itself."""
-    width = vectors.shape[-1]
-    return np.concatenate([vectors[..., j, None] * vectors[..., j:] for j in range(width)], axis=-1)
+    first, second = np.triu_indices(vectors.shape[-1])
+    return vectors[..., first] * vectors[..., second]
 
 
 def unpack_symmetric(packed: FloatArray, width: int) -> FloatArray:
     first, second = np.triu_indices(width)
     position = np.empty((width, width), dtype=np.int64)
     position[first, second] = position[second, first] = np.arange(len(first))
-    return packed[..., position]
+    return np.take(packed, position, axis=-1)

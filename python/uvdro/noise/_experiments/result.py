@@ -1,18 +1,17 @@
 """The result of an experiment."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from uvdro._migrations import Upgraded
+from uvdro._results import Estimate, Figure, Result, Section, Summary, TextTable, format_number
 from uvdro._results.axes import get_axes
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice
-from uvdro.noise._audit.rows import MODEL_TITLES
-from uvdro.noise._bootstrap import Estimate
-from uvdro.noise._inputs import Pair
-from uvdro.noise._results import JsonResult, data_frame
+from uvdro.noise._arguments import Pair
 
 MEASURES = ("sld_residual", "sld_squared", "cld_residual", "cld_squared")
 _AXIS_LABELS = {
@@ -22,8 +21,8 @@ _AXIS_LABELS = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Experiment(JsonResult):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Experiment(Upgraded, Result):
     """Measured discrepancies beside the formulas' predictions, in units of standardised y.
 
     Attributes
@@ -42,37 +41,34 @@ class Experiment(JsonResult):
     parameter: str
     values: FloatArray
     pair: Pair
-    measured: dict[tuple[bool, str], FloatArray] = field(repr=False)
-    predicted: dict[tuple[bool, str], FloatArray] = field(repr=False)
+    measured: dict[tuple[bool, str], FloatArray]
+    predicted: dict[tuple[bool, str], FloatArray]
 
-    def to_frame(self) -> Any:
-        """Return means over the repeats, with 95% t intervals of the measured ones."""
-        return data_frame(self._records())
+    def _summarize(self) -> Summary:
+        records = self._records()
+        rows = [[self.parameter, "With group", "Measure", "Measured", "Predicted"]]
+        for value, *words, measured, predicted in map(dict.values, records):
+            rows.append(
+                [f"{value:g}", *map(str, words), format(measured), format_number(predicted)]
+            )
+        figure = Figure("residual", lambda ax: self.plot(ax=ax), "Discrepancies in residual loss.")
+        return Summary(
+            "Loss discrepancy, measured and predicted",
+            [f"Means over the repeats, with 95% intervals, by the {_AXIS_LABELS[self.parameter]}."],
+            [Section("", [figure, TextTable(rows, (1, 2))])],
+            {"parameter": self.parameter, "pair": self.pair},
+            {"rows": records},
+        )
 
-    def _content(self) -> dict[str, Any]:
-        return {"parameter": self.parameter, "pair": self.pair, "rows": self._records()}
-
-    def plot(self, loss: str = "residual", *, ax: Any = None) -> Any:
-        """Draw both models' SLD and CLD: measurements as dots with intervals, formulas as lines.
-
-        Parameters
-        ----------
-        loss : {"residual", "squared"}, default="residual"
-            Which measures to draw, by the end of their names.
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. The default is a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-        """
+    def plot(self, loss: str = "residual", *, ax: Any = None) -> Any:  # type: ignore[override]
+        """Draw SLD and CLD in "residual" or "squared" loss, and return the axes."""
         check_choice(loss, "loss", ["residual", "squared"])
         ax = get_axes(ax, size=(7.2, 4.2))
         curves = [(False, "sld", "o"), (True, "sld", "s"), (True, "cld", "x")]
         for index, (use_group, kind, marker) in enumerate(curves):
             key, color = (use_group, f"{kind}_{loss}"), f"C{index}"
             mean, margin = _mean_and_margin(self.measured[key])
-            label = f"{kind.upper()}, {MODEL_TITLES[use_group]}"
+            label = f"{kind.upper()}, {'with' if use_group else 'without'} group"
             ax.plot(self.values, self.predicted[key].mean(axis=0), color=color, linewidth=1)
             bars = (np.minimum(margin, mean), margin)
             ax.errorbar(self.values, mean, bars, fmt=marker, color=color, ms=4, label=label)

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, make_rng
+from uvdro.noise._arguments import Pair, as_finite
 from uvdro.noise._experiments.result import Experiment
-from uvdro.noise._experiments.study import Study
-from uvdro.noise._inputs import Pair, as_floats
+from uvdro.noise._experiments.study import Standardised
 
 _MAX_OMISSION_STEPS = 16
 
@@ -61,7 +61,7 @@ def group_moments(X: Any, y: Any, groups: Any, *, pair: Pair | None = None) -> G
     GroupMoments
         A list of these converts with ``pandas.DataFrame``.
     """
-    study = Study(X, y, groups, pair)
+    study = Standardised(X, y, groups, pair)
     moments, (first, second) = study.moments(study.table, 0.0), study.pair
     means = moments.means[second] - moments.means[first]
     covariances = moments.covariances[second] - moments.covariances[first]
@@ -112,7 +112,10 @@ def equal_noise_experiment(
     """
     check_count(n_repeats, "n_repeats", minimum=2)
     variances = _steps(noise_variances, "noise_variances")
-    study, rng = Study(X, y, groups, pair, linear_outcome=linear_outcome), make_rng(random_state)
+    study, rng = (
+        Standardised(X, y, groups, pair, linear_outcome=linear_outcome),
+        make_rng(random_state),
+    )
     populations = [study.moments(study.table, variance) for variance in variances]
     predicted = [study.predict(moments, moments) for moments in populations]
 
@@ -151,7 +154,10 @@ def omitted_features_experiment(
     Experiment
     """
     check_count(n_repeats, "n_repeats", minimum=2)
-    study, rng = Study(X, y, groups, pair, linear_outcome=linear_outcome), make_rng(random_state)
+    study, rng = (
+        Standardised(X, y, groups, pair, linear_outcome=linear_outcome),
+        make_rng(random_state),
+    )
     if n_omitted is None:
         n_omitted = np.unique(np.linspace(0, study.n_features, _MAX_OMISSION_STEPS).round())
     counts = _steps(n_omitted, "n_omitted", whole=True)
@@ -204,7 +210,10 @@ def shift_experiment(
     check_count(n_repeats, "n_repeats", minimum=2)
     counts = _steps(n_new_batches, "n_new_batches", whole=True)
     variance = _steps(float(noise_variance), "noise_variance").item()
-    study, rng = Study(X, y, groups, pair, linear_outcome=linear_outcome), make_rng(random_state)
+    study, rng = (
+        Standardised(X, y, groups, pair, linear_outcome=linear_outcome),
+        make_rng(random_state),
+    )
     old = study.moments(study.table, variance)
     moved = study.table - old.means[study.groups.codes]
     new = study.moments(moved, variance)
@@ -225,7 +234,7 @@ def shift_experiment(
 
 
 def _steps(value: ArrayLike, name: str, *, whole: bool = False) -> FloatArray:
-    steps = as_floats(value, name).flatten()
+    steps = as_finite(value, name).flatten()
     if not len(steps) or (steps < 0).any() or (whole and (steps % 1).any()):
         kind = "whole numbers" if whole else "numbers"
         raise ValueError(f"{name} must hold {kind} that are not negative, got {value!r}.")

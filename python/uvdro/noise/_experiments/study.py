@@ -12,27 +12,31 @@ from scipy.linalg import lstsq
 
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.validation import check_flag
+from uvdro.noise._arguments import Pair, as_features, as_vector
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
 from uvdro.noise._experiments.result import MEASURES, Experiment
-from uvdro.noise._inputs import Pair, as_features, as_groups, as_vector, check_aligned
+from uvdro.noise._people import People, members
 from uvdro.noise._theory import least_squares as ls
 from uvdro.noise._theory.results import discrepancies
 
 _N_FOLDS = 10
 
 
-class Study:
+class Standardised:
     """Rows of (z, y) with mean 0 and variance 1, whose features are taken as the true ones."""
 
     def __init__(
         self, X: Any, y: Any, groups: Any, pair: Pair | None, *, linear_outcome: bool = False
     ) -> None:
         check_flag(linear_outcome, "linear_outcome")
-        check_aligned(X=X, y=y, groups=groups)
-        self.groups = as_groups(groups)
-        self.pair = self.groups.locate(pair)
+        people = People.read(X, y, groups, None, pair)
+        self.groups, self.pair, self.members = (
+            people.groups,
+            people.places(),
+            members(people.groups),
+        )
         features, self.names = as_features(X)
-        table = np.column_stack([features, as_vector(y, "y")])
+        table = np.column_stack([features, as_vector(people.match(y, "y"), "y")])
         scale = np.where(varying_columns(table), table.std(axis=0), np.inf)
         self.table = (table - table.mean(axis=0)) / scale
         self.n_rows, self.n_features = features.shape
@@ -46,7 +50,7 @@ class Study:
         return self.groups.labels[self.pair[0]], self.groups.labels[self.pair[1]]
 
     def moments(self, table: FloatArray, noise_variance: float) -> ls.JointMoments:
-        exact = sample_moments(table, self.groups)
+        exact = sample_moments(table, self.groups, np.ones(self.n_rows))
         noise = exact.noise + noise_variance * np.eye(self.n_features)
         scale = np.full(self.n_features, np.sqrt(1 + noise_variance))
         return replace(exact, noise=noise, scale=scale)
@@ -64,7 +68,7 @@ class Study:
 
     def draw_folds(self, rng: np.random.Generator) -> list[IndexArray]:
         """Deal each group's rows evenly over the folds, so that every fit sees every group."""
-        order = np.concatenate([rng.permutation(rows) for rows in self.groups.rows])
+        order = np.concatenate([rng.permutation(rows) for rows in self.members])
         return [order[fold::_N_FOLDS] for fold in range(_N_FOLDS)]
 
     def cross_products(self, table: FloatArray, folds: list[IndexArray]) -> FloatArray:
@@ -100,7 +104,7 @@ class Study:
                 residuals[rows] = noisy[rows] @ contrast - intercepts[codes[rows]]
                 # With equal noise, a person's expected loss changes as their noise-free loss does.
                 switched[:, rows] = clean[rows] @ contrast - intercepts[[first, second], None]
-            a, b = (residuals[self.groups.rows[group]] for group in self.pair)
+            a, b = (residuals[self.members[group]] for group in self.pair)
             sld = [abs((b**power).mean() - (a**power).mean()) for power in (1, 2)]
             cld = [np.abs(np.diff(switched**power, axis=0)).mean() for power in (1, 2)]
             results.append(sld + cld)

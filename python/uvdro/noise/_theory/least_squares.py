@@ -14,7 +14,7 @@ from scipy.special import erf
 
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.validation import check_flag
-from uvdro.noise._inputs import listed
+from uvdro._utils.wording import listing
 
 RANK_TOLERANCE = 1e-12  # on the eigenvalues of a covariance of standardised columns
 
@@ -31,8 +31,8 @@ class JointMoments:
 
     def pool(self, matrices: FloatArray) -> FloatArray:
         """Average one matrix a group by the groups' shares."""
-        pooled: FloatArray = np.einsum("k,...kij->...ij", self.weights, matrices)
-        return pooled
+        *batch, _, width, _ = matrices.shape
+        return (self.weights @ matrices.reshape(*batch, -1, width**2)).reshape(*batch, width, width)
 
     def centred_means(self) -> FloatArray:
         # Going through the first group makes equal means cancel exactly.
@@ -57,8 +57,7 @@ class JointMoments:
     def deconvolve(self, noise: FloatArray) -> Self:
         """Read these moments as those of z + noise, and split them into the two parts."""
         padding = [(0, 0)] * (noise.ndim - 2) + [(0, 1), (0, 1)]
-        covariances = self.covariances - np.pad(noise, padding)
-        return replace(self, covariances=covariances, noise=noise)
+        return replace(self, covariances=self.covariances - np.pad(noise, padding), noise=noise)
 
     def mix(self, other: Self, share: FloatArray) -> Self:
         """Return the moments of `share` of this population and the rest of `other`."""
@@ -71,9 +70,6 @@ class JointMoments:
             means=other.means + t * step,
             covariances=u * self.covariances + (1 - u) * other.covariances + u * (1 - u) * spread,
         )
-
-
-Moments = JointMoments  # its name in released pickles of a Shift
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -159,7 +155,7 @@ def solve_identified(
     flagged = np.flatnonzero(use_group & group_proxies(moments, solution)).tolist()
     if flagged:
         raise ValueError(
-            f"The features {listed([names[j] if names else j for j in flagged])} determine the "
+            f"The features {listing([names[j] if names else j for j in flagged])} determine the "
             "group exactly, so the group coefficient is not identified. Leave out the columns "
             "that encode the group, or a finer division of it."
         )
@@ -178,24 +174,13 @@ def evaluate(moments: JointMoments, coef: FloatArray, intercepts: FloatArray) ->
 
 
 def _quadratic(matrices: FloatArray, vector: FloatArray) -> FloatArray:
-    return matvec(matvec(matrices, vector[..., None, :]), vector)
+    outer = vector[..., :, None] * vector[..., None, :]
+    return matvec(matrices.reshape(*matrices.shape[:-2], -1), outer.reshape(*vector.shape[:-1], -1))
 
 
 def all_pairs(n_groups: int) -> IndexArray:
     """Return the (pairs, 2) array of groups j < k."""
     return np.column_stack(np.triu_indices(n_groups, k=1))
-
-
-def order_pairs(
-    means: FloatArray, chosen: tuple[int, int] | None
-) -> tuple[IndexArray, tuple[int, int]]:
-    """Return all pairs and the `chosen` one, in its own order. None chooses the largest gap."""
-    pairs = all_pairs(len(means))
-    if chosen is None:
-        first, second = pairs[np.abs(pair_gaps(means, pairs)).argmax()].tolist()
-        return pairs, (first, second)
-    pairs[(pairs == sorted(chosen)).all(axis=1)] = chosen
-    return pairs, chosen
 
 
 def pair_gaps(values: FloatArray, pairs: IndexArray) -> FloatArray:
@@ -254,12 +239,12 @@ def attribute(
     return beta * missed, (beta - solution.coef) * gap
 
 
-def change_if_exact(
-    moments: JointMoments, solution: LinearPredictor, gap: FloatArray
+def change_if_better(
+    moments: JointMoments, solution: LinearPredictor, gap: FloatArray, removed: float
 ) -> FloatArray:
-    """Return the change in -coef @ gap if each feature in turn were measured without noise.
+    """Return the change in -coef @ gap if each feature in turn lost this share of its noise.
 
-    Clearing a row and a column of the noise is a rank-two update of the Gram matrix, so Woodbury's
+    Scaling a row and a column of the noise is a rank-two update of the Gram matrix, so Woodbury's
     identity gives every feature's answer from the inverse at hand.
     """
     noise = moments.pool(moments.noise)
@@ -268,7 +253,11 @@ def change_if_exact(
     product = inverse @ noise
     top, side, bottom = (
         np.diagonal(block, axis1=-2, axis2=-1)
-        for block in (-inverse, np.eye(b.shape[-1]) - product, noise - noise @ product)
+        for block in (
+            -inverse,
+            np.eye(b.shape[-1]) / removed - product,
+            noise / removed - noise @ product,
+        )
     )
     noise_b, noise_h = matvec(noise, b), matvec(noise, h)
     form = bottom * h * b - side * (h * noise_b + noise_h * b) + top * noise_h * noise_b

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from uvdro._utils.typing import BoolArray, FloatArray, Seed
 from uvdro._utils.validation import check_count, check_flag, make_rng
-from uvdro.noise._inputs import as_covariances, as_floats, locate_pair
+from uvdro.noise._arguments import as_covariances, as_finite, locate_pair
 from uvdro.noise._theory import least_squares as ls
 from uvdro.noise._theory.results import (
     Attribution,
@@ -64,14 +64,14 @@ class Population:
         group_offsets: ArrayLike = 0.0,
         outcome_variances: ArrayLike = 0.0,
     ) -> None:
-        shares = as_floats(weights, "weights")
+        shares = as_finite(weights, "weights")
         if shares.ndim != 1 or len(shares) < 2:
             raise ValueError(
                 f"weights must hold a share for each of at least two groups, got {weights!r}."
             )
         if (shares <= 0).any() or abs(shares.sum() - 1) > 1e-6:
             raise ValueError(f"weights must be positive and sum to 1, got {shares.tolist()}.")
-        slopes = as_floats(beta, "beta")
+        slopes = as_finite(beta, "beta")
         if slopes.ndim != 1 or not len(slopes):
             raise ValueError(f"beta must have shape (n_features,), got {slopes.shape}.")
         n_groups, n_features = len(shares), len(slopes)
@@ -279,7 +279,7 @@ class Population:
         )
 
     def _pair(self, groups: tuple[int, int]) -> tuple[int, int]:
-        return locate_pair(groups, range(len(self.weights)), name="groups")
+        return locate_pair(groups, range(len(self.weights)), "groups")
 
     def _kept(self, omit: Sequence[int]) -> BoolArray:
         positions = np.arange(len(self.beta))
@@ -303,7 +303,7 @@ def _frozen(array: FloatArray) -> FloatArray:
 
 def _shaped(value: ArrayLike, name: str, *shapes: tuple[int, ...]) -> FloatArray:
     """Broadcast to the first of `shapes` from any of them."""
-    array = as_floats(value, name)
+    array = as_finite(value, name)
     if array.shape not in shapes:
         raise ValueError(
             f"{name} has shape {array.shape}, but to match weights and beta it must be "

@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_number, check_share
-from uvdro.noise._inputs import as_floats, locate_pair
+from uvdro.noise._arguments import as_finite, locate_pair
 from uvdro.noise._theory import least_squares as ls
 from uvdro.noise._theory.results import Discrepancy, LinearFit, discrepancies, linear_fit
 
@@ -73,7 +73,7 @@ class Shift:
         -------
         Discrepancy
         """
-        pair = locate_pair(groups, range(len(self._new.weights)), name="groups")
+        pair = locate_pair(groups, range(len(self._new.weights)), "groups")
         solution = self._solve(old_share, use_group)
         return discrepancies(solution, self._new, np.array([pair]))[0]
 
@@ -93,7 +93,7 @@ class Shift:
         -------
         Persistence
         """
-        shares = as_floats(old_shares, "old_shares").flatten()
+        shares = as_finite(old_shares, "old_shares").flatten()
         points = [self.discrepancy(t, use_group=use_group, groups=groups) for t in shares]
         return Persistence(
             old_shares=shares,
