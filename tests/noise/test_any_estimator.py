@@ -200,7 +200,7 @@ def test_a_distant_extrapolation_is_declined():
     found = quick(rng.normal(Z), rng.normal(Z[:, 0]), groups, noise_covariance=1)
     assert found.gap().due_to_noise[1:] == found.features[0].change_if_two[1:] == (-np.inf, np.inf)
     assert np.isfinite(found.gap().observed).all()
-    assert "declined: the noise is 8" in found.notes[0]
+    assert "declined: the noise is 79%" in found.notes[0]
 
 
 def test_the_interval_allows_for_a_heavy_penalty_and_a_skewed_feature():

@@ -211,6 +211,6 @@ def test_bad_questions(population):
     with pytest.raises(ValueError, match="old_share must be a number from 0 to 1"):
         population.shift([0, 0, 0]).fit(1.5)
     proxy = Population([0.5, 0.5], [[0, 0], [1, 1]], np.diag([1, 0]), np.diag([1, 0]), [1, 1])
-    with pytest.raises(ValueError, match="features 1 determine the group"):
+    with pytest.raises(ValueError, match="features '1' determine the group"):
         proxy.discrepancy(use_group=True)
     assert proxy.discrepancy(use_group=True, omit=[1]).group_coefficient == exactly(1.5)
