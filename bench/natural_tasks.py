@@ -1,7 +1,7 @@
 """Shifts that happened: train on one time or place, and predict for another.
 
 Nothing is resampled, so more than the mix of groups moves. The tables are read from UVDRO_DATA.
-The tasks, and which of them may guide tuning, were fixed before any was run.
+The REPORTING tasks were fixed before any was run, and guided no choice of method or setting.
 """
 
 import os
@@ -60,11 +60,11 @@ def hotel(before: list[str], later: list[str], seed: int, *, target: str = "pric
     return move(seed, features, y, group, quarter.isin(before), quarter.isin(later))
 
 
-def bank(before: int, later: int, seed: int) -> Move:
+def bank(before: int, later: int, seed: int, *, also: tuple[str, ...] = ()) -> Move:
     d = read("drift/bank_marketing.csv.gz")
     features = d[["age", "job", "marital", "education", "default", "housing", "loan", "campaign"]]
     sides = d.year == before, d.year == later
-    return move(seed, features, d.subscribed == "yes", d.previous > 0, *sides)
+    return move(seed, features.join(d[list(also)]), d.subscribed == "yes", d.previous > 0, *sides)
 
 
 def census(before: str, later: str, seed: int, *, target: str = "high") -> Move:
@@ -151,6 +151,15 @@ TUNING = {
     "kind of rescue, before 2015 to the 2020s": partial(
         rescues, "year < 2015", "year >= 2020", target="kind"
     ),
+    "hotel, spring to summer": partial(hotel, ["2017Q2"], ["2017Q3"]),
+    "hotel, winter to spring": partial(hotel, ["2017Q1"], ["2017Q2"]),
+    "bank, 2009 to 2008": partial(bank, 2009, 2008),
+    "bank with interest rates, 2008 to 2009": partial(bank, 2008, 2009, also=("euribor3m",)),
+    "census, Texas to the US": partial(census, _TX, _US),
+    "listings, Brooklyn to Queens": partial(listings, "Brooklyn", "Queens"),
+    "listings, Manhattan to Brooklyn": partial(listings, "Manhattan", "Brooklyn"),
+    "salaries, tech to nonprofits": partial(salaries, "Computing or Tech", "Nonprofits"),
+    "rescues, the 2020s to before 2015": partial(rescues, "year >= 2020", "year < 2015"),
 }
 REPORTING = {
     "hotel, winter to summer": partial(hotel, ["2016Q4", "2017Q1"], ["2017Q3"]),

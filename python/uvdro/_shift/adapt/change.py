@@ -1,17 +1,17 @@
 """What a new batch showed, and what `adapt` did about it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
-from uvdro._results import Estimate, Figure, Result, Section, Summary, TextTable, format_number
+from uvdro._results import Estimate, Result, Section, Summary, TextTable, format_number
 from uvdro._shift.adapt import plots
 from uvdro._shift.adapt.drift import SMALL_EFFECT, FeatureShift
+from uvdro._shift.adapt.mix import NOTABLE, WIDE
 from uvdro._utils.wording import count, listing
 
 MIN_ROWS = 10  # or outcomes, to say anything
 _MAX_SHOWN = 10
-_NOTABLE = 0.05  # a change in a share
 
 
 class Share(NamedTuple):
@@ -20,6 +20,10 @@ class Share(NamedTuple):
     new: float
     low: float
     high: float
+
+    @property
+    def has_moved(self) -> bool:
+        return not self.low <= self.training <= self.high
 
 
 class LossChange(NamedTuple):
@@ -42,10 +46,6 @@ class Change(Result):
     mix : tuple of (name, training, new, low, high)
         Each subpopulation's share, with a 95% interval for the new one. It is empty if the model
         has no subpopulations.
-    shows_mix : bool
-        Whether the features say enough to estimate the mix.
-    mix_explains : bool
-        Whether some mix accounts for how the features moved.
     features : tuple of (name, training, new, effect, moved, low, high, outside)
         The 20 that moved most, and up to 20 more that left their training range: the two means,
         their difference in standard deviations, whether that counts as a move, the training range,
@@ -64,8 +64,6 @@ class Change(Result):
     n_rows: int
     n_outcomes: int
     mix: tuple[Share, ...] = ()
-    shows_mix: bool = False
-    mix_explains: bool = False
     features: tuple[FeatureShift, ...] = ()
     n_features: int = 0
     n_moved: int = 0
@@ -73,61 +71,47 @@ class Change(Result):
     was_corrected: bool = False
     has_one_class: bool = False
 
+    @property
+    def shows_mix(self) -> bool:
+        """Whether the features narrow the mix down. If not, `mix` is only the best guess."""
+        return any(share.has_moved or share.high - share.low < WIDE for share in self.mix)
+
     def _summarize(self) -> Summary:
-        frames = {
-            "features": [shift._asdict() for shift in self.features],
-            "mix": [share._asdict() for share in self.mix],
-        }
-        values = {name: value for name, value in vars(self).items() if name not in frames}
+        frames = {name: [row._asdict() for row in vars(self)[name]] for name in ("features", "mix")}
+        values = vars(self) | {"shows_mix": self.shows_mix}
         if self.n_rows < MIN_ROWS:
             why = f"With {count(self.n_rows, 'row')}, nothing can be said of the batch"
-            findings, sections = [f"{why}, so the model is unchanged. It needs {MIN_ROWS}."], []
+            findings = [f"{why}, so the model is unchanged. It needs {MIN_ROWS}."]
         else:
-            mix, features = self._mix_findings(), self._feature_findings()
-            first, last = (
-                ([], self._loss_findings()) if self.loss is None else (self._loss_findings(), [])
-            )
-            findings = [*first, *mix, *features, *last]
-            sections = [self._mix_section(), *self._feature_sections(), self._loss_section()]
+            loss, inputs = self._loss_findings(), self._mix_findings() + self._feature_findings()
+            findings = loss + inputs if self.loss else inputs + loss
+        sections = [*self._mix_sections(), *self._feature_sections(), *self._loss_sections()]
         return Summary("What changed in the new rows", findings, sections, values, frames)
 
     def _mix_findings(self) -> list[str]:
         if not self.mix:
             return []
-        rows = count(self.n_rows, "row")
-        if not self.shows_mix:
-            return [
-                f"The features of these {rows} do not show the mix, so it is set to training's."
-            ]
-        is_clear = any(not share.low <= share.training <= share.high for share in self.mix)
         grown = max(self.mix, key=lambda s: (s.low > s.training, s.new - s.training))
-        if is_clear or grown.new - grown.training > _NOTABLE:
-            finding = (
+        is_clear, rows = any(share.has_moved for share in self.mix), count(self.n_rows, "row")
+        if is_clear or grown.new - grown.training > NOTABLE:
+            return [
                 f"{grown.name!r} {'went' if is_clear else 'may have gone'} from "
                 f"{_percent(grown.training)} of the training rows to {_interval(grown)} of these "
-                f"{self.n_rows:,}. The model is set to that mix."
-            )
-        else:
-            finding = f"The mix of these {rows} does not clearly differ from training's."
-        doubt = (
-            "No mix explains all that moved, so the estimate is cautious, and its interval wide."
-        )
-        return [finding] if self.mix_explains else [finding, doubt]
+                f"{self.n_rows:,}{'' if self.shows_mix else ', whose features barely show it'}. "
+                "The model is set to that mix."
+            ]
+        if self.shows_mix:
+            return [f"The mix of these {rows} does not clearly differ from training's."]
+        return [f"The features of these {rows} do not show the mix, so it is set to training's."]
 
     def _feature_findings(self) -> list[str]:
-        moved = [shift.name for shift in self.features if shift.moved]
-        if moved:
-            most = (
-                f", most of all {listing(moved[:3])}" if len(moved) > 3 else f": {listing(moved)}"
-            )
-            findings = [f"{self.n_moved:,} of {count(self.n_features, 'feature')} moved{most}."]
-        else:
-            findings = [f"No feature's mean clearly moved by {SMALL_EFFECT} deviations or more."]
+        findings = [f"No feature's mean clearly moved by {SMALL_EFFECT} deviations or more."]
+        if moved := [shift.name for shift in self.features if shift.moved][:3]:
+            most = ", most of all" if self.n_moved > len(moved) else ":"
+            features = count(self.n_features, "feature")
+            findings = [f"{self.n_moved:,} of {features} moved{most} {listing(moved)}."]
         if outside := [shift.name for shift in self.features if shift.outside > 0.5]:
-            findings.append(
-                f"Most new values of {listing(outside)} lie outside the training range, where the "
-                "model has seen nothing."
-            )
+            findings.append(f"Most new values of {listing(outside)} are outside training's range.")
         return findings
 
     def _loss_findings(self) -> list[str]:
@@ -152,62 +136,37 @@ class Change(Result):
             why = "Only outcomes can show whether the model is still right, and the batch has none."
         if self.was_corrected:
             return [why, "The correction from earlier outcomes is kept."]
-        return (
-            [why] if self.mix else [why, "With no subpopulations either, the model is unchanged."]
-        )
+        return [why] if self.mix else [why, "With no subpopulations, the model is unchanged."]
 
-    def _mix_section(self) -> Section:
-        if not self.shows_mix:
-            return Section("The mix", [])
+    def _mix_sections(self) -> Iterator[Section]:
         largest = sorted(self.mix, key=lambda share: -abs(share.new - share.training))[:_MAX_SHOWN]
-        shown = [share for share in self.mix if share in largest]
-        rows = [[share.name, _percent(share.training), _interval(share)] for share in shown]
-        caption = "Each subpopulation's share, with a 95% interval for the new rows."
-        draw = partial(plots.mix, shown)
-        heading = f"The {len(shown)} of {len(self.mix):,} shares that changed most"
-        return Section(
-            "The mix" if len(shown) == len(self.mix) else heading,
-            [
-                TextTable([["subpopulation", "training", "new [95% interval]"], *rows]),
-                Figure("mix", draw, caption, plots.height(len(shown))),
-            ],
-        )
+        if shown := [s for s in self.mix if s in largest and s[2:] != (s.training, 0, 1)]:
+            rows = [[share.name, _percent(share.training), _interval(share)] for share in shown]
+            table = TextTable([["subpopulation", "training", "new [95% interval]"], *rows])
+            heading = "The mix" if len(shown) == len(self.mix) else "The shares that changed most"
+            yield Section(heading, [table, plots.mix(shown)])
 
-    def _feature_sections(self) -> list[Section]:
-        shown = self.features[:_MAX_SHOWN]
-        moved = [
-            [shift.name, *map(format_number, (shift.training, shift.new)), f"{shift.effect:+.2f}"]
-            for shift in shown
-            if shift.moved
-        ]
-        outside = [
+    def _feature_sections(self) -> Iterator[Section]:
+        if shown := self.features[:_MAX_SHOWN]:
+            header = ["feature", "training mean", "new mean", "standard deviations"]
+            rows = [
+                [s.name, format_number(s.training), format_number(s.new), f"{s.effect:+.2f}"]
+                for s in shown
+                if s.moved
+            ]
+            tables = [TextTable([header, *rows])] if rows else []
+            yield Section("The features that moved most", [*tables, plots.features(shown)])
+        if rows := [
             [shift.name, f"{shift.low:,.10g} to {shift.high:,.10g}", _percent(shift.outside)]
             for shift in sorted(self.features, key=lambda shift: -shift.outside)[:_MAX_SHOWN]
             if shift.outside
-        ]
-        caption = f"A grey bar is under {SMALL_EFFECT} deviations, or within chance."
-        figure = Figure(
-            "features", partial(plots.features, shown), caption, plots.height(len(shown))
-        )
-        header = ["feature", "training mean", "new mean", "standard deviations"]
-        return [
-            Section("The features that moved most", _table(header, moved) + [figure] * bool(shown)),
-            Section(
-                "Values outside the training range",
-                _table(["feature", "training range", "new rows outside"], outside),
-            ),
-        ]
+        ]:
+            table = TextTable([["feature", "training range", "new rows outside"], *rows])
+            yield Section("Values outside the training range", [table])
 
-    def _loss_section(self) -> Section:
-        if self.loss is None:
-            return Section("The loss", [])
-        caption = f"On the {self.n_outcomes:,} rows with an outcome, each held out in turn."
-        draw = partial(plots.loss, *self.loss[:3])
-        return Section("The loss", [Figure("loss", draw, caption, plots.height(2))])
-
-
-def _table(header: list[str], rows: list[list[str]]) -> list[TextTable | Figure]:
-    return [TextTable([header, *rows])] if rows else []
+    def _loss_sections(self) -> Iterator[Section]:
+        if self.loss is not None:
+            yield Section("The loss", [plots.loss(*self.loss[:3])])
 
 
 def _percent(share: float) -> str:

@@ -49,15 +49,8 @@ class ColumnMoments:
             is_ranged &= np.bincount(matrix.indices, minlength=width) > len(weights) / 2
         for j in np.flatnonzero(is_ranged):
             lows[j], highs[j] = bounds(_dense(matrix[:, j : j + 1])[:, 0])
-        means, variances = moments(matrix, weights)
-        return cls(
-            count_effective(weights),
-            means,
-            variances,
-            lows,
-            highs,
-            _outside(matrix, lows, highs, weights),
-        )
+        outside = _outside(matrix, lows, highs, weights)
+        return cls(count_effective(weights), *moments(matrix, weights), lows, highs, outside)
 
 
 def find_shifts(

@@ -13,15 +13,16 @@ import numpy as np
 from scipy import linalg, stats
 from scipy.special import expit, softmax
 
+from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._shift.adapt.drift import count_effective, moments
 from uvdro._shift.mixture import Parts
 from uvdro._utils.typing import FloatArray
 
+NOTABLE, WIDE = 0.05, 0.7  # a change in a share, and an interval that says nothing of one
+
 _PRIOR_DEVIATION = 1.5  # of the log of each share's growth, if the mix changes at all
-_MAX_STEPS, _TOLERANCE = 200, 1e-4
-_MAX_MARGIN = 0.35  # an interval any wider on each side says nothing of a share
-_LEVEL, _SLIGHT = 0.001, 0.05  # other drift is named if beyond chance by this many deviations
-_ROUNDING = 1e-10
+_SURE, _MIN_SIZE = 0.9, 10
+_MAX_STEPS, _TOLERANCE, _ROUNDING = 200, 1e-4, 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class GroupMoments:
     """How the training rows of each subpopulation look to a gate that never saw them."""
 
     shares: FloatArray
+    is_visible: bool  # the gate tells some group from the rest, beyond chance
     sizes: FloatArray  # effective numbers of rows
     chances: FloatArray  # (n_groups, n_groups): a row of means for each
     within: FloatArray  # the covariance of the chances within a group, on average
@@ -41,15 +43,19 @@ class GroupMoments:
         masses, chances = memberships * weights[:, None], parts.chances
         shares = masses.sum(axis=0) / masses.sum()
         masses /= masses.sum(axis=0)
-        means = masses.T @ chances
+        sizes, means = 1 / np.sum(masses**2, axis=0), masses.T @ chances
         spreads = np.sum(chances**2, axis=1) @ masses - np.sum(means**2, axis=1) + _ROUNDING
+        overall, variances = moments(chances, weights)
+        errors = np.sqrt(variances * (1 - shares) / sizes) * stats.norm.isf(0.05 / len(shares))
         return cls(
             shares=shares,
-            sizes=1 / np.sum(masses**2, axis=0),
+            is_visible=bool(np.any(np.diag(means) - overall > errors + _ROUNDING)),
+            # A row whose label is a guess only repeats what the labelled rows said.
+            sizes=np.minimum(sizes, np.maximum(np.sum(memberships > _SURE, axis=0), _MIN_SIZE)),
             chances=means,
             within=(chances.T * masses.mean(axis=1)) @ chances - means.T @ means / len(means),
             spreads=spreads / spreads.mean(),
-            features=masses.T @ parts.features,
+            features=masses.T @ parts.features * (sizes >= MIN_SHARED_ROWS)[:, None],  # for privacy
             variances=moments(parts.features, weights)[1],
         )
 
@@ -58,55 +64,62 @@ class MixEstimate(NamedTuple):
     shares: FloatArray
     lows: FloatArray
     highs: FloatArray
-    is_visible: bool  # or else the shares are those of training
-    is_explained: bool  # some mix accounts for how the features moved
 
 
 def estimate_mix(
     known: GroupMoments, parts: Parts, unclipped: FloatArray, weights: FloatArray
 ) -> MixEstimate:
-    """The average of "nothing changed" and the likeliest new mix, weighted by their evidence.
-
-    Clipping would pass off values far outside the training range as those of a group at its edge.
-    So `unclipped` features count in full, unless only a few rows have them.
-    """
+    """The average of "nothing changed" and the likeliest new mix, weighted by their evidence."""
     training, n_rows = known.shares, count_effective(weights)
-    excess = unclipped - parts.features
-    reach = np.quantile(np.abs(excess), 0.9, axis=0, method="lower")
-    features, variances = moments(parts.features + np.clip(excess, -reach, reach), weights)
-    chances = moments(parts.chances, weights)[0]
-    variances = (variances + known.variances) / 2
-    varies = variances > _ROUNDING
-    degrees = max(varies.sum() - 1, 1)
+    unknown = MixEstimate(training, np.zeros_like(training), np.ones_like(training))
+    if not known.is_visible:
+        return unknown
+    gaps = known.chances - moments(parts.chances, weights)[0]
     sampling = np.cov(parts.chances.T, aweights=weights, ddof=0) / n_rows
-
-    def misfit(mix: FloatArray) -> tuple[float, float]:
-        """The mean square of the features' standardised residuals, and what chance would give."""
-        residuals = (features - mix @ known.features)[varies] ** 2 / variances[varies]
-        return float(residuals.sum() / degrees), float(1 / n_rows + np.sum(mix**2 / known.sizes))
+    feature_gaps = _feature_gaps(known, parts.features, unclipped, weights)
 
     def whiten(mix: FloatArray, drift: float) -> FloatArray:
         noise = (drift + np.sum(mix**2 * known.spreads / known.sizes)) * known.within
         factor = linalg.cholesky(sampling + noise + _ROUNDING * np.eye(len(mix)), lower=True)
-        return np.asarray(linalg.solve_triangular(factor, (known.chances - chances).T, lower=True))
+        return np.asarray(linalg.solve_triangular(factor, gaps.T, lower=True))
 
     design = whiten(training, 0.0)
-    centres, margins = _least_squares(design, training)
-    is_visible = np.any((margins < _MAX_MARGIN) | (np.abs(centres - training) > margins))
-    shares, evidence = _fit(design, training)
-    belief = expit(evidence + np.sum((design @ training) ** 2) / 2) if is_visible else 0.0
+    changed, evidence = _fit(design, training)
+    belief = expit(evidence + np.sum((design @ training) ** 2) / 2)
     for _ in range(3):  # the drift depends on the mix, and the mix on the drift
-        found, expected = misfit(shares)
-        design = whiten(shares, max(found - expected, 0))
-        shares = _fit(design, training)[0]
+        drift = _drift(feature_gaps, changed, 1 / n_rows + np.sum(changed**2 / known.sizes))
+        changed = _fit(whiten(training, drift), training)[0]
 
-    found, expected = misfit(shares)
-    is_explained = found <= expected * stats.chi2.isf(_LEVEL, degrees) / degrees + _SLIGHT**2
-    shares = training + belief * (shares - training)
-    centres, margins = _least_squares(design, training)
-    centres = np.clip(centres, 0, 1)
-    lows, highs = np.clip(centres - margins, 0, shares), np.clip(centres + margins, shares, 1)
-    return MixEstimate(shares, lows, highs, bool(is_visible), bool(is_explained))
+    shares = highs = training + belief * (changed - training)
+    for _ in range(2):  # as in Fieller's interval, the noise grows with the share in question
+        centres, margins = _least_squares(whiten(highs, drift), training)
+        lows, highs = np.clip(centres - margins, 0, shares), np.clip(centres + margins, shares, 1)
+    is_news = np.any((highs - lows < WIDE) | (shares - training > NOTABLE))
+    return MixEstimate(shares, lows, highs) if is_news else unknown
+
+
+def _feature_gaps(
+    known: GroupMoments, clipped: FloatArray, unclipped: FloatArray, weights: FloatArray
+) -> FloatArray:
+    """From the batch's means to each group's, in deviations."""
+    # Clipping would pass off values far beyond training's as those of a group at its edge.
+    # So they count in full, unless only a few rows have them.
+    reach = np.quantile(np.abs(unclipped - clipped), 0.9, axis=0, method="lower")
+    means, variances = moments(np.clip(unclipped, clipped - reach, clipped + reach), weights)
+    variances = (variances + known.variances) / 2
+    varies = variances > _ROUNDING
+    return np.asarray((known.features - means)[:, varies] / np.sqrt(variances[varies]))
+
+
+def _drift(gaps: FloatArray, mix: FloatArray, chance: float) -> float:
+    """The mean square of what `mix` leaves unexplained, beyond what `chance` would give.
+
+    A feature counts as far as it tells the groups apart, so a date may move freely.
+    """
+    if (width := gaps.shape[1]) < 2:
+        return 0.0
+    square = np.average((mix @ gaps) ** 2, weights=gaps.var(axis=0) + _ROUNDING)
+    return max(float(square) * width / (width - 1) - chance, 0.0)
 
 
 def _least_squares(design: FloatArray, training: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -115,7 +128,7 @@ def _least_squares(design: FloatArray, training: FloatArray) -> tuple[FloatArray
     moves = design @ centring
     covariance = centring @ np.linalg.solve(moves.T @ moves + np.eye(len(training)) / 100, centring)
     centres = training - covariance @ moves.T @ (design @ training)
-    return centres, 1.96 * np.sqrt(np.maximum(np.diag(covariance), 0))
+    return np.clip(centres, 0, 1), 1.96 * np.sqrt(np.maximum(np.diag(covariance), 0))
 
 
 def _fit(design: FloatArray, training: FloatArray) -> tuple[FloatArray, float]:

@@ -91,11 +91,9 @@ def adapt(
         found = estimate_mix(groups, parts, unclipped, batch.weights)
         mix = mixture.shares * found.shares / groups.shares  # they differ under class weights
         mix /= mix.sum()
-        ends = np.column_stack([groups.shares, found.shares, found.lows, found.highs]).tolist()
+        ends = np.column_stack([groups.shares, *found]).tolist()
         shares = tuple(Share(name, *row) for name, row in zip(mixture.names, ends, strict=True))
-        change = replace(
-            change, mix=shares, shows_mix=found.is_visible, mix_explains=found.is_explained
-        )
+        change = replace(change, mix=shares)
     if len(known) < MIN_ROWS:
         return Update(mix, correction, change)
 
