@@ -34,7 +34,7 @@ from uvdro._solver.training.rows import TrainingRows
 from uvdro._solver.training.settings import Settings, solving_threads
 from uvdro._utils.memory import require_memory
 from uvdro._utils.messages import Message, OutlierWarning, warn
-from uvdro._utils.typing import FloatArray, IndexArray, Matrix
+from uvdro._utils.typing import FloatArray, Matrix
 from uvdro._utils.validation import check_sample_weight
 
 
@@ -122,7 +122,7 @@ class BaseUVDRO(ForgetsRowsWhenPickled, BaseEstimator, metaclass=ABCMeta):  # ty
         """As `_solve`, and give the data first, with no weight on any rows that were left out."""
         outcome = self._solve(data, settings, previous)
         while self.converged_ and is_screened(data, settings):
-            rows = find_outliers(self, data.rows, partial(self._fit_without, data, settings))
+            rows = find_outliers(self, data.rows, partial(self._fit_plainly, data, settings))
             if not rows.size:
                 break
             for row in rows.tolist():
@@ -137,10 +137,11 @@ class BaseUVDRO(ForgetsRowsWhenPickled, BaseEstimator, metaclass=ABCMeta):  # ty
             outcome = self._solve(data := data.without(rows), settings, {})
         return data, *outcome
 
-    def _fit_without(self, data: TrainingData, settings: Settings, rows: IndexArray) -> Self:
+    def _fit_plainly(self, data: TrainingData, settings: Settings, weights: FloatArray) -> Self:
         trial = copy(self)
         trial.__dict__.pop("feature_names_in_", None)  # it is asked about the matrix
-        trial._solve(data.without(rows), replace(settings, verbose=False), {})
+        plain = Settings(l2=settings.l2, fit_intercept=settings.fit_intercept, tol=0.01)
+        trial._solve(TrainingData(replace(data.rows, weights=weights), []), plain, {})
         return trial
 
     def _fit_path(

@@ -1,4 +1,8 @@
-"""Finding the few rows, if any, that the worst case lets spoil the fit of all the others."""
+"""Finding the few rows, if any, that the worst case lets spoil the fit of all the others.
+
+Suspects are judged by deletion, as in Cook's distance: by plain fits under the worst case's weights.
+A few rows that predict each other are a small subpopulation, and stay.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,55 +11,77 @@ import numpy as np
 
 from uvdro._inputs import Rows
 from uvdro._losses import row_losses
-from uvdro._utils.typing import IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
-_FEW, _TOO_FEW_TO_TEST = 10, 5
-_MAX_SHARE = 0.02  # of the rows, or twice that if they are tested for being a group
-_ISOLATED, _GROSS = 2.5, 10  # times the next row's weight, and times the tenth-largest loss
+_FEW, _TOO_FEW_FOR_A_GROUP = 10, 4
+_MAX_SHARE = 0.04  # of the rows, unless they are one or two
+_ISOLATED = 2.5  # times the next row's weight
+_FAR_OUT = 2, 7  # times the tenth-largest, and the median, distance from the median outcome
 _SPOILT = 0.15  # the share by which they raise the other rows' objective, beyond plain training
-_LEARNT = 0.9  # times their loss, to which half of a real group brings the other half
+_LEARNT = 0.6  # times their plain loss, to which the rows of a real group bring each other
 
 
-def find_outliers(model: Any, rows: Rows, fit_without: Callable[[IndexArray], Any]) -> IndexArray:
-    """Judge a fitted `model` by deletion, as Cook's distance does. Most fits have no suspect."""
-    found = _suspects(model, rows)
-    if not found.size:
-        return found
-    rest = fit_without(found)
-    masses = rest.training_weights_ * rest.worst_case_weights_
-    objective = masses @ model.training_losses_ + model.l2 / 2 * np.sum(model.coef_**2)
-    added = 1 - model.worst_case_weights_[found].max() ** -2  # harm goes with the weight's square
-    if added * (objective - rest.objective_) <= _SPOILT * rest.objective_ or not rest.converged_:
-        return found[:0]
-    if len(found) < _TOO_FEW_TO_TEST:
-        return found
+def find_outliers(model: Any, rows: Rows, fit_plainly: Callable[[FloatArray], Any]) -> IndexArray:
+    """`fit_plainly` fits `model` under some sample weights, without a worst case."""
+    weights, shares = model.worst_case_weights_, model.training_weights_
 
-    def loss(fit: Any, part: IndexArray) -> float:
+    def losses(fit: Any, part: Any) -> FloatArray:
         name = getattr(model, "loss_", "log_loss")
-        return float(row_losses(name, fit, rows.X[part], rows.outcomes[part]).sum())
+        return row_losses(name, fit, rows.X[part], rows.outcomes[part])
 
-    taught = sum(loss(fit_without(half), half) for half in (found[::2], found[1::2]))
-    return found[:0] if taught < _LEARNT * loss(rest, found) else found
+    def spoil(found: IndexArray) -> bool:
+        masses = shares * (weights + 0.01)  # the worst case may leave the other rows no weight
+        rest = fit_plainly(_zeroed(masses, found))
+        before = rest.training_weights_ @ model.training_losses_
+        before += model.l2 / 2 * np.sum(model.coef_**2)
+        added = 1 - weights[found].max() ** -2  # harm goes with the weight's square
+        return bool(added * (before - rest.objective_) > _SPOILT * rest.objective_)
 
+    def predict_each_other(found: IndexArray) -> bool:
+        group = np.isin(rows.positions, found) * 4.0 / len(found)
+        folds = [found[k::3] for k in range(3)]
+        taught = sum(losses(fit_plainly(_zeroed(shares + group, f)), f).sum() for f in folds)
+        return bool(taught < _LEARNT * losses(fit_plainly(_zeroed(shares, found)), found).sum())
 
-def _suspects(model: Any, rows: Rows) -> IndexArray:
-    """Rows with a weight, or a loss, that no sizeable group of rows comes near."""
-    weights, losses = model.worst_case_weights_, model.training_losses_
-    if len(rows) <= _FEW:
+    if np.count_nonzero(shares) <= 2 * _FEW:
         return np.arange(0)
+    found = np.flatnonzero(_is_far_out(rows) & (weights > 1))
+    if _are_few(found, rows) and spoil(found):
+        return found
+    found = _isolated(weights)
+    if not (_are_few(found, rows) and spoil(found)):
+        return found[:0]
+    return found[:0] if len(found) > _TOO_FEW_FOR_A_GROUP and predict_each_other(found) else found
+
+
+def _zeroed(weights: FloatArray, rows: IndexArray) -> FloatArray:
+    return np.where(np.isin(np.arange(len(weights)), rows), 0.0, weights)
+
+
+def _is_far_out(rows: Rows) -> BoolArray:
+    """The outcome tells, where the loss cannot: the fit has bent towards such a row."""
+    if rows.classes is not None:
+        return np.zeros(len(rows), dtype=bool)
+    sizes = np.abs(rows.y - np.median(rows.y[rows.weights > 0]))
+    ranked = np.sort(sizes[rows.weights > 0])
+    return np.asarray(sizes > np.max(_FAR_OUT * ranked[[-_FEW, len(ranked) // 2]]))
+
+
+def _isolated(weights: FloatArray) -> IndexArray:
+    """The rows with a weight that no sizeable group of rows comes near."""
     heaviest = -np.sort(np.partition(-weights, _FEW)[:_FEW])
     gaps = np.flatnonzero(heaviest[:-1] > _ISOLATED * np.maximum(heaviest[1:], 1))
-    is_isolated = weights >= (heaviest[gaps[-1]] if gaps.size else np.inf)
-    is_gross = losses > _GROSS * np.partition(losses, -_FEW)[-_FEW]
-    found = np.flatnonzero(is_isolated | (is_gross & (weights > 1)))
+    return np.flatnonzero(weights >= (heaviest[gaps[-1]] if gaps.size else np.inf))
 
-    counts, is_other = rows.weights[found], rows.weights > 0
-    is_other[found] = False
-    is_count = (rows.weights[is_other] != counts.max(initial=0)).any() and not (counts % 1).any()
-    are_many = is_count and counts.sum() >= _FEW  # a whole weight is that many rows
-    ends_a_class = rows.classes is not None and not np.isin(rows.y[found], rows.y[is_other]).all()
-    most = _MAX_SHARE * (1 + (len(found) >= _TOO_FEW_TO_TEST)) * rows.weights.sum()
-    # About how far they raise the others' loss, to spare a refit where that is far too little.
-    harm = (rows.X.shape[1] + 1) * (model.training_weights_ * weights)[found] ** 2 @ losses[found]
-    is_harmless = harm < _SPOILT / 10 * np.median(losses)
-    return found[:0] if are_many or ends_a_class or counts.sum() > most or is_harmless else found
+
+def _are_few(found: IndexArray, rows: Rows) -> bool:
+    """Whether there are any, and they are neither a good part of the data nor a whole class."""
+    if not found.size:
+        return False
+    counts, others = rows.weights[found], np.setdiff1d(np.flatnonzero(rows.weights), found)
+    is_count = (rows.weights[others] != counts.max()).any() and not (counts % 1).any()
+    if is_count and counts.sum() >= _FEW:  # a whole weight is that many rows
+        return False
+    ends_a_class = rows.classes is not None and not np.isin(rows.y[found], rows.y[others]).all()
+    most = max(_MAX_SHARE * rows.weights.sum(), 2 * rows.weights[others].max())
+    return not ends_a_class and counts.sum() <= most
