@@ -107,10 +107,15 @@ def test_repeated_whole_numbers_are_codes_unless_they_are_a_scale(values, kind):
     assert encode_one([*values] * 20, metric="euclidean").kind == "numeric"
 
 
-def test_many_integers_in_turn_are_ambiguous_unless_they_seldom_repeat():
-    with pytest.warns(UserWarning, match=r'"categorical".*"euclidean"'):
-        assert encode_one([*range(20, 80)] * 20).kind == "numeric"
-    assert encode_one([*range(20, 80)]).kind == "numeric"
+def test_many_integers_in_turn_are_a_quantity_but_many_codes_in_text_are_labels():
+    assert encode_one([*range(20, 80)] * 20).kind == "numeric"
+    assert encode_one([f"S-{k:03}" for k in range(60)] * 5).kind == "categorical"
+    assert encode_one([f"S-{k:03}" for k in range(60)]).kind == "text"
+
+
+def test_an_array_of_codes_is_read_as_its_frame_is():
+    variables = encode_annotations(np.array([[101, 0], [102, 1], [905, 1]] * 20))
+    assert [variable.kind for variable in variables] == ["categorical", "numeric"]
 
 
 def test_mixed_columns_become_separate_variables():

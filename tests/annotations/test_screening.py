@@ -36,6 +36,8 @@ TYPOS = {
     "a far number": (np.where(ROW == 0, 999, ROW % 3 / 2), [60]),
     "a label on two rows": (ROW < 2, [10, 10]),
     "a label on six rows": (ROW < 6, [5, -5, -5, 5, 5, -5]),
+    "a label on four rows": (ROW < 4, [5, 5, 5, 5]),
+    "one row of a label on twenty": (ROW < 20, [15]),
     "the outcome alone": ([f"visit {row * 7919 % 1000}" for row in ROW], [300]),
     "two of unlike size": (np.where(ROW < 2, 999 - 1998 * ROW, ROW % 7 / 2), [30, 3000]),
 }
@@ -51,6 +53,31 @@ def test_a_few_rows_that_would_spoil_the_fit_are_left_out_and_named(case):
     assert named == np.flatnonzero(model.training_weights_ == 0).tolist() == [*range(len(errors))]
     assert fresh_error(model) < 1.1
     assert fresh_error(UVDRORegressor().fit(X, y, as_given(annotations))) > 2
+
+
+def test_a_mistyped_row_is_left_out_of_a_small_table():
+    with pytest.warns(RobustnessWarning, match="Row 0 is left out"):
+        model = UVDRORegressor().fit(X[:40], Y[:40] + 30 * (ROW[:40] == 0), ROW[:40] == 0)
+    assert fresh_error(model) < 1.5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_handful_of_rows_that_predict_each_other_are_kept(seed):
+    X, y, _ = make_medical(200, q=0, random_state=seed)
+    X[:8, 0] *= -1
+    assert UVDRORegressor().fit(X, y, ROW[:200] < 8).training_weights_.all()
+
+
+@pytest.mark.parametrize(
+    ("hard", "kind"),
+    [([5, 16, 22, 39], "categorical"), (range(34, 40), "numeric"), ([], "numeric")],
+)
+@pytest.mark.parametrize("dtype", [int, float])
+def test_the_losses_tell_sites_numbered_in_turn_from_ages(hard, kind, dtype):
+    X, y, _ = make_medical(N, q=0, random_state=0)
+    X[np.isin(ROW % 40, hard), 0] *= -1
+    model = UVDRORegressor().fit(X + 0.1 * np.sin(ROW)[:, None], y, (ROW % 40).astype(dtype))
+    assert [variable.kind for variable in model.annotation_variables_] == [kind]
 
 
 def test_a_mistyped_row_does_not_decide_a_search():

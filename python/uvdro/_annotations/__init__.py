@@ -1,7 +1,6 @@
 """From whatever a user passes as `annotations` to distances between rows."""
 
-from uvdro._annotations.encode import ENCODING_DEFAULTS, encode_annotations
-from uvdro._annotations.encoded import EncodedAnnotations
+from uvdro._annotations.encode import ENCODING_DEFAULTS, EncodedAnnotations, encode_annotations
 from uvdro._annotations.variable import Variable, unannotated
 
 __all__ = [

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from numbers import Integral
@@ -13,12 +13,14 @@ import numpy as np
 
 from uvdro._annotations.notes import read_notes
 from uvdro._annotations.variable import Variable
-from uvdro._inputs.columns import InputColumn
+from uvdro._inputs.columns import NUMBER_TYPES, InputColumn
 from uvdro._inputs.words import MIN_SHARED_ROWS, fold_case
 from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null, label_codes, object_array
-from uvdro._utils.messages import InputError, InputWarning, warn
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import IndexArray
+
+OrderTest = Callable[[IndexArray], bool]
 
 _MAX_LABELS = 10
 _MAX_SHORT_LABELS, _MAX_MEAN_WORDS = 30, 2  # names of places, say, but not templated sentences
@@ -28,6 +30,7 @@ _MIN_ROWS = 20  # fewer cannot show that their values repeat
 _ROWS_A_CODE = 10
 _MAX_LONE_SHARE = 0.25  # of values that occur once: the chance that the next one would be new
 _MAX_CODE_COLUMNS = 8  # more columns of numbers are one vector, such as a bag of words
+_CODE = re.compile(r"[A-Za-z_-]*\d[\w-]*", re.ASCII)  # such as 0101 or S-17
 _REPLICATE_NAME = re.compile(r"(note[_ ]?)?\d+")  # an array's columns, or a sheet's
 
 
@@ -60,7 +63,7 @@ def categorical_variable(column: InputColumn) -> Variable:
 
 
 def find_labels(
-    metrics: Mapping[InputColumn, str], *, replicates: bool, eagerly: bool
+    metrics: Mapping[InputColumn, str], lack_order: OrderTest, *, replicates: bool, eagerly: bool
 ) -> dict[InputColumn, InputColumn]:
     """Map each column of text or numbers that holds a few repeated values to those labels.
 
@@ -75,12 +78,18 @@ def find_labels(
         found = dict.fromkeys(answers, _text_labels(answers))
     found |= {column: _text_labels([column]) for column in texts if column not in found}
     if len(numbers) <= _MAX_CODE_COLUMNS:
-        found |= {column: _number_labels(column, eagerly) for column in numbers}
+        found |= {column: _number_labels(column, lack_order, eagerly) for column in numbers}
     return {
         column: labels
         for column, labels in found.items()
         if labels is not None and (eagerly or column in numbers or _tell_rows_apart(labels))
     }
+
+
+def may_hold_codes(table: Any) -> bool:
+    """Whether this is a narrow array of integers, to be read by column as its DataFrame is."""
+    is_table = isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "iu"
+    return is_table and 1 < table.shape[1] <= _MAX_CODE_COLUMNS < len(table) and np.ptp(table) > 1
 
 
 def _tell_rows_apart(labels: InputColumn) -> bool:
@@ -107,7 +116,8 @@ def _usual_spellings(strings: Iterable[str]) -> dict[str, str] | None:
     }
     counts = Counter(map(spellings.__getitem__, written.elements()))
     is_short = sum(len(label.split()) for label in counts) <= _MAX_MEAN_WORDS * len(counts)
-    limit = _MAX_SHORT_LABELS if is_short else _MAX_LABELS
+    are_codes = all(map(_CODE.fullmatch, counts))
+    limit = len(counts) if are_codes else _MAX_SHORT_LABELS if is_short else _MAX_LABELS
     return spellings if _are_few_and_repeated(list(counts.values()), limit) else None
 
 
@@ -150,41 +160,32 @@ def _majority(answers: list[Any]) -> Any:
     return ranked[0][0] if ranked and not is_tie else None
 
 
-def _number_labels(column: InputColumn, eagerly: bool) -> InputColumn | None:
+def _number_labels(column: InputColumn, lack_order: OrderTest, eagerly: bool) -> InputColumn | None:
     """Read repeated whole numbers as codes, unless they look like the steps of a scale."""
     if not isinstance(column.cells, np.ndarray) or column.cells.size != len(column.cells):
         return None
     cells = column.cells.ravel()
-    if cells.dtype.kind == "f" and (np.nan_to_num(cells) % 1).any():
+    present = (
+        ~np.array([is_null(cell) for cell in cells]) if cells.dtype == object else cells == cells
+    )
+    present &= True if column.masked is None else ~column.masked
+    if cells.dtype.kind not in "iu" and not all(map(_is_whole, cells[present].tolist())):
         return None
-    try:
-        codes, missing = label_codes(cells)
-    except TypeError:  # vectors, some of them missing
+    values, ranks, counts = np.unique(cells[present], return_inverse=True, return_counts=True)
+    if not _are_few_and_repeated(counts.tolist(), len(values)):
         return None
-    if column.masked is not None:
-        missing = missing | column.masked
-    _, first, counts = np.unique(codes[~missing], return_index=True, return_counts=True)
-    values = cells[~missing][first].tolist()
-    if not _are_few_and_repeated(counts.tolist(), len(values)) or not all(
-        np.ndim(value) == 0 and float(value).is_integer() for value in values
-    ):
-        return None
-    if not (eagerly and len(values) <= _MAX_LABELS) and not _are_codes(values, counts):
-        if not eagerly and len(values) > _MAX_SHORT_LABELS and isinstance(values[0], Integral):
-            warn(  # nothing tells ages from sites that are numbered in turn
-                InputWarning(
-                    "{column} holds many repeated integers, and is read as a quantity. Set "
-                    '{arg.annotation_metric:"categorical"} if they are codes, or else "euclidean".',
-                    column=column.label,
-                )
-            )
-        return None
-    labels = np.full(len(cells), None)
-    labels[~missing] = [int(value) for value in cells[~missing].tolist()]
-    return InputColumn(column.key, labels)
+    codes = np.full(len(cells), -1)
+    codes[present] = ranks
+    if (eagerly and len(values) <= _MAX_LABELS) or _are_codes(values, counts) or lack_order(codes):
+        return InputColumn(column.key, object_array([*map(int, values), None])[codes])
+    return None
 
 
-def _are_codes(values: list[Any], counts: IndexArray) -> bool:
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, NUMBER_TYPES) and float(value).is_integer()
+
+
+def _are_codes(values: Any, counts: IndexArray) -> bool:
     """As labels, a quantity's levels lose little if each has many rows. Codes have no order."""
     common = sorted(
         int(v) for v, count in zip(values, counts, strict=True) if count >= MIN_SHARED_ROWS

@@ -1,6 +1,7 @@
 """Free-text annotations: from the notes of each row to the mean of their embeddings."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -25,22 +26,22 @@ _NARROW = 1 / 3  # two notes are typically 0.15 to 0.2 apart under e5, and 0.5 t
 
 def read_notes(columns: Sequence[InputColumn]) -> list[Notes]:
     """Gather each row's notes from all the columns, leaving out the null and the blank."""
-    by_column = [_column_notes(column) for column in columns]
-    if len(by_column) == 1:
-        return by_column[0]
-    return [sum(row, ()) for row in zip(*by_column, strict=True)]
+    return [sum(row, ()) for row in zip(*map(_column_notes, columns), strict=True)]
 
 
 def text_variable(
     columns: Sequence[InputColumn],
-    *,
     name: str,
     embedder: Any,
-    replicate_distance: str,
+    replicate_distance: str | None,
     weights: FloatArray,
 ) -> Variable:
-    """Read the columns as replicate notes on one variable."""
+    """Read the columns as replicate notes, and embed them if there is a `replicate_distance`."""
     notes = read_notes(columns)
+    variable = partial(Variable, name=name, kind="text", values=object_array(notes))
+    if replicate_distance is None:
+        is_blank = np.array([not row for row in notes])
+        return variable(distances=zero_distances(len(notes)), missing=is_blank)
     groups, group_of_row = factorize([tuple(sorted(row)) for row in notes])
     corpus = {note for k in np.unique(group_of_row[weights > 0]) for note in groups[k]}
     means, is_empty = mean_embeddings(groups, embedder, sorted(corpus))
@@ -48,25 +49,8 @@ def text_variable(
     if embedder is not None and is_empty.any():
         masses = np.where(is_empty, 0.0, np.bincount(group_of_row, weights))
         means = _place_missing(means, is_empty, masses, keep_lengths=metric == "mean_cosine")
-    return Variable(
-        name=name,
-        kind="text",
-        distances=RowDistances(means, metric=metric)[group_of_row],
-        missing=is_empty[group_of_row],
-        values=object_array(notes),
-    )
-
-
-def unembedded_variable(columns: Sequence[InputColumn], *, name: str) -> Variable:
-    """Read the columns as notes, for a caller that compares them in its own way."""
-    notes = read_notes(columns)
-    return Variable(
-        name=name,
-        kind="text",
-        distances=zero_distances(len(notes)),
-        missing=np.array([not row for row in notes]),
-        values=object_array(notes),
-    )
+    distances = RowDistances(means, metric=metric)[group_of_row]
+    return variable(distances=distances, missing=is_empty[group_of_row])
 
 
 def _place_missing(

@@ -16,7 +16,6 @@ from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
 def numeric_variable(
     columns: Sequence[InputColumn],
-    *,
     name: str,
     metric: str,
     blank_elsewhere: BoolArray,

@@ -20,10 +20,11 @@ from uvdro._estimators.data import TrainingData, unchanged_on_failure
 from uvdro._estimators.forecast import announce_slow_fit
 from uvdro._estimators.outliers import find_outliers
 from uvdro._estimators.privacy import ForgetsRowsWhenPickled
-from uvdro._estimators.screening import is_screened, screen_annotations
+from uvdro._estimators.screening import is_screened, losses_lack_order, screen_annotations
 from uvdro._estimators.settings import read_settings
 from uvdro._inputs import read_rows
 from uvdro._losses import Loss, Model
+from uvdro._migrations import Upgraded
 from uvdro._solver.backend import Backend, resolve_backend
 from uvdro._solver.distances import RowDistances
 from uvdro._solver.distances.rows import tabulate_costly
@@ -35,7 +36,6 @@ from uvdro._solver.training.settings import Settings, solving_threads
 from uvdro._utils.memory import require_memory
 from uvdro._utils.messages import Message, OutlierWarning, warn
 from uvdro._utils.typing import FloatArray, Matrix
-from uvdro._utils.validation import check_sample_weight
 
 
 def _require_room_for_plan(n_rows: int, item_size: int) -> None:
@@ -46,7 +46,7 @@ def _require_room_for_plan(n_rows: int, item_size: int) -> None:
     )
 
 
-class BaseUVDRO(ForgetsRowsWhenPickled, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """A linear model that minimises the robust risk of its losses."""
 
     # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
@@ -193,7 +193,8 @@ class BaseUVDRO(ForgetsRowsWhenPickled, BaseEstimator, metaclass=ABCMeta):  # ty
             embedder=self.embedder,
             text_columns=self.text_columns,
             replicate_distance=self.replicate_distance,
-            weights=check_sample_weight(rows.weights, len(rows)),
+            weights=rows.weights,
+            lack_order=partial(losses_lack_order, rows),
         )
         self._note_targets(data := TrainingData(rows, variables))
         return data

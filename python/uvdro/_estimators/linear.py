@@ -45,7 +45,7 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     annotation_metric : str or mapping from column to str, default="auto"
         "text", "categorical", "euclidean", "cosine" or "precomputed". "auto" reads booleans,
         category types and a few repeated strings or codes as labels, other strings as text, and
-        other numbers as Euclidean.
+        other numbers as Euclidean. Whole numbers are codes too if the losses show no order in them.
     embedder : str, path, transformer or callable, optional
         For text: a sentence-transformers model's name or folder, a transformer, or a function from
         a list of strings to their vectors. The default is character n-gram TF-IDF.
@@ -125,8 +125,6 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     True
     """
 
-    loss = "squared_error"  # the first release pickled none
-
     def __init__(
         self,
         *,
@@ -191,8 +189,6 @@ class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     """
-
-    class_weight = None  # the first release pickled none
 
     def __init__(
         self,

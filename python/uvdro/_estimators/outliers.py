@@ -1,6 +1,6 @@
 """Finding the few rows, if any, that the worst case lets spoil the fit of all the others.
 
-Suspects are judged by deletion, as in Cook's distance: by plain fits under the worst case's weights.
+Suspects are judged by deletion, as in Cook's distance, with plain fits under the same weights.
 A few rows that predict each other are a small subpopulation, and stay.
 """
 

@@ -32,6 +32,7 @@ _MIN_ECHO_ROWS = 100  # on fewer, a real group's trace in the features is too of
 _N_LANDMARKS, _N_THEMES = 32, (2, 8)
 _SUSPICIOUS_SHARE = 0.05  # of the outcome's variance, forecast by an annotation alone
 _ROWS_A_LABEL, _LEVEL = 10, 0.01
+_ROUGH = 0.4  # von Neumann's ratio, over its value where there is no order
 _OWN_PATTERN = 0.95  # times the loss of the plain predictions, recalibrated
 
 
@@ -103,6 +104,28 @@ def _plain(rows: Rows) -> HeldOut:
     return HeldOut(None, replace(rows, clusters=None), np.random.default_rng(0), l2=0.01)
 
 
+def _mean_errors(rows: Rows, codes: IndexArray) -> tuple[FloatArray, IndexArray]:
+    """For each code but -1, in order: the mean of the standardised plain errors, and its rows."""
+    codes = codes[rows.weights > 0]
+    errors = np.sqrt(_plain(rows).losses[codes >= 0])
+    _, places, counts = np.unique(codes[codes >= 0], return_inverse=True, return_counts=True)
+    return np.bincount(places, errors - errors.mean()) / counts / (errors.std() or 1), counts
+
+
+def losses_lack_order(rows: Rows, ranks: IndexArray) -> bool:
+    """Whether values differ in their losses, and neighbouring ones nearly as much as any two.
+
+    That tells sites that are numbered in turn from ages, as in von Neumann's ratio.
+    """
+    if ranks.max() < 3 or np.count_nonzero(rows.weights[ranks >= 0]) < _MIN_ROWS:
+        return False
+    means, counts = _mean_errors(rows, ranks)
+    between, by_chance = counts @ means**2, len(means) - 1
+    successive = np.sum(np.diff(means) ** 2 / (1 / counts[1:] + 1 / counts[:-1]))
+    differ = between > stats.chi2.isf(_LEVEL, by_chance)
+    return bool(differ and successive - by_chance > _ROUGH * (between - by_chance))
+
+
 def _pool_rare_labels(variable: Variable, rows: Rows) -> Variable:
     """Among many tiny groups some are hard by chance, so they stay apart only if losses differ."""
     codes, is_present = coincident_groups(variable.distances), rows.weights > 0
@@ -110,18 +133,15 @@ def _pool_rare_labels(variable: Variable, rows: Rows) -> Variable:
     if sizes.sum() >= _ROWS_A_LABEL * np.count_nonzero(sizes):
         return variable
     is_rare = (sizes < _ROWS_A_LABEL)[codes]
-    losses = _plain(rows).losses
-    errors, labels = np.sqrt(losses[is_rare[is_present]]), codes[is_rare & is_present]
-    means = np.bincount(labels, errors - errors.mean())[labels] / sizes[labels]
-    n_rare = len(np.unique(labels))
-    if means @ means > errors.var() * stats.chi2.isf(_LEVEL, n_rare - 1):  # analysis of variance
+    means, counts = _mean_errors(rows, np.where(is_rare, codes, -1))
+    if counts @ means**2 > stats.chi2.isf(_LEVEL, len(means) - 1):  # analysis of variance
         return variable
     warn(
         RobustnessWarning(
             "{name!r} has {n:,} categories of under {least} rows, whose losses differ no more "
             "than by chance. The fit counts them as one, or the worst case would chase noise.",
             name=variable.name,
-            n=n_rare,
+            n=len(means),
             least=_ROWS_A_LABEL,
         )
     )

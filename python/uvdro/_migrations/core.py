@@ -34,6 +34,7 @@ def _streaming_loss(state: State) -> State:
 
 
 MOVED: dict[str, str] = {
+    "uvdro._annotations.encoded": "uvdro._annotations.encode",
     "uvdro._backend.structures": "uvdro._solver.backend.structures",
     "uvdro._distances.rows": "uvdro._solver.distances.rows",
     "uvdro._risk.objective": "uvdro._solver.risk.objective",
@@ -44,4 +45,7 @@ UPGRADES: dict[str, Any] = {
     "RobustRiskScorer": _risk_scorer,
     "RowFinder": _row_finder,
     "StreamingUVDROLoss": _streaming_loss,
+    "UVDROClassifier": {"class_weight": None}.__or__,
+    "UVDRORegressor": {"loss": "squared_error"}.__or__,
+    "WorstGroupScorer": {"metric": None}.__or__,
 }

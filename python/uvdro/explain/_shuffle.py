@@ -1,7 +1,6 @@
 """A permutation test of whether the annotations carry signal."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,16 +11,21 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
-from uvdro._annotations import ENCODING_DEFAULTS, encode_annotations, unannotated
-from uvdro._annotations.encoded import EncodedAnnotations
-from uvdro._inputs import is_pandas, read_rows, take_rows
+from uvdro._annotations import (
+    ENCODING_DEFAULTS,
+    EncodedAnnotations,
+    encode_annotations,
+    unannotated,
+)
+from uvdro._estimators.screening import losses_lack_order
+from uvdro._inputs import Rows, read_rows, take_rows
 from uvdro._migrations import Upgraded
 from uvdro._results import Figure, Result, Section, Summary, format_number
 from uvdro._utils.messages import InputError, RobustnessWarning
 from uvdro._utils.parallel import run_jobs
 from uvdro._utils.pipelines import last_step
-from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Seed
-from uvdro._utils.validation import as_floats, check_count, check_sample_weight, make_rng
+from uvdro._utils.typing import FloatArray, IndexArray, Seed
+from uvdro._utils.validation import as_floats, check_count, make_rng
 
 _LEVEL = 0.05
 
@@ -158,9 +162,8 @@ def shuffle_test(
     rows = read_rows(
         X, y, annotations=annotations, sample_weight=sample_weight, estimator=estimator
     )
-    weights = check_sample_weight(rows.weights, len(rows))
-    annotations, is_blank = _encode_once(estimator, rows.annotations, weights, X_test is not None)
-    annotated = np.flatnonzero(~is_blank & (weights > 0))
+    encoded = _encode_once(estimator, rows, X_test is not None)
+    annotated = np.flatnonzero(~unannotated(encoded.variables, len(rows)) & (rows.weights > 0))
     if len(annotated) < 2:
         raise InputError("annotations is missing in every row, or all but one: nothing to shuffle.")
     rng, classes = make_rng(random_state), rows.y * (rows.classes is not None)
@@ -171,7 +174,7 @@ def shuffle_test(
     ]
     test = None if X_test is None else (check_scoring(estimator, scoring), X_test, y_test)
     given = {} if sample_weight is None else {"sample_weight": rows.weights}
-    refit = partial(_refit, estimator, X, rows.outcomes, annotations, given, test)
+    refit = partial(_refit, estimator, X, rows.outcomes, encoded, given, test)
     scores = [refit(rows.positions)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RobustnessWarning)  # shuffled notes are meant to be poor
@@ -188,26 +191,26 @@ def shuffle_test(
     )
 
 
-def _encode_once(
-    estimator: Any, annotations: Any, weights: FloatArray, has_test: bool
-) -> tuple[Any, BoolArray]:
-    """The annotations, in a form that the estimator is set to take as it is, and the blank rows."""
+def _encode_once(estimator: Any, rows: Rows, has_test: bool) -> EncodedAnnotations:
+    """Read the annotations as the estimator would, and set it to take them as they then are."""
     _, model = last_step(estimator)
-    parameters, n_rows = model.get_params(deep=False), len(weights)
+    parameters = model.get_params(deep=False)
     takes_distances = parameters.keys() >= ENCODING_DEFAULTS.keys()
-    if annotations is None or not (takes_distances or (has_test and "shift" in parameters)):
+    if rows.annotations is None or not (takes_distances or (has_test and "shift" in parameters)):
         raise InputError(
             f"estimator is a {type(model).__name__}, and takes no annotations, or was given none. "
             "Pass them with a UV-DRO estimator, or with a ShiftRobust one and X_test and y_test."
         )
-    read = partial(encode_annotations, annotations, metric=parameters["annotation_metric"])
-    if not takes_distances:
-        variables = read(n_rows=n_rows, infer_labels=True, embed_notes=False)
-        return annotations, unannotated(variables, n_rows)
-    model.set_params(**ENCODING_DEFAULTS)
-    options = {name: parameters[name] for name in ENCODING_DEFAULTS.keys() - {"annotation_metric"}}
-    variables = read(n_rows=n_rows, weights=weights, **options)
-    return EncodedAnnotations._from_variables(variables), unannotated(variables, n_rows)
+    names = ENCODING_DEFAULTS if takes_distances else ["annotation_metric"]
+    options = {name.removeprefix("annotation_"): parameters[name] for name in names}
+    model.set_params(**{name: ENCODING_DEFAULTS[name] for name in names})
+    if takes_distances:
+        options["lack_order"] = partial(losses_lack_order, rows)
+    else:
+        options |= {"infer_labels": True, "embed_notes": False}
+    return EncodedAnnotations._from_variables(
+        encode_annotations(rows.annotations, n_rows=len(rows), weights=rows.weights, **options)
+    )
 
 
 def _partly_shuffled(
@@ -224,17 +227,7 @@ def _partly_shuffled(
 def _refit(
     estimator: Any, X: Any, y: Any, annotations: Any, given: Any, test: Any, order: IndexArray
 ) -> float:
-    def shuffled(column: Any) -> Any:  # under the old index, or `fit` would put the rows back
-        if isinstance(column, EncodedAnnotations):
-            return column[order]
-        moved = take_rows(column, order)
-        return moved.set_axis(column.index) if is_pandas(column) else moved
-
-    is_mapping = isinstance(annotations, Mapping)
-    moved = (
-        {k: shuffled(v) for k, v in annotations.items()} if is_mapping else shuffled(annotations)
-    )
+    given = given | {"annotations": annotations[order]}
     prefix = "" if get_config()["enable_metadata_routing"] else last_step(estimator)[0]
-    arguments = {prefix + name: value for name, value in (given | {"annotations": moved}).items()}
-    fitted = clone(estimator).fit(take_rows(X), y, **arguments)
+    fitted = clone(estimator).fit(take_rows(X), y, **{prefix + k: v for k, v in given.items()})
     return float(last_step(fitted)[1].objective_ if test is None else test[0](fitted, *test[1:]))

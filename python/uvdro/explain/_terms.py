@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._annotations import Variable, encode_annotations
-from uvdro._annotations.encode import Encoded
+from uvdro._annotations import EncodedAnnotations, Variable, encode_annotations
 from uvdro._estimators.fitted import read_worst_case
 from uvdro._held_out.linear import fit_linear
 from uvdro._inputs import Groups, align
@@ -109,7 +108,7 @@ def predictive_words(
         *_, index, variables, _ = read_worst_case(notes)
     else:
         index = first_index(notes, groups, X)
-        metric = "auto" if isinstance(notes, Encoded) else "text"
+        metric = "auto" if isinstance(notes, EncodedAnnotations) else "text"
         variables = encode_annotations(notes, metric=metric, embed_notes=False)
     if not (texts := [_phrases(v) for v in variables if v.kind in ("text", "categorical")]):
         raise InputError("{arg.notes} holds no text annotations. Pass the notes themselves.")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.base import clone
 
 from uvdro._annotations import EncodedAnnotations
@@ -44,20 +43,18 @@ def score_path(
     Without a `scorer`, the `reference` is the score.
     """
     model, (train, test) = clone(template), map(sample.take, split)
-    weights = np.ones(len(split[1])) if test.score_weight is None else test.score_weight
-    shares = weights / weights.sum()
-    metadata = None if reference._finder else getattr(test, reference._metadata)
-    worst_case = reference._prepare(
-        test.X, test.y, metadata, shares, backend=model.backend, n_threads=model.n_threads
-    )
-    keywords: dict[str, Any] = {} if test.score_weight is None else {"sample_weight": weights}
+    given = None if reference._finder else getattr(test, reference._metadata)
+    X, y, metadata, shares = reference._held_out(test.X, test.y, given, test.score_weight)
+    execution = {"backend": model.backend, "n_threads": model.n_threads}
+    worst_case = reference._worst_case(X, metadata, shares, **execution)
+    keywords = {} if test.score_weight is None else {"sample_weight": test.score_weight}
     if scorer is reference:
-        keywords[reference._metadata] = metadata
+        keywords = {"sample_weight": shares, reference._metadata: metadata}
     outcomes: dict[GridPoint, tuple[float, ...]] = {}
     fits = model._fit_path(train.X, train.y, train.annotations, train.fit_weight, path)
     for fit, point in zip(fits, path, strict=True):
-        losses = row_losses(reference.loss, model, test.X, test.y, weights)
+        losses = row_losses(reference.loss, model, X, y, shares)
         worst = worst_case(losses)
-        score = -worst if scorer is None else scorer(model, test.X, test.y, **keywords)
+        score = -worst if scorer is None else scorer(model, X, y, **keywords)
         outcomes[point] = float(score), float(shares @ losses), worst, fit.gap, fit.n_iter
     return outcomes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -37,14 +37,6 @@ def _fingerprints(X: Any, y: Any) -> list[bytes]:
     return [blake2b(b"".join(row), digest_size=16).digest() for row in zip(*columns, strict=True)]
 
 
-class Match(NamedTuple):
-    """Held-out rows, the stored rows whose metadata they take, and each such pair's weight."""
-
-    held_out: IndexArray
-    stored: IndexArray
-    shares: FloatArray
-
-
 class RowFinder(Upgraded):
     """Finds rows of (X, y) again by their values and their pandas index, if they have one.
 
@@ -68,7 +60,8 @@ class RowFinder(Upgraded):
             self._first_twin, self._first_twin[codes != codes[self._first_twin]]
         )
 
-    def find(self, X: Any, y: Any, shares: FloatArray) -> Match:
+    def find(self, X: Any, y: Any, shares: FloatArray) -> tuple[IndexArray, IndexArray, FloatArray]:
+        """Held-out rows, the stored rows whose metadata they take, and each such pair's weight."""
         rows = np.array([self._rows.get(key, -1) for key in _fingerprints(X, y)], np.int64)
         if (rows < 0).any():
             raise InputError(
@@ -91,7 +84,7 @@ class RowFinder(Upgraded):
         twins = np.flatnonzero(stand_in[self._first_twin] >= 0)
         first = self._first_twin[twins]
         spread = np.bincount(rows, shares)[first] / np.bincount(self._first_twin)[first]
-        return Match(
+        return (
             np.concatenate([sure, stand_in[first]]),
             np.concatenate([rows[sure], twins]),
             np.concatenate([shares[sure], spread]),

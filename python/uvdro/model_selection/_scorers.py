@@ -28,7 +28,7 @@ from uvdro._utils.validation import (
     check_choice,
     check_lipschitz,
     check_number,
-    check_sample_weight,
+    row_shares,
 )
 from uvdro.model_selection._row_finder import RowFinder
 
@@ -51,14 +51,9 @@ class WorstCaseScorer(Upgraded, ABC):
                 "recognise held-out rows, or none of them, to use metadata routing."
             )
         if metadata is not None:
-            y, metadata, _ = self._aligned(X, y, metadata, None)
-            self._stored, codes = self._encode(metadata)
-            self._finder = RowFinder(X, y, codes, self._metadata)
-
-    def _aligned(self, X: Any, y: Any, metadata: Any, weights: Any) -> tuple[Any, Any, FloatArray]:
-        index = first_index(X, y, metadata)
-        weights = check_sample_weight(align(weights, "sample_weight", index), len(np.asarray(y)))
-        return align(y, "y", index), align(metadata, self._metadata, index), weights
+            index = first_index(X, y, metadata)
+            self._stored, codes = self._encode(align(metadata, self._metadata, index))
+            self._finder = RowFinder(X, align(y, "y", index), codes, self._metadata)
 
     @abstractmethod
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
@@ -73,27 +68,19 @@ class WorstCaseScorer(Upgraded, ABC):
         self._finder, self._stored = None, None
         return self
 
-    def _held_out(
-        self, X: Any, y: Any, given: Any, shares: FloatArray
-    ) -> tuple[IndexArray | None, Any, FloatArray]:
-        """The rows to score, or None for all, their metadata (`given` or stored) and shares."""
+    def _held_out(self, X: Any, y: Any, given: Any, weights: Any) -> tuple[Any, Any, Any, Any]:
+        """The X and y to score, their metadata (`given` or stored), and their shares."""
+        index = first_index(X, y, given)
+        y, given = align(y, "y", index), align(given, self._metadata, index)
+        shares = row_shares(align(weights, "sample_weight", index), len(np.asarray(y)))
         if given is not None or self._finder is None or self._stored is None:
-            return None, given, shares
+            return X, y, given, shares
         rows, stored, shares = self._finder.find(X, y, shares)
-        return rows, self._stored[stored], shares
+        return take_rows(X, rows), take_rows(y, rows), self._stored[stored], shares
 
-    def _prepare(self, X: Any, y: Any, given: Any, shares: FloatArray, **execution: Any) -> Measure:
-        """As `_worst_case`, with the stored metadata if none is `given`."""
-        rows, metadata, shares = self._held_out(X, y, given, shares)
-        if rows is None:
-            return self._worst_case(X, metadata, shares, **execution)
-        worst_case = self._worst_case(take_rows(X, rows), metadata, shares, **execution)
-        return lambda losses: worst_case(losses[rows])
-
-    def _score(self, estimator: Any, X: Any, y: Any, metadata: Any, sample_weight: Any) -> float:
-        y, metadata, weights = self._aligned(X, y, metadata, sample_weight)
-        losses = row_losses(self.loss, estimator, X, y, weights)
-        return -self._prepare(X, y, metadata, weights / weights.sum())(losses)
+    def _score(self, estimator: Any, X: Any, y: Any, metadata: Any, shares: FloatArray) -> float:
+        losses = row_losses(self.loss, estimator, X, y, shares)
+        return -self._worst_case(X, metadata, shares)(losses)
 
     def _missing_metadata(self) -> InputError:
         name, scorer = self._metadata, type(self).__name__
@@ -150,7 +137,6 @@ class WorstGroupScorer(WorstCaseScorer):
     """
 
     _metadata = "groups"
-    metric: str | None = None  # the first release pickled none
 
     def __init__(
         self,
@@ -178,9 +164,9 @@ class WorstGroupScorer(WorstCaseScorer):
         sample_weight: ArrayLike | None = None,
     ) -> float:
         """Score a fitted estimator on these rows. Higher is better."""
+        X, y, groups, shares = self._held_out(X, y, groups, sample_weight)
         if self.metric is None:
-            return self._score(estimator, X, y, groups, sample_weight)
-        y, groups, weights = self._aligned(X, y, groups, sample_weight)
+            return self._score(estimator, X, y, groups, shares)
         metric, labels = METRICS[self.metric], column_or_1d(y)
         if not hasattr(estimator, "classes_"):
             raise InputError(
@@ -189,9 +175,6 @@ class WorstGroupScorer(WorstCaseScorer):
                 model=type(estimator).__name__,
             )
         outputs = model_outputs(metric.reads, estimator, X)
-        rows, groups, shares = self._held_out(X, y, groups, weights / weights.sum())
-        if rows is not None:
-            labels, outputs = labels[rows], outputs[rows]
         rows, codes = self._grouped_rows(groups, shares)
         values = [
             metric.measure(labels[members], outputs[members], estimator.classes_, shares[members])
@@ -285,15 +268,13 @@ class RobustRiskScorer(WorstCaseScorer):
         sample_weight: ArrayLike | None = None,
     ) -> float:
         """Score a fitted estimator on these rows. Higher is better."""
-        return self._score(estimator, X, y, annotations, sample_weight)
+        return self._score(estimator, *self._held_out(X, y, annotations, sample_weight))
 
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
         # A search pickles its scorer, for its workers and along with itself, so no note is kept.
         variables = [replace(v, values=None) for v in encode_annotations(metadata)]
-        encoded = EncodedAnnotations._from_variables(variables)
-        return encoded, joint_codes(
-            (coincident_groups(v.distances) for v in variables), len(encoded)
-        )
+        codes = [coincident_groups(variable.distances) for variable in variables]
+        return EncodedAnnotations._from_variables(variables), joint_codes(codes, len(codes[0]))
 
     def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> Measure:
         if metadata is None and self.feature_weight == 0 and 0 < self.lipschitz < np.inf:

@@ -216,17 +216,16 @@ class BaseSearch(BaseUVDRO):
         )
 
     def _splits(self, data: TrainingData) -> list[Split]:
-        cv, rows, rng = 5 if self.cv is None else self.cv, data.rows, np.random.default_rng(0)
+        cv, rows = 5 if self.cv is None else self.cv, data.rows
+        clusters = rows.positions if rows.clusters is None else rows.clusters
+        clusters = clusters[rows.weights > 0]
         if isinstance(cv, Integral):  # sorted by content, so that the table's order cannot matter
             keys = [rows.weights, *(coincident_groups(v.distances) for v in data.variables)]
             rows = rows.take(np.lexsort([*keys, rows.y, row_codes(rows.X)])).weighted()
             clusters = find_clusters(rows)
-        else:
-            clusters = (rows.positions if rows.clusters is None else rows.clusters)[
-                rows.weights > 0
-            ]
+        splits = make_splits(cv, rows, clusters, np.random.default_rng(0))
         positions = rows.positions[rows.weights > 0]
-        return [(positions[a], positions[b]) for a, b in make_splits(cv, rows, clusters, rng)]
+        return [(positions[train], positions[test]) for train, test in splits]
 
     def _warn_unconverged(self, results: dict[str, NDArray[Any]]) -> None:
         gaps = results["max_duality_gap"]
