@@ -48,6 +48,7 @@ def test_the_groups_go_on_to_compare_and_the_report_keeps_text_as_text(uvdro, li
     assert "data:image/png" in page
     grouped = pd.read_csv("g.csv")
     assert grouped.failing_group.nunique() == 3
+    assert "guess" not in grouped
     assert grouped.price.tolist() == pytest.approx(listings.price.tolist())
     roles = uvdro.text("compare g.csv --target price --category failing_group --dry-run")
     assert "failing_group a category annotation" in roles

@@ -7,10 +7,12 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.special import expit, softmax
+from sklearn.datasets import load_digits
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 
 from uvdro import diagnose
+from uvdro.datasets import make_confounded_digits, simulate_notes
 
 N = 2000
 ZEROS = np.zeros(N)
@@ -88,7 +90,7 @@ def test_a_rounded_bound_is_the_one_that_was_used(rng):
         assert np.mean(first.rows != group) < 0.02
 
 
-@pytest.mark.parametrize("library", ["polars", "mapping", "objects"])
+@pytest.mark.parametrize("library", ["polars", "mapping", "objects", "dates as text"])
 def test_other_tables_give_the_same_groups(rng, library):
     X = every_kind(rng)
     errors = rng.standard_normal(N) + 4 * (X.city.isna() & (X.seen > "2021-06-01")).to_numpy()
@@ -97,6 +99,8 @@ def test_other_tables_give_the_same_groups(rng, library):
         other = pytest.importorskip("polars").DataFrame(other)
     elif library == "objects":
         other = X.astype(object)
+    elif library == "dates as text":
+        other = X.assign(seen=X.seen.dt.strftime("%Y-%m-%dT%H:%M:%SZ"))
     assert names(of_errors(None, errors, other)) == names(of_errors(X, errors)) != []
 
 
@@ -108,6 +112,30 @@ def test_sparse_features_and_lists_of_notes(rng):
     horses = np.char.count(notes, "horse").any(axis=1)
     errors = rng.standard_normal(N) + 5 * (X[:, [7]].toarray()[:, 0] > 0) - 3 * horses
     assert names(of_errors(X, errors, notes.tolist())) == ["x7 != 0", 'note has "horse"']
+
+
+def test_words_that_fail_alike_are_joined_and_one_that_does_not_is_apart(rng):
+    words = ["flipped", "rotated", "blurred", "fine", "plain"]
+    word = rng.choice(words, N, p=[0.05, 0.04, 0.04, 0.47, 0.4])
+    errors = rng.standard_normal(N) + 3 * np.isin(word, words[:2]) - 3 * (word == "blurred")
+    notes = [f"{w} {k}" for k, w in enumerate(word)]
+    first, second = names(of_errors(None, errors, notes))
+    assert set(first.split('"')) == {"note has ", "flipped", " or ", "rotated", ""}
+    assert second == 'note has "blurred"'
+
+
+def test_a_large_mild_group_does_not_hide_a_small_bad_one(rng):
+    X, is_odd = rng.integers(2, size=(N, 6)), rng.random(N) < 0.04
+    errors = rng.standard_normal(N) * (1 + 0.6 * X[:, 0]) + 4 * is_odd
+    assert names(of_errors(X, errors, {"odd": is_odd})) == ["odd = True", "x0 = 1"]
+
+
+def test_upside_down_digits_are_named_by_their_notes():
+    pixels, digits = load_digits(return_X_y=True)
+    X, y, how = make_confounded_digits(pixels / 16, digits, rotated=0.1, random_state=0)
+    first = diagnose(X, y, simulate_notes(how, random_state=0), random_state=0).findings[0]
+    assert first.name.startswith("note has")
+    assert np.mean(how[first.rows] == "rotated") > 0.5
 
 
 def test_bias_is_told_from_noise_and_the_labels_follow_the_findings(rng):
@@ -148,7 +176,6 @@ def test_many_classes_as_chances_or_decisions(rng):
     for given in (chances, frame, classes[chances.argmax(axis=1)]):
         first = diagnose(X, y, {"odd": is_odd}, predictions=given, random_state=0).findings[0]
         assert (first.name, first.kind, first.bias_class) == ("odd = True", "biased", "bee")
-        assert "restate the outcome" in first.advice
 
 
 def test_a_model_is_cross_fitted_or_frozen_and_series_are_matched_by_index(rng):
@@ -259,7 +286,7 @@ def test_ids_constants_and_columns_that_give_the_target_away_are_left_out(rng):
         result = diagnose(table, y, notes, predictions=predictions, random_state=0)
         assert not result.findings
         assert list(result.left_out) == ["row", "key", "one", "tax"]
-        assert "giving the target away: 'tax'" in text(result)
+        assert "gives the target away: 'tax'" in text(result)
     sick = rng.random(N) < expit(x - 2)
     result = diagnose(None, sick, {"ward": np.where(sick, "icu", "home")}, predictions=expit(x - 2))
     assert result.left_out == {"ward": "gives the target away"}

@@ -1,32 +1,31 @@
-"""Reading any table, one column at a time, as the variables that the search can use."""
+"""Reading any table, one column at a time, as the bins that the search can use."""
 
 import calendar
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from uvdro._diagnose.variables import MIN_ROWS, BinnedColumn, from_levels, from_numbers, from_terms
+from uvdro._diagnose.bins import MIN_ROWS, BinnedColumn, from_levels, from_numbers, from_terms
 from uvdro._inputs import is_pandas
 from uvdro._inputs.columns import NUMBER_TYPES, SEQUENCE_TYPES, split_columns
 from uvdro._inputs.groups import spell
 from uvdro._inputs.words import fold_case, split_words
-from uvdro._utils.labels import is_null, positions
+from uvdro._utils.labels import factorize, is_null, positions
 from uvdro._utils.messages import Argument, InputError
-from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.typing import IndexArray
 
 _MAX_TERMS = 20_000  # of a column: the most common
-_SKETCH_WIDTH = 12
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key)$)|[a-z]I[dD]$|^Unnamed: 0$")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?|$)")  # by the clock of its own zone
 # Grammar alone names no group. scikit-learn's list also has some words that do mean something.
 _FILLERS = ENGLISH_STOP_WORDS - {
     *("no", "not", "never", "without", "alone", "empty", "full", "serious", "thick", "thin"),
@@ -34,80 +33,57 @@ _FILLERS = ENGLISH_STOP_WORDS - {
 }
 
 
-@dataclass
 class Columns:
-    """The variables of one or more tables with the same rows."""
+    """The features and the annotations, in bins."""
 
-    n_rows: int = 0  # or else those of the first column
-    variables: list[BinnedColumn] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)  # why, for each column
-    # Random sums of columns, which are equal where rows are: a few of X, and one of all searched.
-    sketch: list[FloatArray] = field(default_factory=list)
-    fingerprint: FloatArray | float = 0.0
+    def __init__(self, X: Any, annotations: Any, n_rows: int = 0) -> None:
+        self.n_rows, self.binned = n_rows, list[BinnedColumn]()
+        self.left_out: dict[str, str] = {}  # why, for each column
+        self.hashes: dict[str, Any] = {}  # of each row's features, and of all that it has
+        for table, argument in ((X, "X"), (annotations, "annotations")):
+            for column in (
+                () if table is None else _split(table, "x" if argument == "X" else "note")
+            ):
+                self._add(*column, argument)
 
-    def read(self, table: Any, argument: str) -> None:
-        rng = np.random.default_rng(len(self.variables))
-        for j, (name, values, levels) in enumerate(_split(table, argument)):
-            self.n_rows = self.n_rows or values.shape[0]
-            if values.shape[0] != self.n_rows:
-                raise InputError(
-                    "{name} has {m:,} rows, but {arg.y} has {n:,}. Give one entry for each row.",
-                    name=Argument(argument),
-                    m=values.shape[0],
-                    n=self.n_rows,
-                )
-            if levels is None and _is_id(name, values):
-                self.left_out[name] = "looks like an id"
-                continue
-            found = [v for v in _variables(name, values, levels) if _divides(v)]
-            self.variables += [replace(v, is_feature=argument == "X") for v in found]
-            if not found:
-                is_constant = levels is None or len(levels) <= 2
-                no_value = f"has no value or word that picks out {MIN_ROWS} rows"
-                self.left_out[name] = "is constant, or nearly" if is_constant else no_value
-                continue
-            hashes = _hash(values, rng)
-            self.fingerprint = self.fingerprint + hashes
-            if argument == "X" and len(self.sketch) < _SKETCH_WIDTH:
-                self.sketch.append(hashes)
-            elif argument == "X":
-                self.sketch[j % _SKETCH_WIDTH] += hashes
+    def _add(self, name: str, values: Any, levels: list[Any] | None, argument: str) -> None:
+        self.n_rows = self.n_rows or values.shape[0]
+        if values.shape[0] != self.n_rows:
+            message = "{name} has {m:,} rows, but {arg.y} has {n:,}. Give one entry for each row."
+            raise InputError(message, name=Argument(argument), m=values.shape[0], n=self.n_rows)
+        if levels is None and _is_id(name, values):
+            self.left_out[name] = "looks like an id"
+        elif found := [column for column in _bin(name, values, levels) if _divides(column)]:
+            self.binned += [replace(column, is_feature=argument == "X") for column in found]
+            if sparse.issparse(values):
+                values = values @ np.sqrt(np.arange(values.shape[1]) + np.pi)
+            bits = np.asarray(values, dtype=np.float64).view(np.uint64)
+            earlier = self.hashes.get(argument, self.hashes.get("X", np.uint64(0)))
+            self.hashes[argument] = earlier * np.uint64(0x9E3779B97F4A7C15) + (bits ^ (bits >> 32))
+        elif levels is None or len(levels) <= 2:
+            self.left_out[name] = "is constant, or nearly"
+        else:
+            self.left_out[name] = f"has no value or word that picks out {MIN_ROWS} rows"
 
 
-def _hash(values: Any, rng: np.random.Generator) -> FloatArray:
-    """Whole numbers below 2**40, so that thousands of them add up exactly."""
-    if sparse.issparse(values):
-        values = values @ rng.random(values.shape[1])
-    bits = np.asarray(values, dtype=np.float64).view(np.uint64)
-    mixed = (bits ^ (bits >> np.uint64(32))) * (rng.integers(2**63, dtype=np.uint64) | np.uint64(1))
-    return np.asarray(mixed >> np.uint64(24), dtype=np.float64)
-
-
-def _split(table: Any, argument: str) -> Iterator[tuple[str, Any, list[Any] | None]]:
+def _split(table: Any, stem: str) -> Iterator[tuple[str, Any, list[Any] | None]]:
     """Each column's name, and its numbers, its dates, or its codes and what they stand for."""
-    frame = table if is_pandas(table) else nw.from_native(table, eager_only=True, pass_through=True)
-    parts: Any = [(None, table)]
-    if isinstance(table, Mapping) or (is_pandas(table) and table.ndim == 2):
-        parts = table.items()
-    elif isinstance(frame, nw.DataFrame):
-        parts = ((column.name, column.to_native()) for column in frame.iter_columns())
-    stem = "x" if argument == "X" else "note"
-    for key, part in parts:
-        if key is not None and is_pandas(part) and part.dtype.kind == "O":
+    is_notes = stem == "note" and isinstance(table, list | tuple)
+    for key, part in table.items() if is_pandas(table) and table.ndim == 2 else [(None, table)]:
+        if key is not None and part.dtype.kind == "O":
             with suppress(TypeError):  # lists of notes
                 codes, found = part.factorize()  # ten times faster than a dict
-                is_category = part.dtype.name == "category"
-                yield _typed(_name(key, stem), codes + 1, [None, *found], is_category=is_category)
+                yield _typed(_name(key, stem), codes + 1, [None, *found], part.dtype == "category")
                 continue
-        is_whole = key is not None or (argument != "X" and isinstance(part, list | tuple))
+        is_whole = key is not None or is_notes
         for column in split_columns({key: part} if is_whole else part, keep_matrix=False):
             name, cells = _name(column.key, stem), column.cells
             if sparse.issparse(cells):
                 yield name, cells, None
-            elif isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "biuf":
-                yield from ((f"{name}[{k}]", cells[:, k], None) for k in range(cells.shape[1]))
             elif not isinstance(cells, np.ndarray):
                 continue  # distances
+            elif cells.ndim == 2 and cells.dtype.kind in "biuf":
+                yield from ((f"{name}[{k}]", cells[:, k], None) for k in range(cells.shape[1]))
             elif cells.dtype.kind == "m":
                 yield f"{name} (days)", cells / np.timedelta64(1, "D"), None
             elif column.masked is not None and cells.dtype.kind in "iuf":
@@ -115,9 +91,8 @@ def _split(table: Any, argument: str) -> Iterator[tuple[str, Any, list[Any] | No
             elif cells.dtype.kind in "iufM" and not column.is_category:
                 yield name, np.ascontiguousarray(cells), None
             else:
-                items = list(map(_hashable, cells.tolist()))
-                levels = list(dict.fromkeys(items))
-                yield _typed(name, positions(items, levels), levels, is_category=column.is_category)
+                levels, codes = factorize(list(map(_hashable, cells.tolist())))
+                yield _typed(name, codes, levels, column.is_category)
 
 
 def _name(key: Any, stem: str) -> str:
@@ -126,64 +101,60 @@ def _name(key: Any, stem: str) -> str:
 
 def _hashable(cell: Any) -> Any:
     """Several notes on one row are read as one."""
-    if isinstance(cell, (*SEQUENCE_TYPES, set, dict)):
-        return "; ".join(str(note) for note in cell if not is_null(note))
-    return cell
+    is_several = isinstance(cell, (*SEQUENCE_TYPES, set, dict))
+    return "; ".join(str(note) for note in cell if not is_null(note)) if is_several else cell
 
 
-def _typed(
-    name: str, codes: IndexArray, levels: list[Any], *, is_category: bool
-) -> tuple[str, Any, list[Any] | None]:
+def _typed(name: str, codes: IndexArray, levels: list[Any], is_category: bool) -> Any:
     """Objects may turn out to be numbers or dates."""
-    levels = [None if is_null(level) else level for level in levels]
+    levels = [None if is_null(level) or level == "" else level for level in levels]
     known = [level for level in levels if level is not None]
-    if is_category or any(isinstance(level, str | bool | np.bool_) for level in known):
+    if is_category or any(isinstance(level, bool | np.bool_) for level in known):
         return name, codes, levels
     if all(isinstance(level, NUMBER_TYPES) for level in known):
         return name, np.array(levels, dtype=np.float64)[codes], None
-    if all(hasattr(level, "toordinal") for level in known):  # by the clock of its own time zone
-        stamps = [level and level.isoformat()[:19] for level in levels]
-        return name, np.array(stamps, dtype="M8[s]")[codes], None
+    if all(_DATE.match(str(level)) for level in known):
+        with suppress(ValueError):
+            stamps = [(found := _DATE.match(str(level))) and found[0] for level in levels]
+            return name, np.array(stamps, dtype="M8[s]")[codes], None
     return name, codes, levels
 
 
 def _is_id(name: str, values: Any) -> bool:
     """Whole numbers that never repeat, and are named so or count the rows."""
-    if values.ndim > 1 or values.dtype.kind == "M" or len(np.unique(values[:200])) < 200:
+    if values.ndim > 1 or values.dtype.kind == "M" or len(set(values[:200])) < len(values[:200]):
         return False
     if not np.array_equal(values, np.round(values)) or len(np.unique(values)) < len(values):
         return False
     return bool(_ID_NAME.search(name)) or float(values.max()) - float(values.min()) < len(values)
 
 
-def _divides(variable: BinnedColumn) -> bool:
-    if variable.is_sparse or not len(variable.runs):
-        return bool(len(variable.runs))
-    return bool(len(variable.codes) - np.bincount(variable.codes).max() >= MIN_ROWS)
+def _divides(column: BinnedColumn) -> bool:
+    if not column.runs or not column.is_ordered:
+        return bool(column.runs)
+    return bool(len(column.codes) - np.bincount(column.codes).max() >= MIN_ROWS)
 
 
-def _variables(name: str, values: Any, levels: list[Any] | None) -> Iterator[BinnedColumn]:
+def _bin(name: str, values: Any, levels: list[Any] | None) -> Iterator[BinnedColumn]:
     if levels is not None:
         texts = ["" if level is None else spell(level).strip() for level in levels]
         shown = (
             _quoted(t) if isinstance(v, str) else t for v, t in zip(levels, texts, strict=True)
         )
-        phrases = [f"{name} = {s}" if text else None for s, text in zip(shown, texts, strict=True)]
-        yield from_levels(name, values, phrases)
-        yield _words(name, values, texts)
+        yield from_levels(name, values, [s and f"{name} = {s}" for s in shown])
+        yield from _words(name, values, texts)
     elif sparse.issparse(values):
-        presence = values != 0
-        kept = _most_common(presence.sum(axis=0), values.shape[0])
-        yield from_terms(name, presence[:, kept], [f"{name}{k} != 0" for k in kept])
+        kept = _most_common((values != 0).sum(axis=0), values.shape[0])
+        yield from_terms(name, values[:, kept] != 0, [f"{name}{k} != 0" for k in kept])
     elif values.dtype.kind == "M":
         yield from _dates(name, values)
-    elif not np.isnan(numbers := values.astype(np.float64)).all():
+    elif not np.isnan(numbers := np.asarray(values, dtype=np.float64)).all():
         digits = 7 if values.dtype == np.float32 else 15
         yield from_numbers(name, numbers, lambda number: f"{number + 0:.{digits}g}")
 
 
 def _quoted(text: str) -> str:
-    return '"' + " ".join(text[:60].split()) + "..." * (len(text) > 60) + '"'
+    return text and '"' + " ".join(text[:60].split()) + "..." * (len(text) > 60) + '"'
 
 
 def _most_common(counts: NDArray[Any], n_rows: int) -> IndexArray:
@@ -191,28 +162,22 @@ def _most_common(counts: NDArray[Any], n_rows: int) -> IndexArray:
     return np.sort(usable[np.argsort(-counts[usable], kind="stable")[:_MAX_TERMS]])
 
 
-def _words(name: str, codes: IndexArray, texts: list[str]) -> BinnedColumn:
+def _words(name: str, codes: IndexArray, texts: list[str]) -> Iterator[BinnedColumn]:
     """The words and two-word phrases that several different texts share."""
     found = list(map(_terms, texts))
     uses = Counter(chain.from_iterable(found))
-    shared = [term for term, n_texts in uses.items() if n_texts > 1 and term not in _FILLERS]
-    shared.sort(key=lambda term: (" " in term, term))  # a word wins a tie with its phrase
-    place = {term: k for k, term in enumerate(shared)}
-    own = [[place[term] for term in terms if term in place] for terms in found]
-    columns, starts = (
-        np.fromiter(chain.from_iterable(own), np.int32),
-        np.cumsum([0, *map(len, own)]),
-    )
-    presence = sparse.csr_array(
-        (np.ones(len(columns), dtype=bool), columns, starts), shape=(len(texts), len(shared))
-    )
-    kept = _most_common(np.bincount(codes, minlength=len(texts)) @ presence, len(codes))
-    return from_terms(name, presence[:, kept][codes], [f'{name} has "{shared[k]}"' for k in kept])
+    shared = {term for term, n_texts in uses.items() if n_texts > 1} - _FILLERS
+    terms = sorted(
+        shared, key=lambda term: (" " in term, term)
+    )  # a word wins a tie with its phrase
+    found = [own & shared for own in found]
+    places, starts = positions(chain.from_iterable(found), terms), np.cumsum([0, *map(len, found)])
+    presence = sparse.csr_array((places >= 0, places, starts), (len(texts), len(terms)))
+    if len(kept := _most_common(np.bincount(codes, minlength=len(texts)) @ presence, len(codes))):
+        yield from_terms(name, presence[:, kept][codes], [f'{name} has "{terms[k]}"' for k in kept])
 
 
 def _terms(text: str) -> set[str]:
-    if text.isalnum() and text.isascii():
-        return {text.lower()}
     words, folded = split_words(text), fold_case(text)
     phrases = (f"{a} {b}" for a, b in pairwise(words) if a not in _FILLERS or b not in _FILLERS)
     return {*words, *(phrase for phrase in phrases if phrase in folded)}
@@ -235,8 +200,7 @@ def _dates(name: str, dates: NDArray[np.datetime64]) -> Iterator[BinnedColumn]:
         yield from_numbers(f"hour of {name}", seconds % 86_400 // 3_600, spell)
     if days > 21:
         weekdays = np.where(is_blank, 7, (seconds // 86_400 + 3) % 7).astype(np.int64)
-        yield from_levels(name, weekdays, [*(f"{name} is a {d}" for d in calendar.day_name), None])
+        yield from_levels(name, weekdays, [*(f"{name} is a {d}" for d in calendar.day_name), ""])
     if days > 500:
-        months = np.where(is_blank, 12, dates.astype("M8[M]").view(np.int64) % 12)
-        phrases = [f"{name} is in {month}" for month in calendar.month_name[1:]]
-        yield from_levels(name, months, [*phrases, None])
+        months = np.where(is_blank, 0, dates.astype("M8[M]").view(np.int64) % 12 + 1)
+        yield from_levels(name, months, [m and f"{name} is in {m}" for m in calendar.month_name])

@@ -26,11 +26,8 @@ class Errors:
         weights = np.ones(len(losses)) if predictions.weights is None else predictions.weights
         hardness = np.sqrt(losses)
         if predictions.classes is None:
-            losses, hardness = np.minimum(losses, _wild_limit(losses)), capped(hardness, 0.99)
+            losses, hardness = np.minimum(losses, _wild_limit(losses)), _capped(hardness, 0.99)
         return cls(predictions, losses, hardness, weights / weights.max(), np.arange(len(losses)))
-
-    def __len__(self) -> int:
-        return len(self.losses)
 
     def take(self, rows: IndexArray | BoolArray) -> Self:
         by_row = ("losses", "hardness", "weights", "clusters")
@@ -46,6 +43,17 @@ class Errors:
         """The log loss less what the model's own chances led it to expect."""
         return np.asarray(self.losses - entr(self.predictions.values).sum(axis=1))
 
+    def n_clusters(self, inside: BoolArray) -> int:
+        return int(np.count_nonzero(np.bincount(self.clusters[inside])))
+
+    def correlation_within(self, clusters: IndexArray, values: FloatArray) -> float:
+        """Between the values of two rows of one cluster."""
+        if (sizes := np.bincount(clusters)).max() == 1:
+            return 0.0
+        values = standardise(values, self.weights, 0 * clusters)
+        sums = np.bincount(clusters, values)
+        return float(np.clip((sums @ sums - values @ values) / (sizes @ (sizes - 1)), 0, 1))
+
     def overshoot(self, place: int | None) -> FloatArray:
         """The prediction less the outcome: of a number, or of the class at this place."""
         residuals = self.predictions.residuals
@@ -58,14 +66,22 @@ class Errors:
         classes = self.predictions.classes
         if classes is None:  # the second pass finds groups with a few huge errors
             lean = np.sign(self.overshoot(None)) * self.hardness
-            return [(self.hardness, lean), (capped(self.losses, 0.999), lean)]
-        level = np.zeros(len(self))
+            return [(self.hardness, lean), (_capped(self.losses, 0.999), lean)]
+        level = np.zeros(len(self.losses))
         lean = self.overshoot(1) if len(classes) == 2 else level
         # Rows on which a classifier is rightly unsure would crowd out those on which it is wrong.
         return [(self.surprise, level)] * self.has_chances + [(self.hardness, lean)]
 
 
-def capped(values: FloatArray, quantile: float) -> FloatArray:
+def standardise(values: FloatArray, weights: FloatArray, strata: IndexArray) -> FloatArray:
+    """To a mean of 0 and a variance of 1 in each stratum, unless it is constant."""
+    shares = weights / np.bincount(strata, weights)[strata]
+    centred = values - np.bincount(strata, shares * values)[strata]
+    spreads = np.sqrt(np.bincount(strata, shares * centred**2))
+    return centred / np.where(spreads > 1e-9 * np.abs(values).max(), spreads, np.inf)[strata]
+
+
+def _capped(values: FloatArray, quantile: float) -> FloatArray:
     return np.asarray(np.minimum(values, np.quantile(values, quantile) or np.inf))
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import rel_entr
-from sklearn.metrics import roc_auc_score
 
+from uvdro._diagnose.bins import MIN_ROWS
 from uvdro._diagnose.errors import Errors
 from uvdro._diagnose.inference import LEVEL, holm, loss_ratio, mean, p_harder
 from uvdro._diagnose.search import Conditions, Rule
@@ -21,7 +21,6 @@ from uvdro._utils.wording import listing
 _MIN_RATIO = 1.1  # enough rows confirm any difference, however idle
 _MAX_OVERLAP = 1 / 3  # of a group's rows, with the groups listed above it
 _MATERIAL = 0.25  # the share of a group's extra loss that a cause must explain
-_ECHO = 0.95  # how nearly the outcome alone must pick a group out, to raise the doubt
 _ADVICE = {  # what is wrong, and what to do if the model can see which rows these are
     "biased": (
         "{subject} too {side}, which can be mended.",
@@ -32,7 +31,7 @@ _ADVICE = {  # what is wrong, and what to do if the model can see which rows the
         "Check these rows' outcomes, then calibrate its chances on this group or regularise it.",
     ),
     "noisy": (
-        "The errors are larger, but go both ways, so no offset will mend them.",
+        "The errors are larger, but not clearly in one direction.",
         "Check these rows' outcomes, seek a feature that explains them, or trust the model less.",
     ),
     "unsure": (
@@ -102,7 +101,7 @@ def confirm(
     p_values = np.array([p_harder(unseen, mask[places[is_unseen]]) for mask in masks])
     findings, p_values = [], holm(p_values, np.array(list(rules.values())))
     for rule, mask, p_value in zip(rules, masks, p_values, strict=True):
-        if p_value > LEVEL:
+        if p_value > LEVEL or mask.sum() < MIN_ROWS:
             continue
         member = mask[places]
         inside = member[is_unseen]
@@ -113,10 +112,8 @@ def confirm(
         bias = mean(unseen, unseen.overshoot(place), inside)
         kind = _kind(unseen, inside, bias, place, loss - rest)
         label = None if classes is None else classes.tolist()[place or 0]
-        hidden = conditions.annotations(rule)
-        advice = _advice(kind, bias.value, label, hidden, has_chances=errors.has_chances)
-        if hidden and _follows_outcome(errors, member):
-            advice += " But check first that the group does not just restate the outcome."
+        hidden = {c.name for c in (conditions.owners[own[0]] for own in rule) if not c.is_feature}
+        advice = _advice(kind, bias.value, label, sorted(hidden), errors.has_chances)
         findings.append(
             Finding(
                 name=conditions.name(rule),
@@ -137,9 +134,9 @@ def confirm(
 
 
 def _importance(finding: Finding) -> tuple[bool, float]:
-    """Failures first, by how much of the variation in the loss they explain."""
+    """Failures first, by how much of the variation in the size of the errors they explain."""
     spread = math.sqrt(finding.share * (1 - finding.share))
-    return finding.kind != "unsure", (finding.loss - finding.rest_loss) * spread
+    return finding.kind != "unsure", (finding.loss**0.5 - finding.rest_loss**0.5) * spread
 
 
 def _distinct(findings: list[Finding], unseen: Errors, places: IndexArray) -> list[Finding]:
@@ -182,14 +179,7 @@ def _kind(
     return "overconfident" if surprise.low > 0 else "noisy"
 
 
-def _follows_outcome(errors: Errors, member: BoolArray) -> bool:
-    y = errors.predictions.y
-    if errors.predictions.classes is None:
-        return bool(abs(roc_auc_score(member, y) - 0.5) >= _ECHO - 0.5)
-    return bool(np.bincount(y[member]).max() >= _ECHO * member.sum())
-
-
-def _advice(kind: str, bias: float, label: Any, hidden: Sequence[str], *, has_chances: bool) -> str:
+def _advice(kind: str, bias: float, label: Any, hidden: Sequence[str], has_chances: bool) -> str:
     fault, remedy = _ADVICE[kind]
     subject = "Predictions are"
     if label is not None:

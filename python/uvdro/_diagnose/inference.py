@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.special import ndtr, ndtri, softmax, stdtrit
 
+from uvdro._diagnose.bins import MIN_ROWS
 from uvdro._diagnose.errors import Errors
 from uvdro._diagnose.search import DISCOUNT, MIN_CLUSTERS, complexity_cost
-from uvdro._diagnose.variables import MIN_ROWS
 from uvdro._results import Estimate
 from uvdro._utils.typing import BoolArray, FloatArray
 
@@ -22,7 +22,7 @@ def p_harder(errors: Errors, inside: BoolArray) -> float:
     The variance is the larger of two. That of all rows understates a small group's when losses
     have a long tail, and the group's own does when they have a ceiling.
     """
-    if min(_n_clusters(errors, inside), _n_clusters(errors, ~inside)) < MIN_CLUSTERS:
+    if min(errors.n_clusters(inside), errors.n_clusters(~inside)) < MIN_CLUSTERS:
         return 1.0
     contrast, best = _shares(errors, inside) - _shares(errors, ~inside), 0.0
     for values in (errors.hardness, errors.losses):
@@ -64,13 +64,9 @@ def _shares(errors: Errors, inside: BoolArray) -> FloatArray:
     return np.asarray(errors.weights * inside / (errors.weights @ inside))
 
 
-def _n_clusters(errors: Errors, inside: BoolArray) -> int:
-    return int(np.count_nonzero(np.bincount(errors.clusters[inside])))
-
-
 def _margin(errors: Errors, influence: FloatArray, inside: BoolArray) -> float:
     """Half a 95% interval, with Satterthwaite's degrees of freedom for a variance on few rows."""
-    squares, n = np.bincount(errors.clusters, influence) ** 2, _n_clusters(errors, inside)
+    squares, n = np.bincount(errors.clusters, influence) ** 2, errors.n_clusters(inside)
     if not (variance := squares.sum()):
         return 0.0
     freedom = min(n - 1, 2 / np.sum((squares / variance) ** 2))
@@ -82,7 +78,7 @@ def detectable_ratios(errors: Errors, n_conditions: int) -> dict[float, float]:
 
     A failing group is imagined as these same rows, tilted towards the harder ones.
     """
-    sample = np.argsort(errors.losses)[:: -max(len(errors) // 2000, 1)]
+    sample = np.argsort(errors.losses)[:: -max(len(errors.losses) // 2000, 1)]
     losses, hardness = errors.losses[sample], errors.hardness[sample]
     if np.ptp(hardness) <= 1e-9 * hardness.max():
         return dict.fromkeys(SHARES, math.inf)

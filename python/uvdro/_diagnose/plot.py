@@ -1,11 +1,12 @@
 """Each group's size against its loss."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from uvdro._diagnose.findings import Finding
-from uvdro._results.axes import tick_label
+from uvdro._results.axes import literal
 
 _COLOURS = {
     "biased": "#c23b22",
@@ -32,7 +33,7 @@ def draw_groups(
     for rank, finding in enumerate(findings, 1):
         value, low, high = (min(part, top / 1.08) for part in finding.ratio)
         colour = _COLOURS[finding.kind]
-        label = tick_label(f"{rank}. {finding.name}", 30)
+        label = literal(textwrap.fill(f"{rank}. {finding.name}", 36, max_lines=3))
         ax.vlines(finding.share, low, high, color=colour, linewidth=1.2)
         ax.plot(finding.share, value, "o", color=colour, markersize=12, mec="white", label=label)
         place = {"ha": "center", "va": "center_baseline", "color": "white", "size": 7.5}

@@ -15,6 +15,8 @@ from uvdro._inputs.groups import spell
 from uvdro._results import Figure, Result, Section, Summary, TextTable, format_number
 from uvdro._utils.wording import count, listing
 
+GIVEAWAY = "gives the target away"
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Diagnosis(Result):
@@ -81,10 +83,9 @@ class Diagnosis(Result):
         return Summary("Where the model fails", self._headline(), sections, values, frames)
 
     def _headline(self) -> list[str]:
-        leaks = [name for name, why in self.left_out.items() if why == "gives the target away"]
-        warning = (
-            f"Left out for giving the target away: {listing(leaks)}. No model should see that."
-        )
+        leaks = [name for name, why in self.left_out.items() if why == GIVEAWAY]
+        warning = f"Not searched, as it gives the target away: {listing(leaks)}."
+        warning += " If that is known only afterwards, keep it from the model."
         return [self._verdict(), *[warning] * bool(leaks), *self.remarks]
 
     def _verdict(self) -> str:
@@ -153,7 +154,7 @@ class Diagnosis(Result):
                 f"In group {', '.join(vague)} the typical row is worse, but a few large errors "
                 "leave the mean uncertain."
             )
-        for why in dict.fromkeys(self.left_out.values()):
+        for why in dict.fromkeys(why for why in self.left_out.values() if why != GIVEAWAY):
             names = [name for name, reason in self.left_out.items() if reason == why]
             lines.append(
                 f"Not searched, as {'each' if len(names) > 1 else 'it'} {why}: {listing(names)}."

@@ -5,16 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
 
+from uvdro._diagnose.bins import MIN_ROWS, BinnedColumn
 from uvdro._diagnose.columns import Columns
 from uvdro._diagnose.errors import Errors
 from uvdro._diagnose.findings import Finding, confirm
 from uvdro._diagnose.given import read_predictions, task_of
-from uvdro._diagnose.inference import SHARES, detectable_ratios
-from uvdro._diagnose.result import Diagnosis
-from uvdro._diagnose.search import MIN_CLUSTERS, Conditions, Search, within_clusters
-from uvdro._diagnose.variables import MIN_ROWS, BinnedColumn
+from uvdro._diagnose.inference import detectable_ratios
+from uvdro._diagnose.result import GIVEAWAY, Diagnosis
+from uvdro._diagnose.search import MIN_CLUSTERS, Conditions, Rule, Search
 from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import draw_share
@@ -98,57 +100,53 @@ def diagnose(
     rows = read_rows(
         X, y, annotations=annotations, task=task, estimator=estimator, allow_missing=True, **by_row
     )
-    rng, columns = make_rng(random_state), Columns(len(rows))
-    rows = replace(rows, weights=rows.weights * rows.has_outcome)
+    rng, rows = make_rng(random_state), replace(rows, weights=rows.weights * rows.has_outcome)
     if predictions is not None:
         given, is_known = read_predictions(align(predictions, "predictions", rows.index), rows)
         rows = replace(rows, weights=rows.weights * is_known)
     if not rows.weights.any():
         raise InputError("No row has both an outcome in {arg.y} and a prediction.")
-    for table, argument in ((X, "X"), (rows.annotations, "annotations")):
-        if table is not None:
-            columns.read(table, argument)
-
+    columns = Columns(X, rows.annotations, len(rows))
     if predictions is None:
-        held_out = HeldOut(estimator, rows, rng, n_jobs=n_jobs)
-        judged, given = held_out.rows.positions[held_out.scored], held_out.predictions
-        given = given.take(held_out.scored)
-    else:
-        judged = np.flatnonzero(rows.weights)
-        given = given.take(judged)
-    return _examine(columns, replace(rows, X=None).take(judged), given, rng)
+        return _examine(columns, *_scored(HeldOut(estimator, rows, rng, n_jobs=n_jobs)), rng)
+    return _examine(columns, replace(rows, X=None).weighted(), given.take(rows.weights > 0), rng)
 
 
 def failing_groups(held_out: HeldOut, annotations: Any, rng: np.random.Generator) -> list[Finding]:
     """The confirmed groups among `annotations` alone, which has all of the caller's rows."""
-    columns = Columns()
-    columns.read(annotations, "annotations")
-    rows = replace(held_out.rows, X=None, clusters=held_out.clusters).take(held_out.scored)
-    return _examine(columns, rows, held_out.predictions.take(held_out.scored), rng).findings
+    return _examine(Columns(None, annotations), *_scored(held_out), rng).findings
+
+
+def _scored(held_out: HeldOut) -> tuple[Rows, Predictions]:
+    rows = replace(held_out.rows, X=None, clusters=held_out.clusters)
+    return rows.take(held_out.scored), held_out.predictions.take(held_out.scored)
 
 
 def _examine(
     columns: Columns, rows: Rows, predictions: Predictions, rng: np.random.Generator
 ) -> Diagnosis:
-    errors = Errors.of(predictions)
+    errors, places = Errors.of(predictions), rows.positions
     errors = replace(errors, clusters=_related_rows(columns, rows, errors))
     is_unseen = np.zeros(len(rows), dtype=bool)
     is_unseen[draw_share(0.5, rows, errors.clusters, rng)] = True
     sample = sample_rows(np.flatnonzero(~is_unseen), 20_000, rng)
-    leaks = _leaks(columns.variables, rows.positions[sample], predictions.take(sample))
-    variables = [variable for variable in columns.variables if variable.name not in leaks]
+    leaks = _leaks(columns.binned, places[sample], predictions.take(sample))
+    binned = [column for column in columns.binned if column.name not in leaks]
 
-    findings, detectable, n_conditions = [], dict.fromkeys(SHARES, math.inf), 0
-    if variables and is_unseen.sum() >= MIN_ROWS and errors.clusters.max() + 1 >= 2 * MIN_CLUSTERS:
-        conditions = Conditions(variables)
-        rules = Search(conditions, rows.positions[~is_unseen], errors.take(~is_unseen)).propose()
-        findings = confirm(rules, conditions, errors, rows.positions, is_unseen, rows.classes)
-        n_conditions = len(conditions)
+    findings, detectable, n_conditions = [], {}, 0
+    if binned and is_unseen.sum() >= MIN_ROWS and errors.clusters.max() + 1 >= 2 * MIN_CLUSTERS:
+        # Annotations get a search of their own too, since many features would drown a few words.
+        binned.sort(key=lambda column: column.is_feature)
+        rules, seen = dict[Rule, float](), errors.take(~is_unseen)
+        for width in sorted({len(binned), sum(not c.is_feature for c in binned)} - {0}):
+            rules |= Search(binned[:width], places[~is_unseen], seen).propose()
+        findings = confirm(rules, Conditions(binned), errors, places, is_unseen, rows.classes)
+        n_conditions = sum(len(column.runs) for column in binned)
         detectable = detectable_ratios(errors.take(is_unseen), n_conditions)
-
+    loss_name = "log loss" if errors.has_chances else "error rate"
     return Diagnosis(
         findings=findings,
-        loss_name=_loss_name(errors),
+        loss_name="squared error" if rows.classes is None else loss_name,
         loss=float(np.average(errors.losses, weights=errors.weights)),
         n_rows=columns.n_rows,
         n_searched=int(np.sum(~is_unseen)),
@@ -156,7 +154,7 @@ def _examine(
         n_clusters=int(errors.clusters.max()) + 1,
         n_conditions=n_conditions,
         detectable=detectable,
-        left_out=columns.left_out | dict.fromkeys(leaks, "gives the target away"),
+        left_out=columns.left_out | dict.fromkeys(leaks, GIVEAWAY),
         remarks=_remarks(rows, errors),
     )
 
@@ -179,32 +177,28 @@ def _remarks(rows: Rows, errors: Errors) -> list[str]:
     return remarks
 
 
-def _loss_name(errors: Errors) -> str:
-    if errors.predictions.classes is None:
-        return "squared error"
-    return "log loss" if errors.has_chances else "error rate"
-
-
 def _related_rows(columns: Columns, rows: Rows, errors: Errors) -> IndexArray:
     """The caller's clusters and copies of rows, gathered into spans of time if there are times."""
-    if rows.clusters is None and isinstance(columns.fingerprint, np.ndarray):
+    n, clusters = len(rows), find_clusters(rows)
+    for hashes in columns.hashes.values():
+        patterns = np.unique(hashes[rows.positions], return_inverse=True)[1]
+        if patterns.max() + 1 == n:
+            break
         # No one match of coarse rows proves a copy, but errors that agree in most matches do.
-        patterns = np.unique(columns.fingerprint[rows.positions], return_inverse=True)[1]
-        agreement = within_clusters(errors.objectives()[0][0], errors.weights, patterns)
+        agreement = errors.correlation_within(patterns, errors.objectives()[0][0])
         if agreement > _COPIES_AGREE and patterns.max() >= _MIN_PATTERNS:
-            rows = replace(rows, clusters=patterns)
-    # With the outcome as a column, copies are found even where other rows share their features.
-    parts = [part[rows.positions] for part in columns.sketch] + [rows.y] * (rows.classes is None)
-    clusters = find_clusters(replace(rows, X=np.column_stack(parts) if parts else None))
+            links = np.ones(n), (clusters, n + patterns)
+            clusters = connected_components(coo_array(links, (2 * n, 2 * n)))[1][clusters]
+        # With the outcome as a column, copies are found even where other rows share their pattern.
+        X = np.column_stack([patterns, rows.y])
+        clusters = find_clusters(replace(rows, X=X, clusters=clusters))
     if rows.times is not None:
-        spans = rankdata(rows.times, "ordinal").astype(np.int64) // math.isqrt(len(rows))
+        spans = rankdata(rows.times, "ordinal").astype(np.int64) // math.isqrt(n)
         clusters = spans[representatives(clusters)][clusters]
     return np.unique(clusters, return_inverse=True)[1]
 
 
-def _leaks(
-    variables: list[BinnedColumn], places: IndexArray, predictions: Predictions
-) -> list[str]:
+def _leaks(columns: list[BinnedColumn], places: IndexArray, predictions: Predictions) -> list[str]:
     """The columns that restate the outcome. Their groups would only say that y is hard to predict.
 
     A column that the model has matched is a good feature, unless it leaves nothing to explain.
@@ -218,19 +212,19 @@ def _leaks(
     else:
         impurity = len(y) - np.sum(np.bincount(y) ** 2) / len(y)
         by_model = np.sum(predictions.residuals**2) / impurity
-    for variable in (v for v in variables if not v.is_sparse):
-        codes = variable.codes[places].astype(np.int64)
-        sizes = np.bincount(codes, minlength=variable.n_bins)
+    for column in (column for column in columns if not column.is_sparse):
+        codes = column.codes[places].astype(np.int64)
+        sizes = np.bincount(codes, minlength=column.n_bins)
         if predictions.classes is not None:
             cells, counts = np.unique(codes * (y.max() + 1) + y, return_counts=True)
             mixed = len(y) - np.sum(counts**2 / sizes[cells // (y.max() + 1)])
             left = mixed / impurity * len(y) / max(len(y) - np.count_nonzero(sizes), 1)
-        elif variable.is_ordered:
+        elif column.is_ordered:
             left = _uncorrelated(ranks, (np.cumsum(sizes) - sizes / 2)[codes])
         else:
             continue
         if left < max(_RESTATES, min(_NEARLY_RESTATES, by_model / 2)):
-            leaks.append(variable.name)
+            leaks.append(column.name)
     return leaks
 
 

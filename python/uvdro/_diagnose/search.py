@@ -4,58 +4,54 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import combinations
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from uvdro._diagnose.errors import Errors
-from uvdro._diagnose.variables import MIN_ROWS, BinnedColumn
+from uvdro._diagnose.bins import MIN_ROWS, BinnedColumn
+from uvdro._diagnose.errors import Errors, standardise
 from uvdro._solver.backend import resolve_backend
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
-Rule: TypeAlias = tuple[int, ...]  # conditions that all hold, in ascending order
+Clause: TypeAlias = tuple[int, ...]  # conditions of which one holds: several only if they are words
+Rule: TypeAlias = tuple[Clause, ...]  # clauses that all hold, in ascending order
 
 MIN_CLUSTERS = 5  # of a group, in each half of the rows
-DISCOUNT = 0.85  # of the score for each further condition, so that a short name wins a near tie
+DISCOUNT = 0.85  # of the score for each further clause, so that a short name wins a near tie
 
 _BOUND = 0.95  # and again for a bound, so that "= 0" wins one with "< 0.02"
 _MAX_SHARE = 0.6  # past this a group is most of the data
-_BEAM, _PASSES = 256, 16  # rules to extend at once, and their rows as a multiple of all rows
+# The rules to extend at once, and their rows: so many times all rows, and so many more. The parts
+# of a real group stand out alone in a large table, so a narrower beam will do there.
+_BEAM, _PASSES, _MORE_ROWS = 256, 4, 40_000
 _PAIRS, _CHILDREN, _POLISHED = 16, 4, 4
-_ROUNDS = 5  # of each pass
+_ROUNDS, _MAX_WORDS = 5, 4  # of a pass, and of a clause
 _UNIT = 2**12  # the kernel adds up integers
 
 
 class Conditions:
-    """Every run of every variable, numbered."""
+    """Every run of every column, numbered."""
 
-    def __init__(self, variables: Sequence[BinnedColumn]) -> None:
-        self.variables = variables
-        self.owner = np.repeat(np.arange(len(variables)), [len(v.runs) for v in variables])
-        self.runs = np.concatenate([v.runs for v in variables])
-
-    def __len__(self) -> int:
-        return len(self.runs)
+    def __init__(self, columns: Sequence[BinnedColumn]) -> None:
+        self.owners = [column for column in columns for _ in column.runs]
+        self.runs = [run[:2] for column in columns for run in column.runs]
+        self._all = np.ones(columns[0].codes.shape[0], dtype=bool)
 
     def holds(self, rule: Rule) -> BoolArray:
-        masks = (self.variables[self.owner[c]].holds(*self.runs[c, :2].tolist()) for c in rule)
-        return reduce(np.logical_and, masks)
+        masks = ([self.owners[c].holds(*self.runs[c]) for c in clause] for clause in rule)
+        return reduce(np.logical_and, (reduce(np.logical_or, own) for own in masks), self._all)
 
     def name(self, rule: Rule) -> str:
-        """Two bounds on one column read as a range."""
         parts = []
-        for owner in dict.fromkeys(self.owner[list(rule)]):
-            variable = self.variables[owner]
-            runs = [self.runs[c, :2].tolist() for c in rule if self.owner[c] == owner]
-            if variable.is_ordered:
-                runs = [[max(first for first, _ in runs), min(stop for _, stop in runs)]]
-            parts += [variable.describe(*run) for run in runs]
+        for column in dict.fromkeys(self.owners[clause[0]] for clause in rule):
+            own = [[self.runs[c] for c in cs] for cs in rule if self.owners[cs[0]] is column]
+            if column.is_ordered:  # two bounds read as a range
+                own = [[(max(runs[0][0] for runs in own), min(runs[0][1] for runs in own))]]
+            for first, *others in ([column.describe(*run) for run in runs] for runs in own):
+                text = " or ".join([first, *others]).replace(f" or {column.name} has ", " or ")
+                parts.append(f"({text})" if others and len(rule) > 1 else text)
         return " and ".join(parts)
-
-    def annotations(self, rule: Rule) -> tuple[str, ...]:
-        used = (self.variables[self.owner[c]] for c in rule)
-        return tuple(dict.fromkeys(v.name for v in used if not v.is_feature))
 
 
 def complexity_cost(n_conditions: int, length: int) -> float:
@@ -64,78 +60,78 @@ def complexity_cost(n_conditions: int, length: int) -> float:
 
 
 class Search:
-    """Takes the best group, sets its rows aside, and looks again."""
+    """Takes the best group, levels its errors with those of the other rows, and looks again.
 
-    def __init__(self, conditions: Conditions, rows: IndexArray, errors: Errors) -> None:
-        variables = [variable.take(rows) for variable in conditions.variables]
-        self._conditions, self._errors = Conditions(variables), errors
-        self._is_left = np.ones(len(rows), dtype=bool)
+    Setting its rows aside would let a large, mild group hide most of a small, bad one.
+    """
+
+    def __init__(self, columns: Sequence[BinnedColumn], rows: IndexArray, errors: Errors) -> None:
+        columns = [column.take(rows) for column in columns]
+        self._conditions, self._errors = Conditions(columns), errors
+        self._weights = errors.weights / np.sqrt(np.mean(errors.weights**2))
         self._backend = resolve_backend("auto", None)
 
-        offsets = np.cumsum([0] + [v.n_bins for v in variables])
-        self._runs = conditions.runs + offsets[conditions.owner, None] * [1, 1, 5]
-        self._discounts = (DISCOUNT * np.where(conditions.runs[:, 2] < 0, _BOUND, 1)).tolist()
-        dense = [k for k, variable in enumerate(variables) if not variable.is_sparse]
+        offsets = np.cumsum([0] + [column.n_bins for column in columns])
+        runs = np.array([run for column in columns for run in column.runs])
+        self._discounts = (DISCOUNT * np.where(runs[:, 2] < 0, _BOUND, 1)).tolist()
+        shifts = np.repeat(offsets[:-1], [len(column.runs) for column in columns])
+        self._runs = runs + shifts[:, None] * [1, 1, 5]  # no two columns share a bin or a family
+        dense = [k for k, column in enumerate(columns) if not column.is_sparse]
         bins = np.empty((len(rows), len(dense)), dtype=np.int32)
         for j in range(0, len(dense), 16):  # a cache line of each row at a time
-            bins[:, j : j + 16] = np.array([variables[k].codes for k in dense[j : j + 16]]).T
+            bins[:, j : j + 16] = np.array([columns[k].codes for k in dense[j : j + 16]]).T
         bins += offsets[dense].astype(np.int32)
-        blocks = [v.codes if v.is_sparse else (len(rows), v.n_bins) for v in variables]
+        blocks = [c.codes if c.is_sparse else (len(rows), c.n_bins) for c in columns]
         terms = sparse.hstack([sparse.csc_array(block, dtype=bool) for block in blocks]).tocsr()
         self._table = bins, terms.indptr.astype(np.int64), terms.indices.astype(np.int32)
 
     def propose(self) -> dict[Rule, float]:
         """Each rule with its merit. A pass ends with the first that chance could explain."""
         found: dict[Rule, float] = {}
-        for hardness, lean in self._errors.objectives():
+        strata = np.zeros(len(self._weights), dtype=np.int64)
+        for objective in self._errors.objectives():
             for _ in range(_ROUNDS):
+                hardness, lean = (standardise(part, self._weights, strata) for part in objective)
                 merit, rule = self._best(hardness, lean)
-                found |= {rule: merit} if rule else {}
+                if rule:
+                    bounded = standardise(self._errors.hardness, self._weights, strata)
+                    rule = self._add_synonyms(rule, np.column_stack([bounded, lean]))
+                    found[rule] = max(merit, found.get(rule, 0))
                 if merit < 2 * math.log(len(self._runs)):
                     break
-                self._is_left &= ~self._conditions.holds(rule)
+                strata[self._conditions.holds(rule) & (strata == 0)] = strata.max() + 1
         return found
 
-    def _rows(self, rule: Rule) -> IndexArray:
-        return np.flatnonzero(self._is_left & (self._conditions.holds(rule) if rule else True))
-
     def _best(self, hardness: FloatArray, lean: FloatArray) -> tuple[float, Rule]:
-        if self._is_left.sum() < MIN_ROWS:
-            return 0.0, ()
-        weights = self._errors.weights * self._is_left
-        weights /= np.sqrt(np.mean(weights[self._is_left] ** 2))
-        hardness, lean = _standardise(hardness, weights), _standardise(lean, weights)
-        scaled = _UNIT * weights
-        tallies = np.column_stack([self._is_left, scaled**2, scaled * hardness, scaled * lean])
+        n_rows, scaled = len(hardness), _UNIT * self._weights
+        tallies = np.column_stack([np.ones(n_rows), scaled**2, scaled * hardness, scaled * lean])
         tallies = np.rint(tallies).astype(np.int64)
-        n_left, total_variance = int(self._is_left.sum()), int(tallies[:, 1].sum())
-        skew = float(np.average(hardness**2 * hardness, weights=weights))
-        settings = MIN_ROWS // 2, int(_MAX_SHARE * n_left), total_variance, skew
+        skew = float(np.average(hardness**2 * hardness, weights=scaled))
+        settings = MIN_ROWS // 2, int(_MAX_SHARE * n_rows), int(tallies[:, 1].sum()), skew
         costs = [complexity_cost(len(self._runs), length) for length in range(4)]
         merits: dict[Rule, float] = {}
         extended: set[Rule] = set()
 
         def extend(rules: Iterable[Rule], keep: int = _CHILDREN) -> None:
-            parents, budget = dict[Rule, IndexArray](), _PASSES * n_left
+            parents, budget = dict[Rule, IndexArray](), _PASSES * n_rows + _MORE_ROWS
             for rule in rules:
                 if rule not in extended and budget > 0:
                     extended.add(rule)
-                    parents[rule] = self._rows(rule)
+                    parents[rule] = np.flatnonzero(self._conditions.holds(rule))
                     budget -= len(parents[rule])
-            arguments = tallies, self._runs, list(parents.values()), settings, keep
-            found = self._backend.kernels.best_conditions(
-                *self._table, *arguments, self._backend.n_threads
-            )
+            arguments = *self._table, tallies, self._runs, list(parents.values()), settings, keep
+            found = self._backend.kernels.best_conditions(*arguments, self._backend.n_threads)
             for rule, *children in zip(parents, *(part.tolist() for part in found), strict=True):
-                discount = math.prod(self._discounts[c] for c in rule) / DISCOUNT
+                discount = math.prod(self._discounts[c] for (c,) in rule) / DISCOUNT
                 for condition, score in zip(*children, strict=True):
                     if condition >= 0:
                         merit = discount * self._discounts[condition] * score - costs[len(rule) + 1]
-                        merits[tuple(sorted((*rule, condition)))] = merit
+                        merits[tuple(sorted((*rule, (condition,))))] = merit
 
         def ranked(*lengths: int) -> list[Rule]:
-            rules = sorted(rule for rule in merits if len(rule) in lengths)
-            return sorted(rules, key=merits.__getitem__, reverse=True)
+            return sorted(
+                [r for r in merits if len(r) in lengths], key=merits.__getitem__, reverse=True
+            )
 
         extend([()], _BEAM)
         extend(ranked(1))
@@ -147,27 +143,32 @@ class Search:
 
         # The scores took the rows as independent, which flatters a group of a few large clusters.
         winner: tuple[float, Rule] = 0.0, ()
-        correlation = within_clusters(hardness, weights, self._errors.clusters)
+        correlation = self._errors.correlation_within(self._errors.clusters, hardness)
         for rule in ranked(1, 2, 3)[:_BEAM]:
             if merits[rule] <= winner[0]:
                 break
-            sizes = np.unique(self._errors.clusters[self._rows(rule)], return_counts=True)[1]
+            sizes = np.bincount(self._errors.clusters[self._conditions.holds(rule)])
             design_effect = 1 + correlation * (sizes @ sizes / sizes.sum() - 1)
             merit = (merits[rule] + costs[len(rule)]) / design_effect - costs[len(rule)]
-            if len(sizes) >= MIN_CLUSTERS and merit > winner[0]:
+            if np.count_nonzero(sizes) >= MIN_CLUSTERS and merit > winner[0]:
                 winner = merit, rule
         return winner
 
-
-def _standardise(values: FloatArray, weights: FloatArray) -> FloatArray:
-    centred = np.where(weights > 0, values - np.average(values, weights=weights), 0)
-    spread = math.sqrt(np.average(centred**2, weights=weights))
-    is_constant = spread <= 1e-9 * np.abs(values[weights > 0]).max()
-    return np.zeros(len(values)) if is_constant else centred / spread
-
-
-def within_clusters(values: FloatArray, weights: FloatArray, clusters: IndexArray) -> float:
-    """The correlation between two rows of one cluster."""
-    values = _standardise(values, weights)
-    sums, sizes = np.bincount(clusters, values), np.bincount(clusters, weights > 0)
-    return float(np.clip((sums @ sums - values @ values) / max(sizes @ (sizes - 1), 1), 0, 1))
+    def _add_synonyms(self, rule: Rule, signals: FloatArray) -> Rule:
+        """People have several words for one thing. Add each whose rows err as the group's do."""
+        owners, weights = self._conditions.owners, self._weights
+        k = next((k for k, clause in enumerate(rule) if owners[clause[0]].is_sparse), None)
+        if k is None or len(rule[k]) == _MAX_WORDS:
+            return rule
+        column, inside = owners[rule[k][0]], self._conditions.holds(rule)
+        is_new = ~inside & self._conditions.holds(rule[:k] + rule[k + 1 :])
+        signals = signals - np.average(signals, axis=0, weights=weights * ~inside)
+        typical = np.average(signals, axis=0, weights=weights * inside)
+        # Twice the log likelihood ratio of the group's mean to that of the other rows.
+        gains: Any = (is_new * weights * (2 * signals @ typical - typical @ typical)) @ column.codes
+        term = int(gains.argmax())
+        is_shared = self._errors.n_clusters(is_new & column.holds(term, term + 1)) >= MIN_CLUSTERS
+        if gains[term] < 2 * math.log(column.n_bins) or not is_shared:
+            return rule
+        clause = (*rule[k], owners.index(column) + term)
+        return self._add_synonyms((*rule[:k], clause, *rule[k + 1 :]), signals)

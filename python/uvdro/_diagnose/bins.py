@@ -20,7 +20,7 @@ _COMMON_SHARE = 0.005  # a number that is this common has a bin of its own
 class BinnedColumn:
     name: str
     codes: Any  # each row's bin or, if it can fall in several, a CSC matrix with a column for each
-    runs: IndexArray  # first bin, last bin + 1 and family, which is negative for bounds
+    runs: list[tuple[int, int, int]]  # first bin, last bin + 1 and family, negative for bounds
     n_bins: int
     describe: Callable[[int, int], str]  # a run
     is_ordered: bool = False
@@ -28,7 +28,7 @@ class BinnedColumn:
 
     @property
     def is_sparse(self) -> bool:
-        return bool(sparse.issparse(self.codes))
+        return not isinstance(self.codes, np.ndarray)
 
     def holds(self, first: int, stop: int) -> BoolArray:
         if not self.is_sparse:
@@ -41,22 +41,23 @@ class BinnedColumn:
         return replace(self, codes=self.codes[rows])
 
 
-def from_levels(name: str, codes: IndexArray, phrases: Sequence[str | None]) -> BinnedColumn:
-    """`phrases` name the levels, with None for any that is blank. Rare levels share a bin."""
-    is_blank = np.array([phrase is None for phrase in phrases])
-    common = np.flatnonzero(~is_blank & (np.bincount(codes, minlength=len(phrases)) >= MIN_ROWS))
+def from_levels(name: str, codes: IndexArray, phrases: Sequence[str]) -> BinnedColumn:
+    """`phrases` name the levels, with "" for any that is blank. Rare levels share a bin."""
+    is_blank = np.array([not phrase for phrase in phrases])
+    counts = np.bincount(codes, minlength=len(phrases))
+    common = np.flatnonzero(~is_blank & (counts >= MIN_ROWS) & (counts <= len(codes) - MIN_ROWS))
     blank = len(common) + 1
     bins = np.where(is_blank, blank, blank - 1).astype(np.min_scalar_type(blank))
     bins[common] = np.arange(len(common))
-    names = {(k, k + 1): str(phrases[level]) for k, level in enumerate(common)}
-    names |= _blank_runs(name, blank, int(is_blank[codes].sum()), len(codes))
-    runs = np.array([(*run, k) for k, run in enumerate(names)], dtype=np.int64).reshape(-1, 3)
+    names = {(k, k + 1): phrases[level] for k, level in enumerate(common)}
+    names |= _blank_runs(name, blank, counts[is_blank].sum(), len(codes))
+    runs = [(*run, k) for k, run in enumerate(names)]
     return BinnedColumn(name, bins[codes], runs, blank + 1, lambda *run: names[run])
 
 
 def from_terms(name: str, presence: Any, phrases: Sequence[str]) -> BinnedColumn:
     """`presence` has a column for each of `phrases`."""
-    runs = np.arange(len(phrases))[:, None] + [0, 1, 0]
+    runs = [(k, k + 1, k) for k in range(len(phrases))]
     return BinnedColumn(name, sparse.csc_array(presence), runs, len(runs), lambda k, _: phrases[k])
 
 
@@ -89,27 +90,24 @@ def from_numbers(name: str, values: FloatArray, write: Callable[[float], str]) -
         start = f"{low} {'<' if is_open else '<='} " if first else ""
         return f"{start}{name} {'<=' if is_closed else '<'} {high}"
 
-    singles = [(k, k + 1) for k in np.flatnonzero(lows == highs)] * (blank > 1)
+    singles = [(k, k + 1) for k in range(blank) if lows[k] == highs[k] and blank > 1]
     runs = [(0, k, -2) for k in range(1, blank)] + [(k, blank, -1) for k in range(1, blank)]
     runs = [run for run in runs if run[:2] not in singles]
     runs += [(*run, k) for k, run in enumerate([*singles, *blanks])]
-    table = np.array(runs, dtype=np.int64).reshape(-1, 3)
-    return BinnedColumn(name, codes, table, blank + 1, describe, is_ordered=True)
+    return BinnedColumn(name, codes, runs, blank + 1, describe, is_ordered=True)
 
 
 def _edges(known: FloatArray) -> tuple[FloatArray, IndexArray]:
     """Round numbers near the quantiles, and both sides of each common value; and their ranks."""
-    marks = known[:: max(int(_COMMON_SHARE * len(known)), MIN_ROWS)]
-    counts = np.searchsorted(known, marks, side="right") - np.searchsorted(known, marks)
-    common = marks[counts >= max(_COMMON_SHARE * len(known), MIN_ROWS)]
+    step = max(int(_COMMON_SHARE * len(known)), MIN_ROWS)
+    marks = known[::step]
+    common = marks[np.searchsorted(known, marks, "right") - np.searchsorted(known, marks) >= step]
     cuts = np.unique(known[(_QUANTILES * len(known)).astype(np.int64)])
     cuts = cuts[np.isfinite(cuts)]
     if len(cuts) > 1:
         digits = -np.floor(np.log10(2 * np.gradient(cuts))).astype(int)
         cuts = np.array(list(map(round, cuts.tolist(), digits.tolist())))
-    edges = np.concatenate(
-        [common, np.nextafter(common, np.inf), cuts]
-    )  # the first of a rank stays
+    edges = np.concatenate([common, np.nextafter(common, np.inf), cuts])
     starts, chosen = np.unique(np.searchsorted(known, edges), return_index=True)
     divides = (starts > 0) & (starts < len(known))
     return edges[chosen[divides]], starts[divides]
