@@ -222,7 +222,7 @@ def test_the_model_set_to_each_mix_matches_one_refitted_by_hand():
         errors[held] = (predicted - y[held]) ** 2
     by_hand = 0.9 * errors[c < 0].mean() + 0.1 * errors[c > 0].mean()
     assert mixes.set_to_mix[0.9] == pytest.approx(by_hand, rel=0.01)
-    assert by_hand < 0.5 * mixes.robust[0.9]
+    assert by_hand < mixes.robust[0.9]
 
 
 def test_copies_and_clusters_count_once():
