@@ -11,14 +11,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
 from scipy.special import expit
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from uvdro import Comparison, compare
+from uvdro import Comparison, compare, diagnose
 from uvdro._results.formatting import format_table
 from uvdro.datasets import make_medical, simulate_notes
 from uvdro.sheets import choose_rows
 
-Data = tuple[np.ndarray, np.ndarray, Any]  # X, y and annotations
+Data = tuple[Any, ...]  # X, y, annotations, and perhaps further arguments of `compare`
 
 N_ROWS, N_LABELS = 600, 150
 VERDICTS = ("helps", "unclear", "harms")
@@ -66,21 +71,71 @@ def echoing_notes(rng: np.random.Generator) -> Data:
     return X, y, simulate_notes(y, phrases=OUTCOMES, random_state=rng)
 
 
-def echoing_labels(rng: np.random.Generator) -> Data:
+def echoing_labels(wrong: float, rng: np.random.Generator) -> Data:
     X, y, _ = admissions(rng)
-    return X, y, np.where(y ^ (rng.random(len(y)) < 0.05), "serious", "minor")
+    return X, y, np.where(y ^ (rng.random(len(y)) < wrong), "serious", "minor")
 
 
 def random_labels_by_class(rng: np.random.Generator) -> Data:
     """To be crossed with the class, which rebalances the classes whatever the labels are."""
     X, y, _ = admissions(rng)
-    return X, y, rng.choice(["a", "b"], len(y))
+    return X, y, rng.choice(["a", "b"], len(y)), {"by_class": True}
 
 
 def hardest_rows(rng: np.random.Generator) -> Data:
     X, y, labels = medical(rng)
     errors = y - X @ np.linalg.lstsq(X, y, rcond=None)[0]
     return X, y, only(np.argsort(np.abs(errors))[-N_LABELS:], labels)
+
+
+def prices(rng: np.random.Generator, effect: float = 0.0) -> Data:
+    """A tenth of the homes have a view, which adds `effect`."""
+    X, has_view = rng.standard_normal((1000, 5)), rng.random(1000) < 0.1
+    y = 0.4 * X.sum(axis=1) + effect * has_view + rng.standard_normal(1000)
+    return X, y, np.where(has_view, "view", "none")
+
+
+def echoing_number(noise: float, rng: np.random.Generator) -> Data:
+    X, y, _ = prices(rng)
+    echo = y + noise * y.std() * rng.standard_normal(len(y))
+    return X, y, np.where(echo > np.quantile(echo, 0.85), "high", "usual")
+
+
+def visits(rng: np.random.Generator, *, are_copies: bool) -> Data:
+    """Sixty people come ten times each. A model can learn them by heart, and their random label."""
+    traits, who = rng.standard_normal((60, 15)), np.repeat(np.arange(60), 10)
+    y = (traits[:, 0] + rng.standard_normal(60))[who]
+    labels = np.where(rng.permutation(60) < 12, "north", "south")[who]
+    if are_copies:
+        return traits[who], y, labels
+    return traits[who], y + rng.normal(0, 0.3, len(who)), labels, {"clusters": who}
+
+
+def time_series(rng: np.random.Generator) -> Data:
+    """The features, the noise and a random label all change slowly."""
+    series = lfilter([1], [1, -0.97], rng.standard_normal((N_ROWS, 12)), axis=0)
+    X, noise, state = series[:, :10], series[:, 10], series[:, 11]
+    labels = np.where(state > np.quantile(state, 0.8), "storm", "calm")
+    return X, X[:, 0] + noise, labels, {"time": np.arange(N_ROWS)}
+
+
+def edited_in_place(rng: np.random.Generator) -> Data:
+    X, y, labels = random_labels(medical, 2, rng)
+    return X + 50, y, labels, {"estimator": make_pipeline(StandardScaler(copy=False), Ridge())}
+
+
+def noisier_rows(rng: np.random.Generator) -> Data:
+    """`diagnose` finds rows that are only noisier, and so beyond any model's help."""
+    X = rng.standard_normal((1000, 5))
+    y = X[:, 0] + np.where(X[:, 1] > 1, 2.5, 1) * rng.standard_normal(1000)
+    labels = diagnose(X, y, random_state=rng).labels
+    return X, y, labels if len(set(labels)) > 1 else X[:, 1] > 1
+
+
+def reordered(rng: np.random.Generator) -> Data:
+    X, y, labels = medical(rng, 1000)
+    y, labels = (pd.Series(values).sample(frac=1, random_state=rng) for values in (y, labels))
+    return pd.DataFrame(X), y, labels
 
 
 MUST_NOT_HELP: dict[str, Callable[[np.random.Generator], Data]] = {
@@ -90,23 +145,33 @@ MUST_NOT_HELP: dict[str, Callable[[np.random.Generator], Data]] = {
     "Random labels, crossed with the class": random_labels_by_class,
     "Shuffled notes": shuffled_notes,
     "Notes that echo the class": echoing_notes,
-    "Labels that echo the class, 5% wrong": echoing_labels,
+    "Labels that echo the class, 5% wrong": partial(echoing_labels, 0.05),
+    "Labels that echo the class, 20% wrong": partial(echoing_labels, 0.2),
+    "Labels that echo a number, with half its spread as noise": partial(echoing_number, 0.5),
+    "Labels that echo a number, with 1.5 times its spread": partial(echoing_number, 1.5),
     "True labels on the hardest rows only": hardest_rows,
+    "Random labels on people who return, as clusters": partial(visits, are_copies=False),
+    "Random labels on exact copies of rows": partial(visits, are_copies=True),
+    "Random spells in a time series, with times": time_series,
+    "Random labels, with a step that edits X in place": edited_in_place,
+    "Labels from `diagnose`, on rows that are only noisier": noisier_rows,
 }
 SHOULD_HELP: dict[str, Callable[[np.random.Generator], Data]] = {
     "Medical, true variable": partial(medical, n_rows=1000),
     "Medical, true variable on chosen rows": lambda rng: on_chosen_rows(medical(rng, 1000), rng),
+    "Medical, as Series in other orders": reordered,
+    "A real group that moves a number": partial(prices, effect=1.5),
 }
 
 
 def judge(data: Data, seed: int, **options: Any) -> Comparison:
     """The baselines have no part in the verdict, so they are left out."""
-    return compare(*data, baselines=[], random_state=seed, verbose=False, **options)
+    options |= dict(*data[3:])
+    return compare(*data[:3], baselines=[], random_state=seed, verbose=False, **options)
 
 
 def verdicts(scenario: Callable[[np.random.Generator], Data], seeds: range) -> Counter[str]:
-    run = partial(judge, by_class=scenario is random_labels_by_class)
-    return Counter(run(scenario(np.random.default_rng(seed)), seed).verdict for seed in seeds)
+    return Counter(judge(scenario(np.random.default_rng(seed)), seed).verdict for seed in seeds)
 
 
 def across_seeds(effect: float, draw: int, n_seeds: int) -> Counter[str]:
