@@ -1,6 +1,6 @@
 """Whether robust training helped.
 
-`run` reads the `arguments`, and has `folds` predict every row by `training` and the `baselines`.
+`run` reads the `arguments`, and has `folds` predict every row by each model and the `baselines`.
 `judging` chooses the groups, `scores` measures each method on them, and `decision` words a verdict.
 """
 

@@ -1,6 +1,6 @@
 """Reading the arguments of `compare`, before any fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,32 +11,24 @@ from uvdro._compare.judging import MIN_GROUP_ROWS
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.estimators import check_estimator
 from uvdro._held_out.folds import Split, make_splits, splits_by_groups
-from uvdro._inputs import Groups, Rows, read_rows
+from uvdro._inputs import Rows, read_rows
 from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor
 from uvdro._utils.messages import InputError, Message
-from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_choice
 
 _MIN_ROWS = 30
 
 
-class TableInputs(NamedTuple):
-    """What the command line passes as X, whose encoding must be learnt again in each fold."""
+class WithTextOptions(NamedTuple):
+    """Annotations from the command line, with options that only the UV-DRO baseline reads."""
 
-    X: Any
-    encode: Callable[[IndexArray], Any]  # all rows, as these would have them encoded
-    text_options: dict[str, Any]  # for the paper's UV-DRO
-    tests_on_labels: bool  # whether the test rows' groups are labels, which nobody vouched for
-
-
-def list_estimators(estimator: Any) -> list[Any]:
-    estimators = list(estimator) if isinstance(estimator, list | tuple) else [estimator]
-    if not estimators:
-        raise InputError("{arg.estimator} is an empty list. Pass None for the linear model.")
-    return estimators
+    annotations: Any
+    options: dict[str, Any]
 
 
 def read_training(X: Any, y: Any, estimators: Sequence[Any], **arguments: Any) -> Rows:
+    if not estimators:
+        raise InputError("{arg.estimator} is an empty list. Pass None for the linear model.")
     if arguments["annotations"] is None:
         raise InputError(
             "Robust training needs to know what might shift. Pass {arg.annotations}: notes, or "
@@ -48,7 +40,16 @@ def read_training(X: Any, y: Any, estimators: Sequence[Any], **arguments: Any) -
     if (n_present := np.count_nonzero(rows.weights)) < _MIN_ROWS:
         template = "A comparison needs {least} rows or more, but there are {n}."
         raise InputError(template, least=_MIN_ROWS, n=n_present)
-    _check_groups(rows.groups, least=2)
+    sizes = None if rows.groups is None else rows.groups.sizes
+    if sizes is not None and (len(sizes) < 2 or sizes.max() < MIN_GROUP_ROWS):
+        raise InputError(
+            "{arg.groups} has {n:,} different values, the commonest in {size:,} rows. Judging "
+            "takes two or more groups, of at least {least} rows each. To keep rows together, such "
+            "as one patient's, pass {arg.clusters}.",
+            n=len(sizes),
+            size=sizes.max(initial=0),
+            least=MIN_GROUP_ROWS,
+        )
     return rows
 
 
@@ -63,7 +64,7 @@ def make_candidates(estimators: Sequence[Any], rows: Rows, **options: Any) -> li
     return candidates
 
 
-def read_test(test: Any, rows: Rows, *, is_labels: bool) -> Rows:
+def read_test(test: Any, rows: Rows) -> Rows:
     if not isinstance(test, tuple | list) or not 2 <= len(test) <= 5:
         raise InputError(
             "{arg.test} must be (X, y), which groups, weights and clusters may follow."
@@ -81,25 +82,7 @@ def read_test(test: Any, rows: Rows, *, is_labels: bool) -> Rows:
     except ValueError as error:
         cause = error if isinstance(error, Message) else str(error)
         raise InputError("In {arg.test}: {cause}", cause=cause) from None
-    if len(found) < MIN_GROUP_ROWS:
-        template = "{arg.test} has {n} rows, but judging takes {least}."
-        raise InputError(template, n=len(found), least=MIN_GROUP_ROWS)
-    _check_groups(None if is_labels else found.groups, least=1)
     return replace(found, clusters=find_clusters(found))
-
-
-def _check_groups(groups: Groups | None, *, least: int) -> None:
-    if groups is None:
-        return
-    if len(groups.labels) < least or groups.sizes.max() < MIN_GROUP_ROWS:
-        raise InputError(
-            "{arg.groups} has {n:,} different values, the commonest in {size:,} rows. Judging "
-            "takes two or more groups, of at least {least} rows each. To keep rows together, such "
-            "as one patient's, pass {arg.clusters}.",
-            n=len(groups.labels),
-            size=groups.sizes.max(initial=0),
-            least=MIN_GROUP_ROWS,
-        )
 
 
 def read_splits(cv: Any, rows: Rows, rng: np.random.Generator) -> list[Split]:
@@ -128,8 +111,9 @@ def read_splits(cv: Any, rows: Rows, rng: np.random.Generator) -> list[Split]:
 
 
 def read_baselines(names: Sequence[str] | None) -> list[str]:
-    asked = baselines.DEFAULTS if names is None else [names] if isinstance(names, str) else names
-    asked = list(asked)
+    if names is None:
+        return list(baselines.DEFAULTS)
+    asked = [names] if isinstance(names, str) else list(names)
     for name in asked:
         check_choice(name, "baselines", list(baselines.NAMES))
     return [name for name in baselines.NAMES if name in asked]

@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline
 
 from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.estimators import copy_estimator, estimator_outputs, fit_estimator
-from uvdro._held_out.linear import PlainFit, fit_linear
+from uvdro._held_out.linear import fit_linear
 from uvdro._inputs import Groups, take_rows
 from uvdro._inputs.matrices import column_scales, divide_columns, sample_rows
 from uvdro._utils.messages import InputError
@@ -56,10 +56,8 @@ class Baselines:
         def smooth_worst(offset: FloatArray) -> tuple[float, FloatArray]:
             moved = replace(plain, values=_moved(plain.values, step * offset))
             scaled = _SHARPNESS * (moved.losses @ self._shares) / unit
-            slopes = (
-                -moved.residuals if plain.classes is not None else -2 * moved.residuals[:, None]
-            )
-            gradient = self._shares @ softmax(scaled) @ slopes * step / unit
+            descent = 2 * moved.residuals[:, None] if plain.classes is None else moved.residuals
+            gradient = -self._shares @ softmax(scaled) @ descent * step / unit
             return logsumexp(scaled) / _SHARPNESS, gradient
 
         best = minimize(smooth_worst, np.zeros(plain.values[0].size), jac=True, tol=1e-4).x
@@ -139,17 +137,15 @@ class Baselines:
         n_classes = 0 if rows.classes is None else len(rows.classes)
         train, held = held_out.splits[-1]
 
-        def fit(X: Matrix, part: Any) -> PlainFit:
-            return fit_linear(X[part], rows.y[part], rows.weights[part], n_classes, held_out.l2)
-
         def loss(design: Callable[[Matrix, Groups], Matrix]) -> float:
-            X, plain = design(held_out.matrix, old), held_out.predictions.take(held)
-            return replace(plain, values=fit(X, train).outputs(X[held])).average_loss
+            X = design(held_out.matrix, old)
+            fit = fit_linear(X[train], rows.y[train], rows.weights[train], n_classes, held_out.l2)
+            return replace(held_out.predictions.take(held), values=fit.outputs(X[held])).average_loss
 
         is_narrow = held_out.matrix.shape[1] * len(old.labels) * (n_classes or 1) <= _MAX_SLOPES
         design = min(_widened, _interacted, key=loss) if is_narrow else _widened
-        model = fit(design(held_out.matrix, old), slice(None))
-        return model.outputs(design(held_out.view(self.X_new), new))
+        fit = fit_linear(design(held_out.matrix, old), rows.y, rows.weights, n_classes, held_out.l2)
+        return fit.outputs(design(held_out.view(self.X_new), new))
 
     @cached_property
     def _shares(self) -> FloatArray:

@@ -1,20 +1,17 @@
 """From the scores to one word, and the sentences that explain it."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from uvdro._compare.judging import JudgedRows
-from uvdro._compare.mixes import AlongMix
-from uvdro._compare.scores import TITLES, MethodScores
+from uvdro._compare.scores import TITLES, AlongMix, MethodScores
 from uvdro._results import Estimate
-from uvdro._results.formatting import format_number
 
 Verdict: TypeAlias = Literal["helps", "unclear", "harms"]
 
 # The intervals allow for which rows were held out, not for which were trained on. Two models that
 # nearly coincide can differ "significantly" by the luck of training alone.
 _LEAST_CHANGE = 0.01
-_SMALL_GROUP_ROWS = 30
 _POWER_MARGIN = 2  # twice the rows that put the bound at zero settle it four times in five
 
 
@@ -24,6 +21,12 @@ def decide(change: Estimate, judged: JudgedRows) -> Verdict:
     if change.low > 0:  # with no groups, a higher average may be just the usual price
         return "unclear" if judged.source == "all rows" else "harms"
     return "helps" if change.high < 0 else "unclear"
+
+
+def format_loss(loss: float, scores: dict[str, MethodScores]) -> str:
+    """To the precision that gives plain training's worst group three digits."""
+    decimals = 2 - math.floor(math.log10(scores["plain"].worst_group_loss))
+    return f"{loss:,.{max(decimals, 0)}f}" if -13 < decimals < 12 else f"{loss:.2e}"
 
 
 def format_change(change: Estimate) -> str:
@@ -45,40 +48,36 @@ def explain(
     scores: dict[str, MethodScores],
     judged: JudgedRows,
     mix: AlongMix | None,
-    *,
     loss: str,
-    fallback: list[str],
+    fallback: Any,  # the subpopulations of a robust model that is the plain one
 ) -> list[str]:
-    """`fallback` says why the robust model is the plain one, if it is."""
+    plain, robust, sentences = scores["plain"], scores["robust"], []
+    if fallback is not None:
+        sentences.append(f"The robust model fell back to plain training. {fallback.reason}")
+        if fallback.route == "plain" and (names := "; ".join(fallback.names)):
+            sentences.append(f"Label about 200 rows, or name one of these: {names}.")
     if judged.doubt:
-        return [*fallback, judged.doubt, *judged.remarks]
-    plain, robust, sentences = scores["plain"], scores["robust"], list(fallback)
-    if not fallback:
-        before, after = (format_number(found.worst_group_loss, 4) for found in (plain, robust))
-        worst = (
-            f"Robust training takes the worst group's {loss} from {before} to {after}, a change "
-            f"of {format_change(robust.worst_group_change)}."
-        )
+        return [*sentences, judged.doubt, *judged.remarks]
+    if fallback is None:
+        before, after = (format_loss(found.worst_group_loss, scores) for found in (plain, robust))
+        change = format_change(robust.worst_group_change)
+        worst = f"Robust training takes the worst group's {loss} from {before} to {after}: {change}."
         sentences += [worst] * bool(mix) + [_price(plain, robust, mix)]
         if verdict == "unclear":
             sentences.append(_remedy(robust.worst_group_change, judged))
-    return [*sentences, *_rivals(scores, verdict), *_feature(scores), *judged.remarks]
+    return [*sentences, *_rivals(scores, verdict), *judged.remarks]
 
 
 def _price(plain: MethodScores, robust: MethodScores, mix: AlongMix | None) -> str:
     text = f"The average loss changes by {format_change(robust.average_change)}"
     if not math.isnan(plain.metrics.get("roc_auc", math.nan)):
         text += f", and AUC from {plain.metrics['roc_auc']:.3f} to {robust.metrics['roc_auc']:.3f}"
-    if mix is None:
-        return text + "."
-    if mix.break_even is None:
-        return f"{text}. More rows of {mix.group!r} would not favour the robust model."
-    if mix.break_even <= mix.share or robust.average_change.value <= 0:
-        return text + "."
-    return (
-        f"{text}. By these estimates, the robust model wins once {mix.group!r} grows from "
-        f"{mix.share:.0%} of the rows to {mix.break_even:.0%}."
-    )
+    if mix and mix.break_even is None:
+        text += f". More rows of {mix.group!r} would not favour the robust model"
+    elif mix and (mix.break_even or 0) > mix.share and robust.average_change.value > 0:
+        text += f". The robust model wins once {mix.group!r} grows from {mix.share:.0%} of the rows"
+        text += f" to about {mix.break_even:.0%}"
+    return text + "."
 
 
 def _remedy(change: Estimate, judged: JudgedRows) -> str:
@@ -100,40 +99,23 @@ def _remedy(change: Estimate, judged: JudgedRows) -> str:
         return f"If the estimate is right, labels on about {needed} rows in all would settle it."
     if n_judged < n_rows / 2:
         return "More labels would narrow the interval, but a change this small may stay unclear."
-    remedy = f"If the estimate is right, about {needed} rows would settle it, not {n_judged:,}."
-    if (least := judged.groups.sizes.min()) < _SMALL_GROUP_ROWS:
-        remedy += f" So might fewer, larger groups: the smallest has {least} rows."
-    return remedy
+    return f"If the estimate is right, about {needed} rows would settle it, not {n_judged:,}."
 
 
 def _rivals(scores: dict[str, MethodScores], verdict: Verdict) -> list[str]:
-    """Name a baseline that is surely ahead of both models, or a simpler way to the same gain."""
-    best = min((name for name in scores if name != "feature"), key=lambda k: _worst(scores[k]))
-    if best not in ("plain", "robust") and (lead := _lead(scores, best)):
-        return [f"A baseline wins: {TITLES[best]} has {lead}."]
-    moved = scores.get("intercept")
-    if verdict != "helps" or moved is None:
-        return []
-    change = moved.worst_group_change
-    text = f"Moving plain training's intercept does about as well: {format_change(change)}."
-    return [text] * (moved.against_robust.low <= 0 and change.high < 0)
-
-
-def _feature(scores: dict[str, MethodScores]) -> list[str]:
-    lead = "feature" in scores and _lead(scores, "feature")
-    text = f"If the annotation is known when you predict, make it a feature: that gives {lead}."
-    return [text] * bool(lead)
-
-
-def _lead(scores: dict[str, MethodScores], name: str) -> str:
-    """How far the method is ahead of the better of the two models, if it surely is."""
-    found, better = scores[name], min("plain", "robust", key=lambda k: _worst(scores[k]))
-    change = found.against_robust if better == "robust" else found.worst_group_change
-    if change.value > -_LEAST_CHANGE or change.high >= 0:
-        return ""
-    loss = format_number(found.worst_group_loss, 4)
-    return f"a worst group of {loss}, or {format_change(change)} against the {better} model"
-
-
-def _worst(scores: MethodScores) -> float:
-    return scores.worst_group_loss
+    """Name the baselines that are surely ahead of both models, or a simpler way to the gain."""
+    ranked, leads, sentences = sorted(scores, key=lambda k: scores[k].worst_group_loss), {}, []
+    better = min("plain", "robust", key=ranked.index)
+    for name in ranked[: ranked.index(better)]:
+        found = scores[name]
+        change = found.against_robust if better == "robust" else found.worst_group_change
+        if change.value <= -_LEAST_CHANGE and change.high < 0:
+            leads[name] = f"{format_change(change)} on the worst group, against the {better} model"
+    moved = scores.get("intercept") if verdict == "helps" else None
+    if best := next((name for name in leads if name != "feature"), None):
+        sentences.append(f"A baseline wins. {TITLES[best]}: {leads[best]}.")
+    elif moved and moved.against_robust.low <= 0 and (change := moved.worst_group_change).high < 0:
+        sentences.append(f"Moving the plain intercept does about as well: {format_change(change)}.")
+    if lead := leads.get("feature"):
+        sentences.append(f"If you know the annotation when you predict, make it a feature: {lead}.")
+    return sentences

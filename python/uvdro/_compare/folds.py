@@ -1,31 +1,42 @@
 """Every method's predictions for rows that it was not trained on. A fold is one joblib job."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 
 from uvdro._compare.baselines import Baselines
+from uvdro._compare.judging import MIN_GROUP_ROWS
 from uvdro._compare.scores import TITLES
-from uvdro._compare.training import Trained, train
-from uvdro._held_out import Predictions
+from uvdro._held_out import HeldOut, Predictions
+from uvdro._held_out.copies import copies_of_training
 from uvdro._held_out.estimators import estimator_outputs
 from uvdro._held_out.folds import Split
 from uvdro._held_out.trials import trial_warnings
 from uvdro._inputs import Groups, Rows, take_rows
-from uvdro._shift import Evidence, Parts
+from uvdro._inputs.features import read_features
+from uvdro._shift import Evidence, Parts, find_route, fit_held_out
 from uvdro._utils.labels import positions
 from uvdro._utils.messages import InputError
 from uvdro._utils.parallel import run_jobs
-from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.typing import BoolArray, FloatArray
+from uvdro._utils.validation import make_rng
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Trial:
+class Trained(NamedTuple):
+    held_out: HeldOut
+    robust: Any
+    groups: Groups | None  # from the annotations alone
+
+    @property
+    def is_plain(self) -> bool:
+        return bool(self.robust.mix_ == self.robust.for_mix("training").mix_)
+
+
+class Trial(NamedTuple):
     """All that the folds share, which a worker is sent once."""
 
     rows: Rows  # with the groups to judge on
@@ -35,15 +46,11 @@ class Trial:
     baselines: Sequence[str]
     labels: Groups | None  # to try as a feature
     encoded: Any  # the annotations, for the paper's UV-DRO
-    encode: Callable[[IndexArray], Any] | None  # X, as the rows at these positions would have it
 
 
-@dataclass(frozen=True, eq=False)
-class Fold:
-    """Chances are for the classes that it trained on."""
-
+class Fold(NamedTuple):
     outputs: dict[str, FloatArray]  # by method
-    classes: NDArray[Any] | None
+    classes: Any  # those that it trained on, and has chances for
     parts: Parts
     mixes: dict[str, FloatArray]  # of the model's subpopulations, within each judged group
     left_out: dict[str, str]  # baselines, and why
@@ -78,16 +85,33 @@ class Pooled(NamedTuple):
             codes = np.arange(len(rows.classes))
             for k, fold in enumerate(self.folds):
                 chances = np.zeros((len(outputs[k]), len(codes)))
-                chances[:, np.isin(rows.classes, fold.classes)] = outputs[k]  # type: ignore[arg-type]
+                chances[:, np.isin(rows.classes, fold.classes)] = outputs[k]
                 outputs[k] = chances
         return Predictions(rows.y, np.concatenate(outputs)[self.is_judged], codes, rows.weights)
 
 
-def hold_out(
-    trial: Trial, rows: Rows, splits: Sequence[Split], *, n_jobs: int | None, bar: Any
-) -> Pooled:
+def train(models: Sequence[Any], rows: Rows, evidence: Evidence, l2: float | None) -> Trained:
+    """Fit the ShiftRobust model whose plain part has the least held-out loss."""
+
+    def start(model: Any) -> tuple[HeldOut, Any, np.random.Generator]:
+        X = read_features(rows.X, model) if model.estimator is None else rows.X
+        rng = make_rng(model.random_state)
+        return HeldOut(model.estimator, replace(rows, X=X), rng, l2=l2, n_jobs=1), model, rng
+
+    held_out, model, rng = min(map(start, models), key=lambda s: s[0].predictions.average_loss)
+    evidence = evidence[held_out.rows.positions]
+    fit_held_out(model, held_out, evidence, rng)
+    groups = None
+    if evidence.label_names:  # even those that the model declined
+        groups = Groups(tuple(evidence.label_names), evidence.labels)
+    elif model.route_ != "plain":
+        groups = find_route(evidence, held_out, model._read_options().shares, make_rng(0)).groups
+    return Trained(held_out, model, groups if groups and groups.is_known.any() else None)
+
+
+def hold_out(trial: Trial, rows: Rows, splits: Sequence[Split], **options: Any) -> Pooled:
     """A row whose class its fold never saw is dropped: its chance of 0 would swamp its group."""
-    folds = run_jobs([partial(_run_fold, trial, split) for split in splits], n_jobs=n_jobs, bar=bar)
+    folds = run_jobs([partial(_run_fold, trial, split) for split in splits], **options)
     y, is_quantity = rows.y, rows.classes is None
     is_judged = np.concatenate([is_quantity | np.isin(y[b], y[a]) for a, b in splits])
     return Pooled(folds, rows.take(np.concatenate([b for _, b in splits])[is_judged]), is_judged)
@@ -98,42 +122,42 @@ def predict_test(trial: Trial, trained: Trained, test: Rows) -> Pooled:
     if old is not None and groups is not None and set(groups.names) <= set(old.names):
         codes = np.append(positions(groups.names, old.names), -1)[groups.codes]
         labels = old, replace(old, codes=codes)
-    fold = _predict_methods(trial, trained, test.X, trial.rows.groups, labels, [])
-    return Pooled([fold], test, np.ones(len(test), dtype=bool))
+    fold = _predict(trial, trained, test.X, labels, [])
+    X, X_new = trained.held_out.matrix, trained.held_out.view(test.X)
+    is_fresh = ~copies_of_training(X, trial.rows.y, X_new, test.y)
+    if is_fresh.sum() < MIN_GROUP_ROWS:
+        template = "{arg.test} has {n} rows that are no copies of training rows, but needs {least}."
+        raise InputError(template, n=int(is_fresh.sum()), least=MIN_GROUP_ROWS)
+    return Pooled([fold], test.take(np.flatnonzero(is_fresh)), is_fresh)
 
 
 def _run_fold(trial: Trial, split: Split) -> Fold:
-    (inside, held), rows = split, trial.rows
-    if trial.encode is not None:
-        rows = replace(rows, X=take_rows(trial.encode(rows.positions[inside]), rows.positions))
-    own, caught = rows.take(inside), list[Warning]()
-    if own.classes is not None:
-        seen, y = np.unique(own.y, return_inverse=True)
-        own = replace(own, y=y, classes=own.classes[seen])
+    (inside, held), rows, caught = split, trial.rows.take(split[0]), list[Warning]()
+    if rows.classes is not None:
+        seen, y = np.unique(rows.y, return_inverse=True)
+        rows = replace(rows, y=y, classes=rows.classes[seen])
     # A penalty is worth a number of rows, so it is stronger on a fold than on all of them.
-    l2 = trial.l2 and trial.l2 * rows.weights.sum() / own.weights.sum()
+    l2 = trial.l2 and trial.l2 * trial.rows.weights.sum() / rows.weights.sum()
     with trial_warnings("ShiftRobust", caught):
-        trained = train([clone(trial.model)], own, trial.evidence, l2)
+        trained = train([clone(trial.model)], rows, trial.evidence, l2)
     labels = trial.labels and (trial.labels.take(inside), trial.labels.take(held))
-    return _predict_methods(trial, trained, take_rows(rows.X, held), own.groups, labels, caught)
+    return _predict(trial, trained, take_rows(trial.rows.X, held), labels, caught)
 
 
-def _predict_methods(
+def _predict(
     trial: Trial,
     trained: Trained,
     X_new: Any,
-    groups: Groups | None,
-    labels: tuple[Groups, Groups] | None,
+    labels: tuple[Groups, Groups] | None,  # of the training rows and the new ones
     caught: list[Warning],
 ) -> Fold:
-    """`groups` are the training rows', and `labels` those and the new rows'."""
-    (held_out, model), rows = trained, trained.held_out.rows
+    model, rows = trained.robust, trained.held_out.rows
     robust = estimator_outputs(model, X_new, rows.classes)  # first, since it checks the columns
     parts, memberships = model._mixture.parts(X_new), model.memberships_
     outputs = {"plain": parts.plain, "robust": parts.plain if trained.is_plain else robust}
 
     distances = None if trial.encoded is None else trial.encoded[rows.positions].distances()
-    baselines = Baselines(held_out, memberships, X_new, parts.plain, labels, distances)
+    baselines = Baselines(trained.held_out, memberships, X_new, parts.plain, labels, distances)
     left_out, mixes = {}, {}
     for name in trial.baselines:
         try:
@@ -141,8 +165,9 @@ def _predict_methods(
                 outputs[name] = getattr(baselines, name)()
         except InputError as error:
             left_out[name] = str(error).rstrip(".")
-    if groups is not None and len(parts.shares) > 1:
-        means = np.transpose([groups.means(column, rows.weights) for column in memberships.T])
-        mixes = {name: mix for name, mix in zip(groups.names, means, strict=True) if mix.sum() > 0}
+    if len(parts.shares) > 1:
+        if (groups := rows.groups) is not None:
+            means = np.transpose([groups.means(column, rows.weights) for column in memberships.T])
+            mixes = {k: mix for k, mix in zip(groups.names, means, strict=True) if mix.sum() > 0}
         mixes |= dict(zip(model.mix_, np.eye(len(parts.shares)), strict=True))
     return Fold(outputs, rows.classes, parts, mixes, left_out, caught)

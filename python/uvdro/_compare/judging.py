@@ -32,7 +32,7 @@ _JUDGED_ON = {
 class JudgedRows:
     """Held-out rows in groups, with `weights` under which those that have one stand for all."""
 
-    rows: Rows  # whose clusters include exact copies
+    rows: Rows  # whose clusters include copies
     source: Source
     groups: Groups
     weights: FloatArray
@@ -86,27 +86,24 @@ def choose_groups(
         weights = selection.fair_weights(plain, robust, given.is_known)
     doubt = ""
     if not np.array_equal(plain.values, robust.values):
-        doubt = _outcome_doubt(rows, given.codes, plain, by_class, is_vouched=source == "groups")
-    known = replace(plain, weights=weights).take(given.is_known)
-    if not doubt and _worst_is_unjudged(known, groups.codes[given.is_known]):
+        doubt = _outcome_doubt(rows, given.codes, plain, by_class)
+    known, is_left_out = replace(plain, weights=weights), given.is_known & ~groups.is_known
+    worst = known.worst_group_loss(groups.codes)
+    if is_left_out.sum() > _STRAY_ROWS and known.take(is_left_out).average_loss > worst:
         doubt = "The rows with the highest loss are in groups too small to judge. Add more of them."
-    remarks = _describe(given, source, by_class), *small, *_describe_units(rows)
+    remarks = *_describe(rows, given, source, by_class), *small
     return JudgedRows(rows, source, groups, weights, remarks, doubt)
 
 
-def _outcome_doubt(
-    rows: Rows, labels: IndexArray, plain: Predictions, by_class: bool, *, is_vouched: bool
-) -> str:
+def _outcome_doubt(rows: Rows, labels: IndexArray, plain: Predictions, by_class: bool) -> str:
     """Any model gains on the rarest outcome by leaning towards it."""
-    if is_vouched and not by_class:
-        return ""
     evidence = plain, labels, as_numbers(rows.X), rows.clusters
-    if not is_vouched and echoes.may_echo_outcome(*evidence):
+    if echoes.may_echo_outcome(*evidence):
         return (
-            "The annotations go with the outcome, and these rows do not show them to be more than "
-            "a noisy restatement of it, whose worst group would be only the rarest outcome. If "
-            "they were recorded without sight of the outcome, also give them as the groups to "
-            "judge on (groups, or --group). Otherwise more labels would settle it, or test rows."
+            "The groups go with the outcome, and these rows do not show them to be more than a "
+            "noisy restatement of it, whose worst group would be only the rarest outcome. More "
+            "labels could settle it, or test rows from after the shift, judged as a whole. If you "
+            "know that the groups were recorded without sight of the outcome, the table stands."
         )
     if by_class and not echoes.says_more_than_outcome(*evidence):
         return (
@@ -116,27 +113,16 @@ def _outcome_doubt(
     return ""
 
 
-def _worst_is_unjudged(plain: Predictions, codes: IndexArray) -> bool:
-    is_left_out = codes < 0
-    if is_left_out.sum() <= _STRAY_ROWS:
-        return False
-    return plain.take(is_left_out).average_loss > plain.worst_group_loss(codes)
-
-
-def _describe(groups: Groups, source: Source, by_class: bool) -> str:
+def _describe(rows: Rows, groups: Groups, source: Source, by_class: bool) -> list[str]:
     text = f"Judged on {_JUDGED_ON[source]}" + ", crossed with the class" * by_class
     if not groups.is_known.all():
         text += f": {count(groups.is_known.sum(), 'row')}, weighted for how they were chosen"
     if source == "subpopulations":
         text += ". That is weaker evidence than labels or groups of your own would give"
-    return text + "."
-
-
-def _describe_units(rows: Rows) -> list[str]:
-    remarks = []
+    remarks = [text + "."]
     if rows.clusters is not None and (n_clusters := len(np.unique(rows.clusters))) < len(rows):
         remarks.append(
-            f"Rows of one cluster, and exact copies, count as one: the {len(rows):,} rows are "
+            f"Rows of one cluster, and copies, count as one: the {len(rows):,} rows are "
             f"{n_clusters:,} observations."
         )
     if rows.times is not None:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._compare.mixes import AlongMix
-from uvdro._compare.scores import TITLES, MethodScores
+from uvdro._compare.scores import TITLES, AlongMix, MethodScores
 from uvdro._results.axes import tick_label
 
 _PALETTE = ("black", "#0072B2", "#999999", "#E69F00", "#CC79A7", "#56B4E9", "#D55E00", "#8C6D31")
@@ -45,24 +44,24 @@ def group_losses(
     for place in places[1:]:
         ax.axhline(place - 0.5, color="0.88", linewidth=0.8)
     ax.tick_params(axis="y", length=0)
-    _finish(ax)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize="small")
 
 
 def mix_losses(mix: AlongMix, loss: str, ax: Any) -> None:
     for name in ("plain", "robust"):
         ax.plot([0, 1], mix.ends[name], color=_COLOURS[name], linewidth=2.2, label=MIX_TITLES[name])
     if mix.curve:
-        label = MIX_TITLES["set_to_mix"]
-        ax.plot(*np.transpose(mix.curve), "o-", color=_SET_TO_MIX, markersize=4, label=label)
-    ax.axvline(mix.share, color="0.5", linestyle=":", label=f"Today: {mix.share:.0%}")
-    if share := mix.break_even:
-        ax.axvline(share, color="0.5", linestyle="--", label=f"Break-even: {share:.0%}")
+        style = {"color": _SET_TO_MIX, "linewidth": 2.2, "markersize": 4, "clip_on": False}
+        ax.plot(*np.transpose(mix.curve), "o-", label=MIX_TITLES["set_to_mix"], **style)
+    marks = [("Today", mix.share), ("Break-even", mix.break_even)]
+    for k, (name, share) in enumerate(mark for mark in marks if mark[1]):
+        ax.axvline(share, ymax=0.98 - k / 12, color="0.6", linestyle=":", zorder=0)
+        style = {"va": "top", "ha": "left" if share < 0.75 else "right", "color": "0.3"}
+        place = {"xycoords": ax.get_xaxis_transform(), "fontsize": "small"}
+        ax.annotate(f" {name}: {share:.0%} ", (share, 0.98 - k / 12), **style, **place)
     label = f"Share of rows in the group “{tick_label(mix.group, 30)}”"
-    ax.set(xlim=(0, 1), ylim=(0, None), xlabel=label, ylabel=f"Held-out {loss}")
+    ax.set(xlim=(0, 1), ylim=(0, 1.1 * ax.get_ylim()[1]), xlabel=label, ylabel=f"Held-out {loss}")
     ax.xaxis.set_major_formatter("{x:.0%}")
-    _finish(ax)
-
-
-def _finish(ax: Any) -> None:
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize="small")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")

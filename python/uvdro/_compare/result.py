@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from uvdro._compare import plots
-from uvdro._compare.decision import Verdict, format_change
+from uvdro._compare.decision import Verdict, format_change, format_loss
 from uvdro._compare.judging import Source
-from uvdro._compare.mixes import AlongMix
-from uvdro._compare.scores import TITLES, MethodScores
+from uvdro._compare.scores import TITLES, AlongMix, MethodScores
 from uvdro._held_out import format_measure, measure_title
 from uvdro._results import Estimate, Figure, Result, Section, Summary, TextTable
-from uvdro._results.formatting import format_number
 
-_MAX_GROUPS_IN_FULL = 4
 _FOOTNOTE = "* It needs the annotation at prediction time, as no other method does."
 _ADVICE = {
     "robust": "The robust model is recommended.",
@@ -128,7 +127,7 @@ class Comparison(Result):
             return []
         return [
             {"group": mix.group, "share": share}
-            | {name: mix.loss(name, share) for name in ("plain", "robust")}
+            | {k: float(np.interp(share, (0, 1), mix.ends[k])) for k in ("plain", "robust")}
             | {"set_to_mix": loss}
             for share, loss in mix.curve
         ]
@@ -136,31 +135,24 @@ class Comparison(Result):
     def _method_section(self) -> Section:
         rows = [["Method", "worst group", "change [95%]", "average", "change [95%]"]]
         for name, found in self._scores.items():
-            worst, average = (
-                [format_number(loss, 4), "" if name == "plain" else format_change(change)]
-                for loss, change in [
-                    (found.worst_group_loss, found.worst_group_change),
-                    (found.average_loss, found.average_change),
-                ]
-            )
-            rows.append([TITLES[name], *worst, *average])
+            changes = map(format_change, (found.worst_group_change, found.average_change))
+            worst, average = ("", "") if name == "plain" else changes
+            losses = self._format(found.worst_group_loss), self._format(found.average_loss)
+            rows.append([TITLES[name], losses[0], worst, losses[1], average])
         if len(self.group_sizes) == 1:
             rows = [[row[0], *row[3:]] for row in rows]
         footnote = _FOOTNOTE * ("feature" in self._scores)
         return Section(f"Held-out {self.loss}, by method", [TextTable(rows), footnote])
 
     def _group_section(self, records: list[dict[str, Any]]) -> Section:
-        """With many groups, the table leaves out the baselines."""
-        is_full = len(self.group_sizes) <= _MAX_GROUPS_IN_FULL
-        measures = ["loss", *self._scores["plain"].metrics]
-        titles = (measure_title(name).replace(" ", "\n") for name in measures)
-        rows = [["Group", "rows", "Method", *titles]]
+        metrics = self._scores["plain"].metrics
+        titles = (measure_title(name).replace(" ", "\n") for name in metrics)
+        rows = [["Group", "rows", "Method", "loss", *titles]]
         for record in records:
-            if is_full or record["method"] in ("plain", "robust"):
-                is_first = record["method"] == "plain"
-                group = [record["group"], f"{record['size']:,}"] if is_first else ["", ""]
-                values = [format_measure(name, record[name]) for name in measures]
-                rows.append([*group, TITLES[record["method"]], *values])
+            if (name := record["method"]) in ("plain", "robust"):
+                group = [record["group"], f"{record['size']:,}"] if name == "plain" else ["", ""]
+                values = (format_measure(metric, record[metric]) for metric in metrics)
+                rows.append([*group, TITLES[name], self._format(record["loss"]), *values])
         figure = Figure(
             "groups",
             partial(plots.group_losses, self._scores, list(self.group_sizes), self.loss),
@@ -175,7 +167,7 @@ class Comparison(Result):
             return Section("", [])
         rows = [["Share", *(f"{record['share']:.0%}" for record in records)]]
         for name, title in plots.MIX_TITLES.items():
-            rows.append([title, *(format_number(record[name]) for record in records)])
+            rows.append([title, *(self._format(record[name]) for record in records)])
         caption = (
             "The lowest line is the best model at that share. for_mix sets a model to a share that "
             "you know, and adapt estimates the share from new rows."
@@ -183,3 +175,6 @@ class Comparison(Result):
         figure = Figure("mix", partial(plots.mix_losses, mix, self.loss), caption)
         heading = f"The average loss as the share of {mix.group!r} changes"
         return Section(heading, [figure, *[TextTable(rows)] * bool(records)])
+
+    def _format(self, loss: float) -> str:
+        return format_loss(loss, self._scores)

@@ -11,14 +11,11 @@ from sklearn.base import clone
 
 from uvdro._annotations import EncodedAnnotations
 from uvdro._compare import arguments
-from uvdro._compare.arguments import TableInputs
 from uvdro._compare.decision import decide, explain
-from uvdro._compare.folds import Pooled, Trial, hold_out, predict_test
+from uvdro._compare.folds import Pooled, Trained, Trial, hold_out, predict_test, train
 from uvdro._compare.judging import Source, choose_groups, crossed
-from uvdro._compare.mixes import along_mix
 from uvdro._compare.result import Comparison
-from uvdro._compare.scores import score_methods
-from uvdro._compare.training import Trained, annotated_groups, train
+from uvdro._compare.scores import along_mix, score_methods
 from uvdro._held_out.trials import trial_warnings
 from uvdro._losses import default_loss, find_loss
 from uvdro._shift import check_labels, read_evidence
@@ -66,7 +63,7 @@ def compare(
         subpopulations that the notes suggest.
     clusters : array-like of shape (n_rows,), optional
         Names rows that belong together, such as one patient's visits. They stay on one side of
-        every split, and count as one observation. Exact copies of a row always do.
+        every split, and count as one observation. Copies of a row always do.
     time : array-like of shape (n_rows,), optional
         Dates or numbers. Each fold is then predicted from earlier rows only.
     estimator : estimator or list of estimators, optional
@@ -78,7 +75,8 @@ def compare(
         "auto" goes by `estimator`, or else by `y`.
     test : tuple, optional
         ``(X, y, groups, sample_weight, clusters)`` of rows to judge on, in place of the folds. All
-        after `y` may be left off. Without groups, the rows count as one group.
+        after `y` may be left off. Without groups, the rows count as one group. Copies of training
+        rows are not judged.
     cv : int, splitter or iterable of (train, test), default=5
         A number gives shuffled folds. No row may be held out twice.
     baselines : list of str, optional
@@ -102,16 +100,17 @@ def compare(
     >>> compare(X, y, annotations=c < 0, baselines=[], random_state=0).verdict
     'helps'
     """
-    rng, asked = make_rng(random_state), arguments.read_baselines(baselines)
-    X, encode, text_options, is_labels = X if isinstance(X, TableInputs) else (X, None, {}, False)
-    estimators = arguments.list_estimators(estimator)
+    rng, asked, text_options = make_rng(random_state), arguments.read_baselines(baselines), {}
+    if isinstance(annotations, arguments.WithTextOptions):
+        annotations, text_options = annotations
+    estimators = list(estimator) if isinstance(estimator, list | tuple) else [estimator]
     by_row = {"groups": groups, "clusters": clusters, "time": time, "sample_weight": sample_weight}
     rows = arguments.read_training(X, y, estimators, annotations=annotations, task=task, **by_row)
     reading = {"embedder": embedder, "annotation_metric": annotation_metric}
     options = {"shift": shift, "shift_share": shift_share, "by_class": by_class, **reading}
     seed = int(rng.integers(2**31))
     candidates = arguments.make_candidates(estimators, rows, **options, random_state=seed)
-    test_rows = None if test is None else arguments.read_test(test, rows, is_labels=is_labels)
+    test_rows = None if test is None else arguments.read_test(test, rows)
     splits = arguments.read_splits(cv, rows, rng) if test_rows is None else []
     evidence = read_evidence(rows.annotations, len(rows), shift=shift, **reading)
     check_labels(evidence[np.flatnonzero(rows.weights)])
@@ -123,22 +122,21 @@ def compare(
     caught: list[Warning] = []
     with closing(progress_bar("Comparing", len(splits) + 1, verbose=verbose)) as bar:
         with trial_warnings("ShiftRobust", caught):
-            final = train(candidates, replace(rows, annotations=None), evidence)
+            final = train(candidates, replace(rows, annotations=None), evidence, None)
         bar.update()
-        annotated = annotated_groups(final, evidence)
-        rows = replace(final.held_out.rows, groups=final.held_out.rows.groups or annotated)
+        held_out, robust, annotated = final
+        rows = replace(held_out.rows, groups=held_out.rows.groups or annotated)
         trial = Trial(
             rows=replace(rows, groups=crossed(rows)) if by_class else rows,
             evidence=evidence,
-            model=clone(final.robust),
-            l2=final.held_out.l2 if final.robust.estimator is None else None,
+            model=clone(robust),
+            l2=held_out.l2 if robust.estimator is None else None,
             baselines=asked if annotated or baselines is not None else ["intercept"],
-            labels=None if final.robust.route_ == "notes" else annotated,
+            labels=None if robust.route_ == "notes" else annotated,
             encoded=encoded,
-            encode=encode,
         )
         if test_rows is None:
-            rows = replace(rows, clusters=final.held_out.clusters)
+            rows = replace(rows, clusters=held_out.clusters)
             pooled = hold_out(trial, rows, splits, n_jobs=n_jobs, bar=bar)
         else:
             pooled = predict_test(trial, final, test_rows)
@@ -146,11 +144,15 @@ def compare(
     caught += [warning for fold in pooled.folds for warning in fold.warnings]
     for warning in {str(warning): warning for warning in caught}.values():
         warn(warning)
-    remarks = [] if baselines is None else _left_out(pooled)
+    left_out = {k: why for fold in pooled.folds for k, why in fold.left_out.items() if baselines}
+    remarks = [f"Left out the baseline {name!r}: {why}." for name, why in left_out.items()]
     if evidence.shifts and (evidence.labels >= 0).all():
         remarks.append("The shift's words were not used, because every row has a label.")
-    source: Source = "labels" if evidence.label_names or is_labels else "subpopulations"
-    if groups is not None or (test is not None and not is_labels):
+    if test_rows is not None and (n_copies := len(test_rows) - len(pooled.rows)):
+        remarks.append(f"Test rows that are copies of training rows were not judged: {n_copies:,}.")
+    source: Source = "labels" if evidence.label_names else "subpopulations"
+    names = pooled.rows.groups.names if pooled.rows.groups else []
+    if groups is not None or (test is not None and not set(names) <= set(evidence.label_names)):
         source = "groups"
     return _conclude(final, pooled, source, remarks, is_test=test is not None)
 
@@ -158,38 +160,23 @@ def compare(
 def _conclude(
     final: Trained, pooled: Pooled, source: Source, remarks: list[str], *, is_test: bool
 ) -> Comparison:
-    held_out = pooled.methods()
+    models = {"plain": final.robust.for_mix("training"), "robust": final.robust}
+    held_out, fallback = pooled.methods(), final.robust.subpopulations_ if final.is_plain else None
     if final.is_plain:  # whatever the folds did, the model on offer is the plain one
         held_out["robust"] = held_out["plain"]
     options = {"by_class": final.robust.by_class, "is_test": is_test}
     judged = choose_groups(pooled.rows, source, held_out["plain"], held_out["robust"], **options)
     scores = score_methods(held_out, judged)
-    mix = along_mix(scores, judged, pooled.towards)
+    mix = along_mix(scores, judged, models["plain"].mix_, pooled.towards)
     verdict = decide(scores["robust"].worst_group_change, judged)
     loss = find_loss(default_loss(pooled.rows.classes is not None)).title
-    summary = explain(verdict, scores, judged, mix, loss=loss, fallback=_fallback(final))
     return Comparison(
         verdict=verdict,
-        summary=summary + remarks,
+        summary=explain(verdict, scores, judged, mix, loss, fallback) + remarks,
         judged_on=judged.source,
         group_sizes=dict(zip(judged.groups.names, judged.groups.sizes.tolist(), strict=True)),
         loss=loss,
-        models={"plain": final.plain, "robust": final.robust},
+        models=models,
         _scores=scores,
         _mix=mix,
     )
-
-
-def _left_out(pooled: Pooled) -> list[str]:
-    reasons = {name: why for fold in pooled.folds for name, why in fold.left_out.items()}
-    return [f"Left out the baseline {name!r}: {why}." for name, why in reasons.items()]
-
-
-def _fallback(final: Trained) -> list[str]:
-    if not final.is_plain:
-        return []
-    found = final.robust.subpopulations_
-    sentences = [f"The robust model fell back to plain training. {found.reason}"]
-    if found.route == "plain" and found.names:
-        sentences.append(f"Label about 200 rows, or name one of these: {'; '.join(found.names)}.")
-    return sentences

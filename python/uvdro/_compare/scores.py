@@ -1,6 +1,10 @@
-"""One method's measures on the held-out rows, in all and by group."""
+"""Each method's measures on the held-out rows: in all, by group, and as the mix moves."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from uvdro._compare.judging import JudgedRows
 from uvdro._held_out import Predictions
@@ -16,6 +20,7 @@ TITLES = {
     "group_dro": "Group DRO",
     "uvdro": "UV-DRO (the paper's)",
 }
+_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 1.0)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,3 +58,48 @@ def score_methods(held_out: dict[str, Predictions], judged: JudgedRows) -> dict[
         )
         for name, found in held_out.items()
     }
+
+
+class AlongMix(NamedTuple):
+    """The average loss as plain training's worst group grows, and the rest keep their proportions.
+
+    A fixed model's is linear in the group's share. One that is set to each mix has a curve.
+    """
+
+    group: str
+    share: float  # today
+    ends: dict[str, tuple[float, float]]  # each method's loss at the shares 0 and 1
+    curve: tuple[tuple[float, float], ...] = ()  # shares, with the loss of the model set to each
+
+    @property
+    def break_even(self) -> float | None:
+        """The share above which the robust model has the lower average loss, if there is one."""
+        cost, change = np.subtract(self.ends["robust"], self.ends["plain"])
+        return None if change >= 0 else float(max(cost, 0) / (max(cost, 0) - change))
+
+
+def along_mix(
+    scores: dict[str, MethodScores],
+    judged: JudgedRows,
+    training_mix: Mapping[str, float],
+    towards: Callable[[str, float], Predictions | None],
+) -> AlongMix | None:
+    """`towards` predicts with a fraction of the mix given over to a group, if the model can."""
+    groups = judged.groups
+    if len(groups.labels) < 2:
+        return None
+    losses = {name: [loss.value for loss in found.group_losses] for name, found in scores.items()}
+    worst, today = int(np.argmax(losses["plain"])), groups.shares(judged.weights)
+    if judged.source == "labels" and set(training_mix) == set(groups.names):
+        today = np.array([training_mix[name] for name in groups.names])  # it used unlabelled rows
+    others = np.where(np.arange(len(today)) == worst, 0, today)
+
+    def ends(means: Sequence[float]) -> tuple[float, float]:
+        return float(np.average(means, weights=others)), means[worst]
+
+    name, now, curve = groups.names[worst], float(today[worst]), []
+    for share in sorted([now, *(share for share in _SHARES if abs(share - now) > 0.03)]):
+        if (found := towards(name, (share - now) / (1 - now))) is not None:
+            means = groups.means(found.losses, judged.weights).tolist()
+            curve.append((share, float(np.interp(share, (0, 1), ends(means)))))
+    return AlongMix(name, now, {k: ends(means) for k, means in losses.items()}, tuple(curve))

@@ -3,7 +3,6 @@
 import argparse
 import time
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +16,9 @@ from uvdro._cli.outputs import MODEL, REPORT, add_force, check_outputs, write_re
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, given_options, whole_number
 from uvdro._cli.problem import TableProblem, read_held_out, read_problem
 from uvdro._compare import baselines
-from uvdro._compare.arguments import TableInputs
-from uvdro._io.tables import Column, encode_features
-from uvdro._io.tables.features import Feature
+from uvdro._compare.arguments import WithTextOptions
+from uvdro._io.features import Feature, encode_features
+from uvdro._io.tables import Column
 from uvdro._results.result import summary_of
 from uvdro._utils.optional import require
 from uvdro._utils.typing import IndexArray
@@ -109,11 +108,11 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     job = f"Comparing on {count(n_rows, 'row')} by {count(n_inputs, 'input')}."
     console.announce(job, is_long=is_long)
 
-    start, encode = time.perf_counter(), partial(_encode, problem, has_trees)
+    start = time.perf_counter()
     result = compare(
-        TableInputs(design.X, encode, problem.text_options, bool(args.test and not args.group)),
+        design.X,
         problem.y,
-        problem.columns or None,
+        WithTextOptions(problem.columns or None, problem.text_options),
         groups=_joined(groups, problem.rows) if groups and not args.test else None,
         clusters=problem.clusters,
         time=problem.times,
@@ -158,12 +157,6 @@ def make_trees(problem: TableProblem) -> list[Any]:
     # default of 100 rows to a group of categories, a small table would get no split on any.
     options = {"min_data_per_group": 20, "deterministic": True, "n_jobs": 0, "verbose": -1}
     return [kind(num_leaves=n, **options) for n in _LEAVES]
-
-
-def _encode(problem: TableProblem, has_trees: bool, train: IndexArray) -> Any:
-    """Encode all rows with the fills, scales and categories of those in `train`."""
-    features = problem.choice.learn(problem.rows[train], trees=has_trees)
-    return encode_features(features, problem.table, problem.rows).X
 
 
 def _joined(columns: list[Column], rows: IndexArray) -> list[str | None]:
