@@ -5,6 +5,7 @@ python -m bench.verdict --real    # real tables, against their test rows; needs 
 """
 
 import argparse
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -95,20 +96,24 @@ def prices(rng: np.random.Generator, effect: float = 0.0) -> Data:
     return X, y, np.where(has_view, "view", "none")
 
 
-def echoing_number(noise: float, rng: np.random.Generator) -> Data:
+def echoing_number(noise: float, rng: np.random.Generator, form: str = "labels") -> Data:
     X, y, _ = prices(rng)
     echo = y + noise * y.std() * rng.standard_normal(len(y))
-    return X, y, np.where(echo > np.quantile(echo, 0.85), "high", "usual")
+    labels = np.where(echo > np.quantile(echo, 0.85), "high", "usual")
+    return X, y, echo if form == "number" else labels, {"groups": labels} if form == "both" else {}
 
 
-def visits(rng: np.random.Generator, *, are_copies: bool) -> Data:
+def visits(rng: np.random.Generator, form: str) -> Data:
     """Sixty people come ten times each. A model can learn them by heart, and their random label."""
     traits, who = rng.standard_normal((60, 15)), np.repeat(np.arange(60), 10)
-    y = (traits[:, 0] + rng.standard_normal(60))[who]
+    X, y = traits[who], (traits[:, 0] + rng.standard_normal(60))[who]
     labels = np.where(rng.permutation(60) < 12, "north", "south")[who]
-    if are_copies:
-        return traits[who], y, labels
-    return traits[who], y + rng.normal(0, 0.3, len(who)), labels, {"clusters": who}
+    if form == "copies":
+        return X, y, labels
+    y = y + rng.normal(0, 0.3, len(y))
+    if form == "same features":
+        return X, y, labels
+    return X + rng.normal(0, 0.1, X.shape), y, labels, {"clusters": who}
 
 
 def time_series(rng: np.random.Generator) -> Data:
@@ -124,12 +129,19 @@ def edited_in_place(rng: np.random.Generator) -> Data:
     return X + 50, y, labels, {"estimator": make_pipeline(StandardScaler(copy=False), Ridge())}
 
 
-def noisier_rows(rng: np.random.Generator) -> Data:
-    """`diagnose` finds rows that are only noisier, and so beyond any model's help."""
-    X = rng.standard_normal((1000, 5))
-    y = X[:, 0] + np.where(X[:, 1] > 1, 2.5, 1) * rng.standard_normal(1000)
-    labels = diagnose(X, y, random_state=rng).labels
-    return X, y, labels if len(set(labels)) > 1 else X[:, 1] > 1
+def diagnosed(rng: np.random.Generator, spread: float = 1.0, slope: float = 1.0) -> Data:
+    """Labels from `diagnose` on the same rows. Tables are drawn until it lists a group.
+
+    Rows that are only noisier are beyond any model's help.
+    """
+    while True:
+        X, is_night = rng.standard_normal((1000, 5)), rng.random(1000) < 0.3
+        is_odd = is_night & (X[:, 1] > 0)
+        noise = rng.standard_normal(1000)
+        y = np.where(is_odd, slope * X[:, 0] + spread * noise, X[:, 0] + noise)
+        found = diagnose(X, y, np.where(is_night, "night", "day"), random_state=rng)
+        if found.findings:
+            return X, y, found.labels
 
 
 def reordered(rng: np.random.Generator) -> Data:
@@ -149,18 +161,22 @@ MUST_NOT_HELP: dict[str, Callable[[np.random.Generator], Data]] = {
     "Labels that echo the class, 20% wrong": partial(echoing_labels, 0.2),
     "Labels that echo a number, with half its spread as noise": partial(echoing_number, 0.5),
     "Labels that echo a number, with 1.5 times its spread": partial(echoing_number, 1.5),
+    "The same, also given as `groups`": partial(echoing_number, 1.5, form="both"),
+    "A number that echoes the outcome": partial(echoing_number, 1.0, form="number"),
     "True labels on the hardest rows only": hardest_rows,
-    "Random labels on people who return, as clusters": partial(visits, are_copies=False),
-    "Random labels on exact copies of rows": partial(visits, are_copies=True),
+    "Random labels on people who return, as `clusters`": partial(visits, form="clusters"),
+    "The same, with no ids but the same features": partial(visits, form="same features"),
+    "Random labels on exact copies of rows": partial(visits, form="copies"),
     "Random spells in a time series, with times": time_series,
     "Random labels, with a step that edits X in place": edited_in_place,
-    "Labels from `diagnose`, on rows that are only noisier": noisier_rows,
+    "Labels from `diagnose`, on rows that are only noisier": partial(diagnosed, spread=1.8),
 }
 SHOULD_HELP: dict[str, Callable[[np.random.Generator], Data]] = {
     "Medical, true variable": partial(medical, n_rows=1000),
     "Medical, true variable on chosen rows": lambda rng: on_chosen_rows(medical(rng, 1000), rng),
     "Medical, as Series in other orders": reordered,
     "A real group that moves a number": partial(prices, effect=1.5),
+    "Labels from `diagnose`, on rows with the opposite slope": partial(diagnosed, slope=-1),
 }
 
 
@@ -170,8 +186,16 @@ def judge(data: Data, seed: int, **options: Any) -> Comparison:
     return compare(*data[:3], baselines=[], random_state=seed, verbose=False, **options)
 
 
+def outcome(result: Comparison) -> str:
+    """The verdict, unless the printed text contradicts it."""
+    text, change = " ".join(result.summary), result.worst_group_change
+    if result.verdict == "helps" and not re.search(r": -[\d.]+% \[-[\d.]+%, -[\d.]+%\]", text):
+        return "contradicted"
+    return "contradicted" if "fell back" in text and any(change) else result.verdict
+
+
 def verdicts(scenario: Callable[[np.random.Generator], Data], seeds: range) -> Counter[str]:
-    return Counter(judge(scenario(np.random.default_rng(seed)), seed).verdict for seed in seeds)
+    return Counter(outcome(judge(scenario(np.random.default_rng(seed)), seed)) for seed in seeds)
 
 
 def across_seeds(effect: float, draw: int, n_seeds: int) -> Counter[str]:
@@ -182,10 +206,10 @@ def across_seeds(effect: float, draw: int, n_seeds: int) -> Counter[str]:
 
 
 def simulate(seeds: range, n_tables: int, n_refits: int) -> None:
-    rows = [["Annotations", "runs", *VERDICTS]]
+    rows = [["Annotations", *VERDICTS, "contradicted"]]
     for name, scenario in (MUST_NOT_HELP | SHOULD_HELP).items():
         found = verdicts(scenario, seeds)
-        rows.append([name, str(len(seeds)), *(str(found[verdict]) for verdict in VERDICTS)])
+        rows.append([name, *(str(found[verdict]) for verdict in rows[0][1:])])
     print(format_table(rows, style="pipe"))
     effects = np.linspace(0, 2, n_tables)
     tables = [across_seeds(e, seeds.start + k, n_refits) for k, e in enumerate(effects)]

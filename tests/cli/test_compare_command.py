@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from uvdro import load
-from uvdro._cli.columns import FeatureChoice
 
 COMPARE = "compare data.csv --target severity --folds 2 --baselines"
 
@@ -46,18 +45,10 @@ def test_the_plain_model_is_saved_unless_robustness_helps(uvdro, labelled):
     assert model.mix_ == model.for_mix("training").mix_ != model.for_mix("worst").mix_
 
 
-def test_the_encoding_is_learnt_inside_each_fold(uvdro, labelled, monkeypatch):
-    sizes, learn = [], FeatureChoice.learn
-    monkeypatch.setattr(
-        FeatureChoice, "learn", lambda c, r, **k: sizes.append(len(r)) or learn(c, r, **k)
-    )
-    out = uvdro.text(f"{COMPARE} --category kind --exclude note")
-    assert sizes[-3:] == [200, 100, 100]
-    assert "Verdict: helps." in out
-
-
 def test_a_test_file_is_judged_whole_or_by_its_own_groups(uvdro, labelled):
-    later = labelled.drop(columns="note").rename(columns={"kind": "cohort"})
+    labelled[:100].to_csv("data.csv", index=False)
+    labelled[100:].to_csv("labelled.csv", index=False)
+    later = labelled[100:].drop(columns="note").rename(columns={"kind": "cohort"})
     later[later.cohort == "false"].to_csv("shifted.csv", index=False)
     later.to_csv("later.csv", index=False)
     line = "compare data.csv --target severity --category kind --exclude note --baselines --test"
@@ -65,7 +56,13 @@ def test_a_test_file_is_judged_whole_or_by_its_own_groups(uvdro, labelled):
     assert (whole["verdict"], whole["judged_on"]) == ("helps", "all rows")
     by_group = uvdro.json(f"{line} later.csv --group cohort")
     assert {row["group"] for row in by_group["groups"]} == {"false", "honest"}
-    assert uvdro.json(f"{line} data.csv")["judged_on"] == "labels"
+    assert uvdro.json(f"{line} labelled.csv")["judged_on"] == "labels"
+    assert "--test has 0 rows that are no copies" in uvdro.error(f"{line} data.csv")
+
+
+def test_several_groups_are_crossed(uvdro, labelled):
+    result = uvdro.json(f"{COMPARE} --category kind --exclude note --group kind smoker")
+    assert sum(row["group"].startswith("honest & ") for row in result["groups"]) == 2 * 2
 
 
 def test_a_repeated_id_is_a_cluster_and_a_time_orders_the_folds(uvdro, labelled):

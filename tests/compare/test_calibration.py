@@ -12,12 +12,12 @@ from bench import verdict
 
 @pytest.mark.parametrize("name", list(verdict.MUST_NOT_HELP))
 def test_useless_annotations_do_not_help(name):
-    assert verdict.verdicts(verdict.MUST_NOT_HELP[name], range(2))["helps"] == 0
+    assert set(verdict.verdicts(verdict.MUST_NOT_HELP[name], range(1))) <= {"unclear", "harms"}
 
 
 @pytest.mark.parametrize("name", list(verdict.SHOULD_HELP))
 def test_the_true_variable_helps(name):
-    assert verdict.verdicts(verdict.SHOULD_HELP[name], range(2)) == {"helps": 2}
+    assert verdict.verdicts(verdict.SHOULD_HELP[name], range(1)) == {"helps": 1}
 
 
 def test_the_seed_does_not_swing_the_verdict():

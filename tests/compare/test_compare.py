@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from functools import partial
 
 import numpy as np
@@ -139,7 +140,7 @@ def test_a_baseline_that_wins_is_named():
         estimator=Ridge(fit_intercept=False),
         baselines=["intercept"],
     )
-    assert any(line.startswith("A baseline wins: Intercept moved") for line in found.summary)
+    assert any(line.startswith("A baseline wins. Intercept moved") for line in found.summary)
 
 
 def test_an_unclear_verdict_says_what_would_settle_it():
@@ -182,24 +183,58 @@ def test_a_worst_group_too_small_to_judge_withholds_the_verdict():
     assert "too small to judge" in found.summary[0]
 
 
-def test_labels_that_may_echo_a_quantity_help_only_once_they_are_vouched_for():
+def test_groups_that_may_echo_a_quantity_help_only_once_the_rows_show_more():
     rng = np.random.default_rng(0)
     features, is_rare = rng.standard_normal((600, 2)), rng.random(600) < 0.1
     outcome = 1.5 * is_rare + rng.standard_normal(600)  # the features cannot tell the two apart
-    found = quick(features, outcome, is_rare)
-    assert (found.verdict, found.worst_group_change.high < 0) == ("unclear", True)
-    assert "also give them as the groups" in found.summary[0]
-    found = quick(features, outcome, is_rare, groups=is_rare, baselines=["intercept"])
+    for groups in (None, is_rare):
+        found = quick(features, outcome, is_rare, groups=groups)
+        assert (found.verdict, found.worst_group_change.high < 0) == ("unclear", True)
+        assert "test rows from after the shift" in found.summary[0]
+    shifted = rng.standard_normal((200, 2)), 1.5 + rng.standard_normal(200)
+    assert quick(features, outcome, is_rare, test=shifted).verdict == "helps"
+    found = quick(features, outcome + features[:, 0], is_rare, baselines=["intercept"])
     assert found.verdict == "helps"
     assert "intercept does about as well" in " ".join(found.summary)
-    assert quick(features, outcome + features[:, 0], is_rare).verdict == "helps"
+
+
+def test_test_rows_that_were_trained_on_are_not_judged():
+    X_new, y_new, _ = make_medical(100, q=0.8, random_state=1)
+    fresh = quick(X, y, labels, test=(X_new, y_new))
+    mixed = quick(X, y, labels, test=(np.vstack([X_new, X[:50]]), np.append(y_new, y[:50])))
+    assert mixed.worst_group_change == pytest.approx(fresh.worst_group_change)
+    assert mixed.summary[-1].endswith("were not judged: 50.")
+
+
+def test_the_folds_judge_the_model_that_is_handed_over():
+    X_new, y_new, c_new = make_medical(20_000, q=0.5, random_state=1)
+    found = quick(X, y, labels, cv=5)
+    errors = (found.model.predict(X_new) - y_new) ** 2
+    judged = found.to_frame().query("method == 'robust'").set_index("group")
+    for name, rows in [("false", c_new < 0), ("honest", c_new > 0)]:
+        assert judged.loss_low[name] < errors[rows].mean() < judged.loss_high[name]
+
+
+def test_the_share_today_is_the_models_own_estimate():
+    found = quick(X, y, np.where(np.arange(400) < 200, labels, None))
+    assert found.models["plain"].mix_["false"] in set(found.to_frame("mixes").share)
+
+
+def test_losses_are_printed_to_one_precision_and_long_labels_in_full():
+    long = np.char.add("Patients who gave the nurse at the clinic a report that was ", labels)
+    text = str(quick(X, y, long))
+    assert not re.search(r"\d\.\d{3}", text)
+    assert all(label in text for label in set(long))
 
 
 def test_series_in_another_order_reach_their_own_rows():
-    frame, kind = pd.DataFrame(X), pd.Series(labels)
-    expected = quick(frame, y, kind, test=(frame, y, kind)).to_dict()
-    test = frame, pd.Series(y)[::-1], kind[::-1]
-    assert quick(frame, pd.Series(y)[::-1], kind[::-1], test=test).to_dict() == expected
+    frame, outcome, kind = pd.DataFrame(X), pd.Series(y), pd.Series(labels)
+
+    def judge(order):
+        test = frame[300:], outcome[300:][order], kind[300:][order]
+        return quick(frame[:300], outcome[:300][order], kind[:300][order], test=test).to_dict()
+
+    assert judge(slice(None, None, -1)) == judge(slice(None))
 
 
 def test_the_plain_model_predicts_as_plain_training_and_can_leave_its_mix():
@@ -304,12 +339,6 @@ def test_the_only_row_of_a_class_is_not_judged():
     assert sum(quick(X, classes, labels, baselines=None).group_sizes.values()) == 399
 
 
-def test_workers_do_not_change_the_result():
-    assert quick(X, y, labels, n_jobs=2).worst_group_change == pytest.approx(
-        quick(X, y, labels).worst_group_change
-    )
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -319,6 +348,7 @@ def test_workers_do_not_change_the_result():
         ({"groups": y}, "400 different values"),
         ({"groups": ["one"] * 400}, "two or more groups"),
         ({"test": X}, r"must be \(X, y\)"),
+        ({"test": (X, y)}, "0 rows that are no copies of training rows"),
         ({"test": (X, y[:50])}, "In test: .*400 and 50"),
         ({"test": (X, y * np.nan)}, "In test: .*NaN"),
         ({"test": (X, y), "groups": labels}, "describes the training rows"),

@@ -9,7 +9,6 @@ import numpy as np
 from uvdro._compare import baselines
 from uvdro._compare.judging import MIN_GROUP_ROWS
 from uvdro._held_out.copies import find_clusters
-from uvdro._held_out.estimators import check_estimator
 from uvdro._held_out.folds import Split, make_splits, splits_by_groups
 from uvdro._inputs import Rows, read_rows
 from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor
@@ -55,9 +54,6 @@ def read_training(X: Any, y: Any, estimators: Sequence[Any], **arguments: Any) -
 
 def make_candidates(estimators: Sequence[Any], rows: Rows, **options: Any) -> list[Any]:
     """An unfitted ShiftRobust model for each of the estimators."""
-    for estimator in estimators:
-        if estimator is not None:
-            check_estimator(estimator, classifies=rows.classes is not None)
     kind = ShiftRobustRegressor if rows.classes is None else ShiftRobustClassifier
     candidates = [kind(estimator, **options, verbose=False) for estimator in estimators]
     candidates[0]._read_options()

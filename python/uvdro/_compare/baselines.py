@@ -140,7 +140,9 @@ class Baselines:
         def loss(design: Callable[[Matrix, Groups], Matrix]) -> float:
             X = design(held_out.matrix, old)
             fit = fit_linear(X[train], rows.y[train], rows.weights[train], n_classes, held_out.l2)
-            return replace(held_out.predictions.take(held), values=fit.outputs(X[held])).average_loss
+            return replace(
+                held_out.predictions.take(held), values=fit.outputs(X[held])
+            ).average_loss
 
         is_narrow = held_out.matrix.shape[1] * len(old.labels) * (n_classes or 1) <= _MAX_SLOPES
         design = min(_widened, _interacted, key=loss) if is_narrow else _widened

@@ -61,7 +61,9 @@ def explain(
     if fallback is None:
         before, after = (format_loss(found.worst_group_loss, scores) for found in (plain, robust))
         change = format_change(robust.worst_group_change)
-        worst = f"Robust training takes the worst group's {loss} from {before} to {after}: {change}."
+        worst = (
+            f"Robust training takes the worst group's {loss} from {before} to {after}: {change}."
+        )
         sentences += [worst] * bool(mix) + [_price(plain, robust, mix)]
         if verdict == "unclear":
             sentences.append(_remedy(robust.worst_group_change, judged))

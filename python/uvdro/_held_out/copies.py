@@ -37,7 +37,9 @@ def copies_of_training(X: Matrix, y: NDArray[Any], X_new: Matrix, y_new: NDArray
     """Whether each new row is a copy of a training row."""
     both = sparse.vstack([X, X_new], format="csr") if sparse.issparse(X) else np.vstack([X, X_new])
     codes = _copies(both, np.concatenate([y, y_new]))
-    return np.zeros(len(y_new), bool) if codes is None else np.isin(codes[len(y) :], codes[: len(y)])
+    return (
+        np.zeros(len(y_new), bool) if codes is None else np.isin(codes[len(y) :], codes[: len(y)])
+    )
 
 
 def _copies(X: Matrix, y: NDArray[Any]) -> IndexArray | None:

@@ -35,11 +35,13 @@ def run_jobs(jobs: Sequence[Callable[[], T]], *, n_jobs: int | None, bar: Any = 
     Where the jobs are partials, an argument that several share goes to each Dask worker once.
     """
     backend, results = get_active_backend()[0], []
-    streams = backend.supports_return_generator
-    spawns = type(backend).__name__ == "LokyBackend" and effective_n_jobs(n_jobs) > 1
-    parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
-    with _interrupts_blocked() if spawns else nullcontext():
-        outputs = parallel(delayed(_call)(*call) for call in _share_arguments(jobs))
+    if n_jobs == 1 or effective_n_jobs(n_jobs) == 1:  # Dask would ship them, whatever n_jobs says
+        outputs = (job() for job in jobs)
+    else:
+        streams, spawns = backend.supports_return_generator, type(backend).__name__ == "LokyBackend"
+        parallel = Parallel(n_jobs, return_as="generator" if streams else "list")
+        with _interrupts_blocked() if spawns else nullcontext():
+            outputs = parallel(delayed(_call)(*call) for call in _share_arguments(jobs))
     for result in outputs:
         results.append(result)
         if bar is not None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from joblib import cpu_count
 
 from uvdro import compare, save
@@ -18,11 +19,11 @@ from uvdro._cli.problem import TableProblem, read_held_out, read_problem
 from uvdro._compare import baselines
 from uvdro._compare.arguments import WithTextOptions
 from uvdro._io.features import Feature, encode_features
-from uvdro._io.tables import Column
+from uvdro._io.tables import Table
 from uvdro._results.result import summary_of
 from uvdro._utils.optional import require
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.wording import count, listing
+from uvdro._utils.wording import count
 
 _LEAVES = (4, 12, 31)  # the trees' counterpart of a penalty
 _PARALLEL_ROWS = 5_000  # on fewer, starting the workers costs more than they save
@@ -80,11 +81,8 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs(
-        args,
-        [(args.output, MODEL), (args.report, REPORT)],
-        inputs=[args.file, args.test, *(args.notes or ())],
-    )
+    outputs = [(args.output, MODEL), (args.report, REPORT)]
+    check_outputs(args, outputs, inputs=[args.file, args.test, *(args.notes or ())])
     if args.save and not args.output:
         raise ValueError("--save chooses the model for --output. Add --output.")
     if args.shift_share and not args.shift:
@@ -93,8 +91,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     # With --test the groups are that file's, and the training table need not have them.
     groups = table.select([name for name in args.group if name in table or not args.test])
     problem = read_problem(table, args, groups=groups)
-    table, groups = problem.table, [problem.table[column.name] for column in groups]
-    has_trees = args.model == "trees"
+    table, has_trees = problem.table, args.model == "trees"
     features = problem.choice.learn(problem.rows, trees=has_trees)
     design = encode_features(features, table, problem.rows)
     test, test_remarks = _read_test(problem, features, args) if args.test else (None, [])
@@ -105,15 +102,14 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         return readings
     n_rows, n_inputs = design.X.shape
     is_long = n_rows >= _PARALLEL_ROWS
-    job = f"Comparing on {count(n_rows, 'row')} by {count(n_inputs, 'input')}."
-    console.announce(job, is_long=is_long)
+    console.announce(f"Comparing {n_rows:,} rows by {count(n_inputs, 'input')}.", is_long=is_long)
 
     start = time.perf_counter()
     result = compare(
         design.X,
         problem.y,
         WithTextOptions(problem.columns or None, problem.text_options),
-        groups=_joined(groups, problem.rows) if groups and not args.test else None,
+        groups=None if args.test else _labels(table, args.group, problem.rows),
         clusters=problem.clusters,
         time=problem.times,
         estimator=make_trees(problem) if has_trees else None,
@@ -138,16 +134,8 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         title = f"Does robust training help to predict {problem.target}?"
         summary = replace(summary_of(result), title=title)
         write_report(args.report, summary, console, problem.choice.role_table(), remarks)
-    return {
-        **result.to_dict(),
-        **readings,
-        "task": problem.task,
-        "target": problem.target,
-        "seconds": seconds,
-        "saved": saved,
-        "output": args.output,
-        "report": args.report,
-    }
+    job = {"task": problem.task, "target": problem.target, "seconds": seconds, "saved": saved}
+    return result.to_dict() | readings | job | {"output": args.output, "report": args.report}
 
 
 def make_trees(problem: TableProblem) -> list[Any]:
@@ -159,12 +147,8 @@ def make_trees(problem: TableProblem) -> list[Any]:
     return [kind(num_leaves=n, **options) for n in _LEAVES]
 
 
-def _joined(columns: list[Column], rows: IndexArray) -> list[str | None]:
-    labels = zip(*(column.labels()[rows] for column in columns), strict=True)
-    joined = [None if None in parts else " & ".join(parts) for parts in labels]
-    if not any(joined):
-        raise ValueError(f"No row has a value in {listing(c.name for c in columns)} to judge on.")
-    return joined
+def _labels(table: Table, names: list[str], rows: IndexArray) -> Any:
+    return np.column_stack([c.labels()[rows] for c in table.select(names)]) if names else None
 
 
 def _read_test(
@@ -175,8 +159,7 @@ def _read_test(
     rows, y, weights, remarks = read_held_out(problem, table)
     design = encode_features(features, table, rows)
     names = [name for name, metric in problem.metrics.items() if metric == "categorical"]
-    labels = [table[name] for name in names if name in table and any(table[name].labels()[rows])]
-    columns, cluster = table.select(args.group) or labels, problem.choice.cluster
+    labels = [name for name in names if name in table and any(table[name].labels()[rows])]
+    groups, cluster = _labels(table, args.group or labels, rows), problem.choice.cluster
     clusters = table[cluster].labels()[rows] if cluster and cluster in table else None
-    groups = _joined(columns, rows) if columns else None
     return (design.X, y, groups, weights, clusters), remarks + design.remarks
