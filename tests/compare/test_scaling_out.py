@@ -26,6 +26,7 @@ def search():
     return model.fit(X, y, c < 0).cv_results_["mean_test_score"]
 
 
+@pytest.mark.filterwarnings("ignore:The best value in lipschitz_grid")
 def test_a_dask_cluster_gives_the_same_results_and_gets_the_table_once(dask_client):
     def watch(dask_worker, mark):
         """Count the messages to this worker that hold `mark`, whatever sent them."""
