@@ -68,13 +68,16 @@ def find_feature(key: Any, names: Sequence[str], argument: str) -> list[int]:
     raise InputError(f"{argument} names {key!r}, which is not a column of X. {hint}")
 
 
-def locate_pair(pair: Any, labels: Sequence[Hashable], name: str = "pair") -> tuple[int, int]:
-    """The places of two groups, given by their labels or as those print, in any case."""
+def find_pair(pair: Any, labels: Sequence[Hashable]) -> list[int]:
+    """The places of two groups, given by their labels or as those print, in any case; or -1."""
     places: dict[Hashable, int] = {spell(label).casefold(): k for k, label in enumerate(labels)}
     places |= {label: k for k, label in enumerate(labels)}
     chosen = list(pair) if np.iterable(pair) and not isinstance(pair, str) else []
-    found = [places.get(label, places.get(spell(label).casefold(), -1)) for label in chosen]
-    if len(found) != 2 or found[0] == found[1] or -1 in found:
+    return [places.get(label, places.get(spell(label).casefold(), -1)) for label in chosen] or [-1]
+
+
+def locate_pair(pair: Any, labels: Sequence[Hashable], name: str = "pair") -> tuple[int, int]:
+    if len(found := find_pair(pair, labels)) != 2 or found[0] == found[1] or -1 in found:
         raise InputError(
             "{name} must be two different groups of {labels}, got {pair!r}.",
             name=Argument(name),
@@ -84,7 +87,7 @@ def locate_pair(pair: Any, labels: Sequence[Hashable], name: str = "pair") -> tu
     return found[0], found[1]
 
 
-def as_covariances(value: Any, name: str, *, n_groups: int, n_features: int) -> FloatArray:
+def as_covariances(value: Any, name: str, n_groups: int, n_features: int) -> FloatArray:
     """One positive semi-definite matrix a group, from one each or one for all."""
     array = as_finite(value, name)
     shape = (n_groups, n_features, n_features)
@@ -102,10 +105,9 @@ def as_covariances(value: Any, name: str, *, n_groups: int, n_features: int) -> 
             raise InputError(f"{name}{which} is not symmetric, so it is not a covariance matrix.")
         if np.linalg.eigvalsh(correlation)[0] < -1e-8:
             raise InputError(
-                "{name}{which} is not positive semi-definite: its smallest eigenvalue is "
-                "{least:.3g}. Look for a negative variance, or covariances too large for theirs.",
+                "{name}{which} is not positive semi-definite. Look for a negative variance, or "
+                "covariances too large for theirs.",
                 name=Argument(name),
                 which=which,
-                least=np.linalg.eigvalsh(matrix)[0],
             )
     return np.broadcast_to((array + array.mT) / 2, shape)

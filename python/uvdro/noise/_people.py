@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,9 +14,9 @@ from uvdro._inputs.targets import MAX_INTEGER_CLASSES
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count
-from uvdro.noise._arguments import Pair, locate_pair
+from uvdro.noise._arguments import Pair, find_pair, locate_pair
 
-_N_BINS = 4
+_N_BINS, _MOST_GROUPS = 4, 500  # every pair of groups gets its figures
 _CODE_WORDS = {"id", "code", "zip", "postcode", "site", "group"}
 
 
@@ -26,8 +25,8 @@ class People:
     rows: Rows  # those of positive weight
     n_given: int
     breakdowns: dict[str, Groups]  # by column; the first holds `pair`, or else is the crossed one
-    pair: Pair | None
-    notes: tuple[str, ...]
+    pair: Pair | None = None
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def read(
@@ -43,29 +42,25 @@ class People:
             found = compact(Groups.read(align(column, "groups", index), n_rows), rows.positions)
             title = repr(name) if name else "the group"
             if len(found.labels) < 2:
-                raise InputError(
-                    "{arg.groups} has a single group, {label!r}, but a gap needs at least two.",
-                    label=found.labels[0],
-                )
+                message = "{arg.groups} has a single group, {label!r}, but a gap needs two."
+                raise InputError(message, label=found.labels[0])
             if _is_quantity(found, name, column):
                 found = _binned(found)
-                notes.append(
-                    f"Cut {title} into ranges, as it reads as a quantity and not as codes."
-                )
+                notes.append(f"Cut {title} into ranges, as it reads as a quantity, not as codes.")
             if n_lacking := np.count_nonzero(~found.is_known):
                 notes.append(f"Not in the figures by {title}: {count(n_lacking, 'row')} with none.")
             breakdowns[name] = found
         if len(columns) > 1:
             breakdowns = {" & ".join(columns): _crossed(*breakdowns.values()), **breakdowns}
+        main = next(iter(breakdowns))
+        if (n_groups := len(breakdowns[main].labels)) > _MOST_GROUPS:
+            message = "{arg.groups} gives {n:,} groups, but at most {most} can be compared."
+            raise InputError(message + " Merge the small ones.", n=n_groups, most=_MOST_GROUPS)
         if pair is not None:
-            main = next(iter(breakdowns))
-            for name, found in breakdowns.items():
-                with suppress(InputError):
-                    locate_pair(pair, found.labels)
-                    main = name
-                    break
-            breakdowns = {main: breakdowns[main]} | breakdowns
-            labels = breakdowns[main].labels
+            main = max(
+                breakdowns, key=lambda name: min(find_pair(pair, breakdowns[name].labels)) >= 0
+            )
+            breakdowns, labels = {main: breakdowns[main]} | breakdowns, breakdowns[main].labels
             pair = tuple(labels[k] for k in locate_pair(pair, labels))
         return cls(rows, n_rows, breakdowns, pair, tuple(notes))
 
@@ -82,12 +77,8 @@ class People:
     def match(self, value: Any, name: str) -> Any:
         """These people's entries of another argument that has one for each row."""
         if (n_entries := count_rows(value, name)) != self.n_given:
-            raise InputError(
-                "{name} has {m:,} entries for {n:,} rows. Pass one for each row.",
-                name=Argument(name),
-                m=n_entries,
-                n=self.n_given,
-            )
+            message = "{name} has {m:,} entries for {n:,} rows. Pass one for each row."
+            raise InputError(message, name=Argument(name), m=n_entries, n=self.n_given)
         value = align(value, name, self.rows.index)
         return value if len(self.rows) == self.n_given else take_rows(value, self.rows.positions)
 

@@ -1,22 +1,17 @@
 """The audit of least squares, from the moments of the data and of their resamples."""
 
 from collections.abc import Iterator
-from functools import partial
+from itertools import compress
 
 import numpy as np
 
+from uvdro._results.limits import Limits, resampled_margins
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import listing
 from uvdro.noise._audit.rows import NOISE_REMOVED, AuditTables, FeatureEffect, SensitivityPoint
-from uvdro.noise._estimation.admissible import assumed_noise, clip_noise, noise_shares
 from uvdro.noise._estimation.noisy_sample import NoisySample
-from uvdro.noise._gaps.bootstrap import in_blocks, margins, pair_margins
-from uvdro.noise._gaps.limits import (
-    Limits,
-    clearest_pair,
-    small_group_allowance,
-    small_group_factor,
-)
+from uvdro.noise._estimation.sample_moments import noise_shares
+from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._theory import least_squares as ls
 
 _MODELS = (False, True)  # use_group
@@ -26,59 +21,53 @@ _SENSITIVITY_POINTS, _MOST_ASSUMED_SHARE = 11, 0.9
 
 def audit_least_squares(
     sample: NoisySample,
+    compared: GroupPairs,
     pair: tuple[int, int] | None,
-    limit: float | None,
-    level: float,
     n_resamples: int,
     rng: np.random.Generator,
 ) -> AuditTables:
-    observed, noise = sample.estimate()
-    noise = noise if limit is None else clip_noise(observed, noise, limit)
-    fits = [_fit_both(observed.deconvolve(noise), use_group) for use_group in _MODELS]
-    residuals = [[_residuals(sample, fit) for fit in both] for both in fits]
-    pair = pair or clearest_pair(residuals[0][0], sample.groups, sample.weights, level)
+    fits = [_fit_both(sample.observed.deconvolve(sample.noise), g) for g in _MODELS]
+    residuals = np.array([[_residuals(sample, fit) for fit in both] for both in fits])
+    pair = pair or compared.clearest(residuals[0, 0])
 
     def analyse(observed: ls.JointMoments, noise: FloatArray) -> list[FloatArray]:
-        noise = noise if limit is None else clip_noise(observed, noise, limit)
-        admissible, moments = (
-            noise_shares(observed, noise)[0][..., -1] < 1,
-            observed.deconvolve(noise),
-        )
+        failed, moments = noise_shares(observed, noise)[0][..., -1] >= 1, observed.deconvolve(noise)
         tables = [table for g in _MODELS for table in _decompose(moments, g, pair)]
         for losses, effects in (tables[:2], tables[2:]):
-            losses[~admissible, 1] = effects[~admissible] = np.nan
+            losses[failed, 1] = effects[failed] = np.nan
         return tables
 
-    step = max(1, _BATCH_VALUES // observed.covariances.size)
-    batches = [[table[None] for table in analyse(observed, noise)]]
+    step = max(1, _BATCH_VALUES // sample.observed.covariances.size)
+    batches = [[table[None] for table in analyse(sample.observed, sample.noise)]]
     for start in range(0, n_resamples, step):
         batches.append(analyse(*sample.resample(min(step, n_resamples - start), rng)))
     # The last axis now has the estimate, and then its resamples.
-    tables = [
-        np.moveaxis(np.concatenate(parts), 0, -1).copy() for parts in zip(*batches, strict=True)
-    ]
+    tables = [np.moveaxis(np.vstack(parts), 0, -1).copy() for parts in zip(*batches, strict=True)]
 
-    found = AuditTables(pair, sample.outcomes - residuals[0][0], {})
-    found.n_failed = int(np.isnan(tables[1][0, 0]).sum())
-    if found.n_failed > (1 - level) * n_resamples:
+    n_failed = int(np.isnan(tables[1][0, 0]).sum())
+    found = AuditTables(pair, sample.outcomes - residuals[0, 0], n_failed=n_failed)
+    if n_failed > (1 - compared.level) * n_resamples:
         sample.notes.append(
-            f"The part due to noise is declined: {found.n_failed:,} of {n_resamples:,} resamples "
+            f"The part due to noise is declined: {n_failed:,} of {n_resamples:,} resamples "
             "contradict the noise. It is near the most that the data allow, or there are too few "
             "rows a feature."
         )
     for g, losses, effects in zip(_MODELS, tables[::2], tables[1::2], strict=True):
-        gaps = _gaps(sample, g, [ls.Losses(*part) for part in losses], residuals[g], level)
+        gaps = _gaps(sample, compared, g, [ls.Losses(*part) for part in losses], residuals[int(g)])
         found.gaps |= {(g, measure): parts for measure, parts in gaps}
-        found.features += _feature_rows(sample, g, effects, pair, level) if sample.source else ()
+        found.features += _feature_rows(sample, compared, g, effects, pair) if sample.source else ()
+    noise = np.diagonal(sample.noise, axis1=1, axis2=2)
+    variances = np.diagonal(sample.observed.covariances, axis1=1, axis2=2)[:, :-1]
+    is_narrow = variances < noise * (1 - 3 * np.sqrt(2 / sample.groups.sizes))[:, None]
+    if narrow := listing(compress(sample.groups.names, is_narrow.any(axis=1))):
+        sample.notes.append(
+            f"The squared errors' parts are declined: the noise exceeds the variance of a feature "
+            f"within {narrow}. State the noise by group."
+        )
+        for parts in (found.gaps[g, m] for g in _MODELS for m in ("squared_gap", "cld_squared")):
+            parts[1:] = [Limits.around(part.value, np.inf) for part in parts[1:]]
     if not sample.source and sample.continuous.any():
         found.sensitivity += _sensitivity(sample, pair)
-    signal = np.diagonal(observed.covariances[:, :-1, :-1] - noise, axis1=1, axis2=2)
-    slack = 3 * np.sqrt(2 / sample.groups.sizes)[:, None] * np.diagonal(noise, axis1=1, axis2=2)
-    if narrow := [sample.groups.names[k] for k in np.flatnonzero((signal < -slack).any(axis=1))]:
-        sample.notes.append(
-            f"The noise exceeds the variance of some features within {listing(narrow)}. State it "
-            "by group, or do not rely on their squared errors at zero noise."
-        )
     return found
 
 
@@ -95,112 +84,81 @@ def _decompose(
 ) -> tuple[FloatArray, FloatArray]:
     """The fields of `Losses` with the noise and without, and those of `FeatureEffect`."""
     (fit, ideal), gap = _fit_both(moments, use_group), moments.mean_gap(pair)
-    both = (
-        ls.evaluate(moments, fit.coef, fit.intercepts),
-        ls.evaluate(moments.without_noise(), ideal.coef, ideal.intercepts),
-    )
-    effects = (
-        *ls.attribute(moments, fit, ideal.coef, use_group=use_group, gap=gap),
-        *(ls.change_if_better(moments, fit, gap, removed) for removed in NOISE_REMOVED),
-    )
-    return np.stack([np.stack(losses, -2) for losses in both], -3), np.stack(effects, -2)
+    seen = ls.evaluate(moments, fit.coef, fit.intercepts)
+    clean = ls.evaluate(moments.without_noise(), ideal.coef, ideal.intercepts)
+    terms = ls.attribute(moments, fit, ideal.coef, use_group=use_group, gap=gap)
+    changes = (ls.change_if_better(moments, fit, gap, removed) for removed in NOISE_REMOVED)
+    return np.stack([np.stack(seen, -2), np.stack(clean, -2)], -3), np.stack([*terms, *changes], -2)
 
 
 def _gaps(
     sample: NoisySample,
+    compared: GroupPairs,
     use_group: bool,
     both: list[ls.Losses],
-    residuals: list[FloatArray],
-    level: float,
+    residuals: FloatArray,
 ) -> Iterator[tuple[str, list[Limits]]]:
     """Each measure's parts, from the losses and the rows' residuals with the noise and without."""
-    pairs, n_parts = ls.all_pairs(len(sample.groups.labels)), 3 if sample.source else 1
 
     def parts(seen: FloatArray, clean: FloatArray) -> list[FloatArray]:
-        return [seen, clean, seen - clean][:n_parts]
+        return [seen, clean, seen - clean] if sample.source else [seen]
 
-    def gaps(name: str, allowances: list[FloatArray]) -> list[Limits]:
-        each = zip(parts(*(getattr(losses, name) for losses in both)), allowances, strict=True)
-        return [
-            Limits.around(
-                ls.pair_gaps(v[:, 0], pairs), pair_margins(v[:, 1:] - v[:, :1], pairs, level) + more
-            )
-            for v, more in each
-        ]
+    def gaps(name: str, by_row: FloatArray) -> list[Limits]:
+        means = parts(*(getattr(losses, name) for losses in both))
+        return list(map(compared.resampled_gaps, means, parts(*by_row)))
 
-    linear, squared = (
-        [small_group_allowance(v, sample.groups, sample.weights, level) for v in parts(*values)]
-        for values in (residuals, np.square(residuals))
-    )
-    zeros = [Limits(*np.zeros((3, len(pairs))))] * n_parts  # by construction
-    yield "residual_gap", zeros if use_group else gaps("mean_residual", linear)
-    yield "squared_gap", gaps("mean_squared_error", squared)
-    yield "group_coefficient", gaps("intercepts", linear) if use_group else zeros
+    zeros = [Limits(*np.zeros((3, len(compared.pairs))))] * len(parts(*residuals))
+    yield "residual_gap", zeros if use_group else gaps("mean_residual", residuals)
+    yield "squared_gap", gaps("mean_squared_error", residuals**2)
+    yield "group_coefficient", gaps("intercepts", residuals) if use_group else zeros
     if sample.source:
-        moves = (
-            [np.max(allowance, axis=0) * use_group for allowance in linear] if use_group else None
-        )
-        yield "cld_squared", _cld_limits(both, sample.observed.weights, pairs, moves, level)
+        moves = [use_group and compared.allowance(part).max(axis=0) for part in parts(*residuals)]
+        yield "cld_squared", _cld_limits(both, compared, np.reshape(moves, (3, -1)))
 
 
-def _cld_limits(
-    both: list[ls.Losses],
-    shares: FloatArray,
-    pairs: IndexArray,
-    moves: list[FloatArray] | None,
-    level: float,
-) -> list[Limits]:
+def _cld_limits(both: list[ls.Losses], compared: GroupPairs, moves: FloatArray) -> list[Limits]:
     """`moves` are how much further than in the resamples each part's group coefficient may be off.
 
     The exact CLD sums over the groups for every pair, which is too slow to resample. Its resamples
     vary as the CLD of one Gaussian with the moments of all the groups does, scaled to match.
     """
+    shares, pairs = compared.groups.shares(compared.weights), compared.pairs
     points = [ls.Losses(*(part[:, 0] for part in losses)) for losses in both]
-    seen, clean = (ls.squared_cld(losses, shares, pairs)[0] for losses in points)
-    rough = [partial(_rough_cld, losses, *_mixture(losses, shares)) for losses in both]
+    exact = np.array([ls.squared_cld(losses, shares, pairs)[0] for losses in points])
+    a, residuals, variances, noise = np.stack(both, axis=1)  # each (2, groups, resamples)
+    mean = (shares @ (residuals + a))[:, None]
+    deviation = np.sqrt(8 / np.pi * shares @ (variances.clip(0) + (residuals + a - mean) ** 2))
+    # A switch changes the loss by a Gaussian whose mean and deviation are gaps in these two.
+    centres, slopes = noise + (a - mean) ** 2, a * deviation[:, None]
 
-    def errors(block: IndexArray, *exact: FloatArray) -> FloatArray:
-        found = np.empty((3, len(block), both[0].intercepts.shape[1] - 1))
-        for out, cld, value in zip(found, rough, exact, strict=False):
-            sizes = cld(block)
-            scale = np.divide(value, sizes[:, 0], out=np.ones(len(block)), where=sizes[:, 0] > 0)
-            np.multiply(sizes[:, 1:] - sizes[:, :1], scale[:, None], out=out)
-        np.subtract(found[0], found[1], out=found[2])
-        return found
+    def errors(block: IndexArray) -> FloatArray:
+        first, second = pairs[block].T
+        sizes = np.square(centres[:, second] - centres[:, first])
+        sizes += np.square(slopes[:, second] - slopes[:, first])
+        np.sqrt(sizes, out=sizes)
+        scale = exact[:, block, None] / np.where(sizes[..., :1], sizes[..., :1], 1)
+        seen, clean = (sizes[..., 1:] - sizes[..., :1]) * np.where(sizes[..., :1], scale, 1)
+        return np.stack([seen, clean, seen - clean])
 
-    reach = np.zeros((3, len(pairs)))
-    if seen.any() or moves:
-        reach = margins(map(errors, *map(in_blocks, (pairs, seen, clean))), level)
-    if moves:
-        spread = np.sqrt(shares @ points[0].mean_squared_error) + np.ptp(points[0].intercepts)
-        reach += np.array(moves) * (2 * spread + np.array(moves))
-    found = [Limits.around(*part) for part in zip((seen, clean, seen - clean), reach, strict=True)]
-    return [found[0].sizes(), found[1].sizes(), found[2]]
-
-
-def _mixture(losses: ls.Losses, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """The mean and the variance of y - coef @ z over all groups."""
-    centres = losses.mean_residual + losses.intercepts
-    mean = shares @ centres
-    return mean, shares @ (np.maximum(losses.clean_variance, 0) + (centres - mean) ** 2)
-
-
-def _rough_cld(
-    losses: ls.Losses, mean: FloatArray, variance: FloatArray, pairs: IndexArray
-) -> FloatArray:
-    (a, b), (m, n) = losses.intercepts[pairs.T], losses.noise_variance[pairs.T]
-    c = b - a
-    size: FloatArray = np.sqrt(
-        (n - m + c * (a + b - 2 * mean)) ** 2 + c**2 * (8 / np.pi * variance)
+    spread = np.sqrt(shares @ points[0].mean_squared_error) + np.ptp(points[0].intercepts)
+    is_constant = not (np.ptp(a, axis=1).any() or np.ptp(noise, axis=1).any())
+    reach = (
+        np.zeros((3, 1)) if is_constant else compared.margins(errors) + moves * (2 * spread + moves)
     )
-    return size
+    seen, clean, due = map(Limits.around, [*exact, exact[0] - exact[1]], reach)
+    return [seen.sizes(), clean.sizes(), due]
 
 
 def _feature_rows(
-    sample: NoisySample, use_group: bool, effects: FloatArray, pair: tuple[int, int], level: float
+    sample: NoisySample,
+    compared: GroupPairs,
+    use_group: bool,
+    effects: FloatArray,
+    pair: tuple[int, int],
 ) -> Iterator[FeatureEffect]:
-    reach = margins([(effects[..., 1:] - effects[..., :1])[..., None, :]], level)[..., 0]
-    reach[reach > 0] *= small_group_factor(sample.groups.sizes[list(pair)].min(), level)
+    errors = (effects[..., 1:] - effects[..., :1])[..., None, :]
+    reach = resampled_margins([errors], compared.level)[..., 0]
+    reach[reach > 0] *= compared.stretch(pair)
     table = np.zeros((3, len(effects), len(sample.all_names)))
     table[..., sample.columns] = Limits.around(effects[..., 0], reach)
     exact = np.setdiff1d(np.arange(table.shape[-1]), sample.columns[sample.noisy])
@@ -211,17 +169,15 @@ def _feature_rows(
 
 def _sensitivity(sample: NoisySample, pair: tuple[int, int]) -> Iterator[SensitivityPoint]:
     """Trace the gaps over one common reliability, from 1 to the lowest that the data allow."""
-    unit, most = assumed_noise(sample, _MOST_ASSUMED_SHARE)
-    amounts = np.unique(np.linspace(0, most, _SENSITIVITY_POINTS))
-    moments = sample.observed.deconvolve(np.multiply.outer(amounts, unit))
-    for use_group in _MODELS:
-        losses = ls.Losses(*np.moveaxis(_decompose(moments, use_group, pair)[0], -2, 0))
-        main = (
-            ("group_coefficient", losses.intercepts)
-            if use_group
-            else ("residual_gap", losses.mean_residual)
-        )
-        for name, values in (main, ("squared_gap", losses.mean_squared_error)):
+    most, steps = (
+        1 - sample.assume_noise(_MOST_ASSUMED_SHARE),
+        np.linspace(0, 1, _SENSITIVITY_POINTS),
+    )
+    moments = sample.observed.deconvolve(np.multiply.outer(steps, sample.noise))
+    for g, main in zip(_MODELS, ["residual_gap", "group_coefficient"], strict=True):
+        losses = ls.Losses(*np.moveaxis(_decompose(moments, g, pair)[0], -2, 0))
+        means = losses.intercepts if g else losses.mean_residual
+        for name, values in (main, means), ("squared_gap", losses.mean_squared_error):
             seen, clean = (values[..., pair[1]] - values[..., pair[0]]).T
-            for row in np.column_stack([1 - amounts, clean, seen - clean]).tolist():
-                yield SensitivityPoint(use_group, name, *row)
+            rows = np.column_stack([1 - most * steps, clean, seen - clean])[: None if most else 1]
+            yield from (SensitivityPoint(g, name, *row) for row in rows.tolist())

@@ -43,9 +43,8 @@ class Extrapolation:
     @property
     def truncation(self) -> FloatArray:
         """How far below and above the change at level -1 the terms after the bend may lead."""
-        return np.maximum(
-            np.outer([-1, 1], _TAIL)[..., None] * self.trust * self.bend[0, 0], 0
-        ).max(1)
+        tails = np.outer([-1, 1], _TAIL)[..., None] * self.trust * self.bend[0, 0]
+        return np.asarray(tails.max(axis=1))
 
 
 def extrapolate(curves: FloatArray, linear: FloatArray, shares: FloatArray) -> Extrapolation:
@@ -59,13 +58,9 @@ def extrapolate(curves: FloatArray, linear: FloatArray, shares: FloatArray) -> E
     likeness = (overlap / np.where(norm, norm, np.inf)).clip(0, _MOST_LIKENESS)
     known = likeness[:, None] * linear
     powers = (GRID / (1 + shares[:, None] * GRID))[..., None] ** np.arange(3)
-    plain, bent = (
-        known
-        + powers[..., 1:n]
-        @ np.linalg.pinv(powers[:, _MEASURED, :n])[:, 1:]
-        @ (curves - known[:, _MEASURED])
-        for n in (2, 3)
-    )
+    rest = curves - known[:, _MEASURED]
+    fits = (powers[..., 1:n] @ np.linalg.pinv(powers[:, _MEASURED, :n])[:, 1:] for n in (2, 3))
+    plain, bent = (known + fit @ rest for fit in fits)
     bend = bent - plain
     variance = bend[1:, 0].var(axis=0, ddof=1)
     prior = (_USUAL_BEND * plain[0, 0]) ** 2 + np.maximum(bend[0, 0] ** 2 - _CLEAR**2 * variance, 0)

@@ -29,14 +29,13 @@ class Refitter:
     fit_params: Mapping[str, Any]  # each with an entry for every row that the caller gave, if any
     n_given: int
 
-    def fit(
-        self, train: IndexArray, seed: int, added: Mapping[int, FloatArray] | None = None
-    ) -> Any:
+    def fit(self, train: IndexArray, seed: int, added: Any = None) -> Any:
         """`added` has noise for some columns, in the rows `train`."""
-        rows = self.rows.take(train)
+        rows = replace(taken := self.rows.take(train), X=shifted(taken.X, added))
         arguments = _cut(self.fit_params, rows.positions, self.n_given)
-        estimator = seeded(self.estimator, np.random.default_rng(seed))
-        return fit_estimator(estimator, replace(rows, X=shifted(rows.X, added)), None, arguments)
+        return fit_estimator(
+            seeded(self.estimator, np.random.default_rng(seed)), rows, None, arguments
+        )
 
     def predict(self, model: Any, X: Any) -> FloatArray:
         """A number, or the chance of a yes."""
@@ -45,11 +44,9 @@ class Refitter:
 
     def decide(self, model: Any, X: Any) -> FloatArray:
         """A classifier's own decisions, which need not be the likelier class."""
-        if self.rows.classes is None:
+        if (classes := self.rows.classes) is None:
             return np.zeros(X.shape[0])
-        return np.asarray(
-            np.ravel(model.predict(take_rows(X))) == self.rows.classes[self.yes], float
-        )
+        return np.asarray(np.ravel(model.predict(take_rows(X))) == classes[self.yes], float)
 
     def find_codes(self, model: Any, x: FloatArray) -> list[int]:
         """The columns of numbers `x` that the model reads as categories.
@@ -91,12 +88,7 @@ def shifted(X: Any, added: Mapping[int, FloatArray] | None) -> Any:
 
 
 def refit_losses(
-    refitter: Refitter,
-    sample: NoisySample,
-    noisy: IndexArray,
-    held: BoolArray,
-    noise: FloatArray,
-    seed: int,
+    refitter: Refitter, sample: NoisySample, held: BoolArray, noise: FloatArray, seed: int
 ) -> tuple[FloatArray, FloatArray]:
     """The `held` rows' residuals and their squares as (settings, 2, rows), and their decisions.
 
@@ -104,12 +96,9 @@ def refit_losses(
     They all scale one draw, and use it with both signs. That leaves the curve through them
     smooth, which matters more than its height, as extrapolating magnifies every wiggle.
     """
-    train, test = np.flatnonzero(~held), np.flatnonzero(held)
-    X, y, (columns, loadings) = (
-        take_rows(refitter.rows.X, test),
-        sample.outcomes[test],
-        sample.spread(noisy),
-    )
+    train, test, noisy = map(np.flatnonzero, (~held, held, sample.noisy))
+    X, y = take_rows(refitter.rows.X, test), sample.outcomes[test]
+    columns, loadings = sample.spread(noisy)
 
     def residuals(added: FloatArray) -> FloatArray:
         seen, unseen = (dict(zip(columns.tolist(), added[r].T, strict=True)) for r in (train, test))
@@ -120,7 +109,7 @@ def refit_losses(
     if len(noisy):
         white = _white_noise(sample, len(noisy), held, np.random.default_rng(seed))
         joint, alone = np.empty((2, *white.shape))
-        for rows, covariance in zip(sample.members, noise, strict=True):
+        for rows, covariance in zip(sample.members, noise[:, noisy[:, None], noisy], strict=True):
             joint[rows] = white[rows] @ covariance_root(covariance)
             alone[rows] = white[rows] * np.sqrt(np.diagonal(covariance))
         draws = (np.sqrt(level) * joint @ loadings for level in LEVELS[1:])

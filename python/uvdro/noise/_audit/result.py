@@ -13,8 +13,8 @@ from uvdro.noise._arguments import Pair
 from uvdro.noise._audit.noise_sections import NoiseSplit
 from uvdro.noise._audit.rows import CurvePoint, FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._gaps.decisions import DecisionGaps
-from uvdro.noise._gaps.findings import name_group
-from uvdro.noise._gaps.layout import Breakdown, lay_out
+from uvdro.noise._gaps.findings import Measured, name_group
+from uvdro.noise._gaps.layout import lay_out
 from uvdro.noise._gaps.losses import ErrorGaps
 
 _TABLES = ("gaps", "largest_gaps", "features", "sensitivity", "curve")
@@ -100,30 +100,19 @@ class Audit(Upgraded, Result):
     def _summarize(self) -> Summary:
         shown, sizes = (
             self.decisions or self.errors,
-            dict(zip(self.groups, self.group_sizes, strict=True)),
+            zip(self.groups, self.group_sizes, strict=True),
         )
-        breakdowns = shown._breakdowns() if shown else [Breakdown("", sizes, None, [])]
-        noisy = [e for e in self.features if not e.use_group and any(e.by_noise_source)]
-        split = NoiseSplit(
-            [name_group(label, breakdowns[0].column) for label in self.pair],
-            [gap for gap in self.gaps if gap.pair == self.pair],
-            sorted(noisy, key=lambda effect: -abs(effect.by_noise_source.value)),
-            [point for point in self.sensitivity if point.measure == "residual_gap"],
-            [point for point in self.curve if point.measure == "residual_gap"],
-        )
+        measures = shown._measures() if shown else [Measured("outcome", "", dict(sizes), {})]
+        split = NoiseSplit(self, [name_group(label, measures[0].column) for label in self.pair])
         model = f"{self.estimator}, judged on held-out rows," if self.estimator else "least squares"
         introduction = f"The model is {model} with {count(len(self.feature_names), 'feature')}."
-        parts = {name: getattr(self, name) for name in ("decisions", "errors")}
-        return lay_out(
-            breakdowns,
-            shown.pair if shown else None,
-            self.confidence_level,
-            introduction=introduction + (f" {self.decisions._rule()}" if self.decisions else ""),
-            noise=(list(split.findings()), split.sections()),
-            notes=self.notes,
-            values=_record(self) | {name: part and part.to_dict() for name, part in parts.items()},
-            frames={table: list(map(_record, getattr(self, table))) for table in _TABLES},
-        )
+        introduction += f" {self.decisions._rule()}" if self.decisions else ""
+        settings = shown.pair if shown else None, self.confidence_level, self.notes, introduction
+        parts = {"decisions": self.decisions, "errors": self.errors}
+        values = _record(self) | {name: part and part.to_dict() for name, part in parts.items()}
+        frames = {table: list(map(_record, getattr(self, table))) for table in _TABLES}
+        noise = list(split.findings()), split.sections()
+        return lay_out(measures, *settings, noise, values=values, frames=frames)
 
 
 def _record(row: Any) -> dict[str, Any]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate
+from uvdro._results.limits import Limits
 from uvdro._utils.typing import FloatArray
 from uvdro.noise._arguments import Pair
-from uvdro.noise._gaps.limits import Limits
 from uvdro.noise._theory.least_squares import all_pairs
 
-MEASURE_TITLES = {
+_TITLES = {
     "residual_gap": "mean residual (SLD)",
     "squared_gap": "squared error (SLD)",
     "group_coefficient": "group coefficient (CLD)",
@@ -49,7 +49,7 @@ class Gap:
     @property
     def title(self) -> str:
         """The measure in words."""
-        return MEASURE_TITLES[self.measure]
+        return _TITLES[self.measure]
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class AuditTables:
     pair: tuple[int, int]
     predictions: FloatArray
     # By model and measure, all pairs' gaps: observed, at zero noise and due to noise.
-    gaps: dict[tuple[bool, str], list[Limits]]
+    gaps: dict[tuple[bool, str], list[Limits]] = field(default_factory=dict)
     features: list[FeatureEffect] = field(default_factory=list)
     sensitivity: list[SensitivityPoint] = field(default_factory=list)
     curve: list[CurvePoint] = field(default_factory=list)
@@ -147,5 +147,5 @@ class AuditTables:
         for (use_group, measure), parts in self.gaps.items():
             turned = is_turned & (measure != "cld_squared")
             columns = (Limits(*np.where(turned, -np.array(p)[[0, 2, 1]], p)) for p in parts)
-            for row in zip(named, *(column.estimates() for column in columns), strict=True):
-                yield Gap(use_group, measure, *row)
+            rows = zip(named, *(column.estimates() for column in columns), strict=True)
+            yield from (Gap(use_group, measure, *row) for row in rows)

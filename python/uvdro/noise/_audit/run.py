@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from uvdro._held_out.estimators import check_estimator
 from uvdro._inputs import align, take_rows
 from uvdro._inputs.targets import known_outcomes
+from uvdro._results.limits import Limits
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import Seed
@@ -19,14 +20,13 @@ from uvdro.noise._audit.closed_form import audit_least_squares
 from uvdro.noise._audit.refits import Refitter, numbers_of
 from uvdro.noise._audit.result import Audit
 from uvdro.noise._audit.rows import Gap
-from uvdro.noise._audit.simex import audit_estimator
-from uvdro.noise._estimation.admissible import check_noise
+from uvdro.noise._audit.simex import Simulation
 from uvdro.noise._estimation.noise_forms import choose_source
 from uvdro.noise._estimation.noisy_sample import NoisySample
-from uvdro.noise._gaps.bootstrap import check_resampling
 from uvdro.noise._gaps.decisions import compare_decisions
 from uvdro.noise._gaps.losses import compare_errors
 from uvdro.noise._gaps.outcomes import choose_yes
+from uvdro.noise._gaps.pairs import GroupPairs, check_resampling
 from uvdro.noise._people import People
 from uvdro.noise._theory import least_squares as ls
 
@@ -123,9 +123,14 @@ def audit(
     if max_noise_share is not None:
         check_share(max_noise_share, "max_noise_share", strict=True)
     threshold = None if threshold is None else float(as_finite(threshold, "threshold"))
-    classifies = (
-        _is_yes_or_no(y, pos_label) if estimator is None else _check(estimator, n_half_samples)
-    )
+    if estimator is None:
+        values = known_outcomes(y)[0]
+        classifies = pos_label is not None or values.dtype.kind in "OUS" or set(values) <= {0, 1}
+    else:
+        check_count(n_half_samples, "n_half_samples", minimum=4)
+        is_typed = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+        classifies = is_typed and is_classifier(estimator)
+        check_estimator(estimator, classifies=classifies)
     for name, value, is_used, needs in [
         ("max_noise_share", max_noise_share, source, "a stated noise to clip"),
         ("pos_label", pos_label, classifies, "a classifier"),
@@ -138,19 +143,16 @@ def audit(
     task, rng = "classification" if classifies else "regression", make_rng(random_state)
     X = X if estimator is None else as_table(X)
     everyone = People.read(X, y, groups, sample_weight, pair, task)
-    rows, yes = everyone.rows, None
-    outcomes = np.where(rows.has_outcome, rows.y, np.nan)
+    rows, yes, level = everyone.rows, None, float(confidence_level)
     if rows.classes is not None:
         pos_label = choose_yes(tuple(rows.classes.tolist()), pos_label)
         yes = rows.classes.tolist().index(pos_label)
-        outcomes = np.where(rows.has_outcome, rows.y == yes, np.nan)
-    used = rows.has_outcome & everyone.groups.is_known
-    people = everyone.among(used)
+    outcomes = np.where(rows.has_outcome, rows.y if yes is None else rows.y == yes, np.nan)
+    people = everyone.among(used := rows.has_outcome & everyone.groups.is_known)
     if len(labels := people.groups.labels) < 2:
-        raise InputError(
-            "Fewer than two of {arg.groups} have outcomes, so no model can be audited."
-        )
-    settings = people.pair and locate_pair(people.pair, labels), max_noise_share, confidence_level
+        raise InputError("Under two of {arg.groups} have outcomes, so no model can be audited.")
+    compared = GroupPairs(people.groups, people.weights, level)
+    places = locate_pair(people.pair, labels) if people.pair else None
 
     # The rows that cannot train the model, having no outcome or no group, still get its decision.
     predictions, decisions, rest = *np.full((2, len(rows)), np.nan), np.flatnonzero(~used)
@@ -159,25 +161,24 @@ def audit(
         categories = [j for j, t in enumerate(getattr(rows.X, "dtypes", ())) if t == "category"]
         sample = NoisySample(x[used], names, outcomes[used], people, source, stated, categories)
         sample.check_identified()
-        check_noise(sample, max_noise_share)
-        found = audit_least_squares(sample, *settings, n_resamples, rng)
+        sample.admit_noise(max_noise_share)
+        found = audit_least_squares(sample, compared, places, n_resamples, rng)
         slopes = ls.solve(sample.observed, use_group=False).coef
         predictions = (x - x[used][0])[:, sample.columns] @ slopes + found.predictions[0]
         threshold = 0.5 if classifies and threshold is None else threshold
     else:
         arguments = align(fit_params or {}, "fit_params", rows.index)
-        refitter, model, notes = _fit_whole(
-            Refitter(estimator, people.rows, yes, arguments, people.n_given), rng
-        )
+        refitter = Refitter(estimator, people.rows, yes, arguments, people.n_given)
+        refitter, model, notes = _fit_whole(refitter, int(rng.integers(2**31)))
         x, categories = numbers_of(people.rows.X, fill=repeats is None)
         categories += refitter.find_codes(model, x)
         sample = NoisySample(x, column_names(X), outcomes[used], people, source, stated, categories)
         sample.notes += notes
-        check_noise(sample, max_noise_share)
-        found, decisions[used] = audit_estimator(
-            refitter, sample, *settings, n_half_samples, rng, n_jobs, verbose
-        )
-        predictions[used] = found.predictions
+        sample.admit_noise(max_noise_share)
+        simulation = Simulation(sample, compared)
+        simulation.run(refitter, n_half_samples, rng, n_jobs, verbose)
+        found = simulation.tabulate(places)
+        predictions[used], decisions[used] = found.predictions, simulation.decisions
         if len(rest):
             predictions[rest] = refitter.predict(model, take_rows(rows.X, rest))
             decisions[rest] = refitter.decide(model, take_rows(rows.X, rest))
@@ -188,24 +189,17 @@ def audit(
         if not classifies:
             outcomes, pos_label = np.heaviside(outcomes - threshold, 1), f"{threshold:g} or more"
         chances = predictions.clip(0, 1) if classifies and estimator is not None else None
-        shown["decisions"] = compare_decisions(
-            outcomes,
-            decisions,
-            chances,
-            everyone,
-            confidence_level,
-            pos_label=pos_label,
-            threshold=threshold,
-        )
+        rule = pos_label, threshold
+        shown["decisions"] = compare_decisions(outcomes, decisions, chances, everyone, level, *rule)
     else:
         known = found.gaps[False, "residual_gap"][0], found.gaps[False, "squared_gap"][0]
-        shown["errors"] = compare_errors(
-            outcomes, predictions, everyone, confidence_level, n_resamples, rng, known
-        )
+        draws = n_resamples, rng
+        shown["errors"] = compare_errors(outcomes, predictions, everyone, level, draws, known)
     if n_lacking := np.count_nonzero(~rows.has_outcome):
         sample.notes.append(
-            f"The model neither learns from nor errs on the rows with no outcome: {n_lacking:,}."
+            f"The model did not learn from the rows with no outcome: {n_lacking:,}."
         )
+    largest = (Gap(*key, None, *map(Limits.largest, parts)) for key, parts in found.gaps.items())
     return Audit(
         groups=labels,
         group_sizes=tuple(people.groups.sizes.tolist()),
@@ -213,12 +207,10 @@ def audit(
         pair=(labels[found.pair[0]], labels[found.pair[1]]),
         noise_source=source,
         gaps=tuple(found.gap_rows(labels)),
-        largest_gaps=tuple(
-            Gap(*key, None, *(p.largest() for p in parts)) for key, parts in found.gaps.items()
-        ),
+        largest_gaps=tuple(largest),
         features=tuple(found.features),
         sensitivity=tuple(found.sensitivity),
-        confidence_level=float(confidence_level),
+        confidence_level=level,
         n_resamples=int(n_resamples if estimator is None else n_half_samples),
         n_failed_resamples=found.n_failed,
         notes=(*sample.notes, *people.notes),
@@ -228,23 +220,8 @@ def audit(
     )
 
 
-def _is_yes_or_no(y: Any, pos_label: Hashable | None) -> bool:
-    values = known_outcomes(y)[0]
-    return (
-        pos_label is not None or values.dtype.kind in "OUS" or bool(np.isin(values, (0, 1)).all())
-    )
-
-
-def _check(estimator: Any, n_half_samples: int) -> bool:
-    """Whether the estimator is a classifier."""
-    check_count(n_half_samples, "n_half_samples", minimum=4)
-    is_typed = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
-    check_estimator(estimator, classifies=(classifies := is_typed and is_classifier(estimator)))
-    return classifies
-
-
-def _fit_whole(refitter: Refitter, rng: np.random.Generator) -> tuple[Refitter, Any, list[str]]:
-    rows, seed = refitter.rows, int(rng.integers(2**31))
+def _fit_whole(refitter: Refitter, seed: int) -> tuple[Refitter, Any, list[str]]:
+    rows = refitter.rows
     try:
         return refitter, refitter.fit(np.arange(len(rows)), seed), []
     except InputError:

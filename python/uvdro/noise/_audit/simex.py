@@ -7,7 +7,7 @@ estimate. There are few of them, so the intervals use t quantiles.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,141 +17,142 @@ from scipy.special import ndtr, stdtrit
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import make_splits
 from uvdro._results import Estimate
+from uvdro._results.limits import Limits, critical_value
 from uvdro._utils.messages import InputError
 from uvdro._utils.parallel import progress_bar, run_jobs
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.wording import count
 from uvdro.noise._audit import extrapolation as ex
+from uvdro.noise._audit import rows as tables
 from uvdro.noise._audit.refits import LEVELS, Refitter, refit_losses
-from uvdro.noise._audit.rows import (
-    NOISE_REMOVED,
-    AuditTables,
-    CurvePoint,
-    FeatureEffect,
-    SensitivityPoint,
-)
-from uvdro.noise._estimation.admissible import assumed_noise, clip_noise
 from uvdro.noise._estimation.noisy_sample import NoisySample
-from uvdro.noise._gaps.limits import Limits, clearest_pair, critical_value, small_group_allowance
-from uvdro.noise._theory import least_squares as ls
+from uvdro.noise._gaps.pairs import GroupPairs
+from uvdro.noise._theory.least_squares import pair_gaps
 
-_MEASURES = ("residual_gap", "squared_gap")
 _N_FOLDS = 5
 _ASSUMED_SHARE = 0.5  # the most noise that the curve over reliabilities reaches
 _FAR_SHARE = 0.75
 
 
-@dataclass(frozen=True, eq=False)
-class _Simulation:
-    """Mean losses by group for each split: first cross-validation, and then the half-samples."""
+class Simulation:
+    """The refits, and what follows from them. Split 0 is cross-validation, and the rest halves."""
 
-    means: FloatArray  # (splits, settings, measures, groups)
-    linear: FloatArray  # (splits, grid, measures, groups), from `least_squares_curves`
-    shares: FloatArray  # (splits, 1 + noisy features), from `noise_shares_in_play`
-    level: float
+    def __init__(self, sample: NoisySample, compared: GroupPairs) -> None:
+        self.sample, self.compared = sample, compared
+        is_assumed = not sample.source and sample.continuous.any()
+        self.reliability = sample.assume_noise(_ASSUMED_SHARE) if is_assumed else 1.0
 
-    def limits(self, values: FloatArray, doubt: Any = 0.0, further: Any = 0.0) -> Limits:
+    def run(self, refitter: Refitter, n_halves: int, rng: Any, n_jobs: Any, verbose: Any) -> None:
+        sample = self.sample
+        folds, halves = _hold_out(refitter, sample, n_halves, rng)
+        estimates = [sample.estimate(sample.weights * ~held) for held in halves]
+        estimates.insert(0, (sample.observed, sample.noise))
+        noises = [sample.noise] * (len(folds) - 1) + [noise for _, noise in estimates]
+        seeds = rng.integers(2**31, size=len(noises)).tolist()
+        splits = list(zip(folds + halves, noises, seeds, strict=True))
+        jobs: list[Any] = [
+            partial(refit_losses, refitter, sample, *s) for s in splits[: len(folds)]
+        ]
+        jobs += [partial(_half_means, refitter, sample, *split) for split in splits[len(folds) :]]
+        with progress_bar("Refitting with added noise", len(jobs), verbose=verbose) as bar:
+            results = run_jobs(jobs, n_jobs=n_jobs, bar=bar)
+
+        self.decisions = np.empty(len(sample.weights))
+        self.losses = losses = np.empty((*results[0][0].shape[:2], len(self.decisions)))
+        for held, result in zip(folds, results, strict=False):
+            losses[..., held], self.decisions[held] = result
+        means = [_means(losses, sample, True)]
+        for held, refitted in zip(halves, results[len(folds) :], strict=True):
+            # A half moves a gap through its own rows' losses, and through the fit. The second
+            # shows on the other half, as the change from the cross-validated losses there.
+            moved = _means(losses, sample, ~held) + refitted - _means(losses, sample, held)
+            means.append(np.where(np.isnan(moved), means[0], moved))  # a group on one side only
+        kept = ex.features_in_play(sample.observed, means[0][0, 0])
+        self.means = np.array(means)  # (splits, settings, measures, groups)
+        self.linear = np.array([ex.least_squares_curves(*split, kept) for split in estimates])
+        shares = np.array([ex.noise_shares_in_play(*split, kept) for split in estimates])
+        self.shares = shares[:, np.append(True, sample.noisy)]
+
+    def tabulate(self, pair: tuple[int, int] | None) -> tables.AuditTables:
+        sample, pair = self.sample, pair or self.compared.clearest(self.losses[0, 0])
+        found = tables.AuditTables(pair, sample.outcomes - self.losses[0, 0])
+        declined, one = 0.0, partial(pair_gaps, pairs=np.array([pair]))
+        if sample.source and (reason := self._objection()):
+            sample.notes.append(f"The part due to noise is declined: {reason}.")
+            declined = np.inf
+        for index, name in enumerate(["residual_gap", "squared_gap"]):
+            found.gaps[False, name] = self._parts(index, declined)
+            gaps, fit = self._extrapolate(index, one)
+            refitted = dict(zip(LEVELS.tolist(), gaps[0, :, 0].tolist(), strict=False))
+            fitted = (refitted[0] + fit.changes[0, :, 0]).tolist() if sample.noisy.any() else []
+            for x, gap in zip(ex.GRID.tolist(), fitted, strict=False):
+                if sample.source:
+                    found.curve.append(tables.CurvePoint(name, x, gap, refitted.get(x)))
+                elif x <= 0:  # the curve for an assumed noise is read at every smaller noise too
+                    point = 1 + x * (1 - self.reliability), gap, refitted[0] - gap
+                    found.sensitivity.append(tables.SensitivityPoint(False, name, *point))
+        found.sensitivity.sort(key=lambda point: (point.measure, -point.reliability))
+        found.features += (
+            self._features(*self._extrapolate(0, one), declined) if sample.source else ()
+        )
+        return found
+
+    def _limits(self, values: FloatArray, doubt: Any = 0.0, further: Any = 0.0) -> Limits:
         """Intervals for (splits, columns) that hold for all columns at once."""
-        t = stdtrit(len(values) - 2, ndtr(critical_value(values.shape[1], self.level)))
-        return Limits.around(
-            values[0], t * np.hypot(values[1:].std(axis=0, ddof=1), doubt) + further
-        )
+        t = stdtrit(len(values) - 2, ndtr(critical_value(values.shape[1], self.compared.level)))
+        return Limits.around(values[0], t * np.hypot(values[1:].std(0, ddof=1), doubt) + further)
 
-    def gaps(self, measure: int, pairs: IndexArray) -> FloatArray:
-        return ls.pair_gaps(self.means[:, :, measure], pairs)
+    def _extrapolate(self, measure: int, contrast: Any) -> tuple[FloatArray, ex.Extrapolation]:
+        """Some `contrast` of the groups' means, as (splits, settings, columns), and its curves."""
+        values, linear = (contrast(means[:, :, measure]) for means in (self.means, self.linear))
+        levels = np.arange(len(LEVELS)) % values.shape[1]  # all one, if there was no noise to add
+        return values, ex.extrapolate(values[:, levels], linear, self.shares[:, 0])
 
-    def extrapolated(self, measure: int, pairs: IndexArray) -> ex.Extrapolation:
-        curves = self.gaps(measure, pairs)[:, : len(LEVELS)]
-        if curves.shape[1] == 1:  # there was no noise to add
-            curves = np.zeros((len(curves), len(LEVELS), len(pairs)))
-        return ex.extrapolate(
-            curves, ls.pair_gaps(self.linear[:, :, measure], pairs), self.shares[:, 0]
-        )
+    def _objection(self) -> str:
+        if self.shares[0, 0] > _FAR_SHARE:
+            share = f"{self.shares[0, 0]:.0%} of the variance that matters"
+            return f"the noise is {share}, so zero noise is too far away to extrapolate to"
+        errors, fit = self._extrapolate(1, lambda m: m @ self.sample.observed.weights[:, None])
+        is_impossible = self._limits(errors[:, 0] + fit.changes[:, 0], fit.doubt).high[0] < 0
+        return "the model predicts better than so much noise would allow" if is_impossible else ""
 
+    def _parts(self, measure: int, declined: float) -> list[Limits]:
+        """Every pair's gap: observed, at zero noise and due to noise."""
+        gaps, fit = self._extrapolate(measure, partial(pair_gaps, pairs=self.compared.pairs))
+        losses, allow, share = self.losses[:, measure], self.compared.allowance, self.shares[0, 0]
+        seen, change, further = gaps[:, 0], fit.changes[:, 0], fit.truncation + declined
+        by_row = (losses[0] - losses[min(2, len(losses) - 1)]) * (1 + share) / (1 - share)
+        return [
+            self._limits(seen, 0, allow(losses[0])),
+            self._limits(seen + change, fit.doubt, further + allow(losses[0] + by_row)),
+            self._limits(
+                -change, fit.doubt, further[::-1] + (allow(-by_row) if by_row.any() else 0)
+            ),
+        ][: 3 if self.sample.source else 1]
 
-def audit_estimator(
-    refitter: Refitter,
-    sample: NoisySample,
-    pair: tuple[int, int] | None,
-    limit: float | None,
-    level: float,
-    n_half_samples: int,
-    rng: np.random.Generator,
-    n_jobs: int | None,
-    verbose: bool | None,
-) -> tuple[AuditTables, FloatArray]:
-    """The tables, and a classifier's held-out decisions."""
-    groups, weights = sample.groups, sample.weights
-    noisy = np.flatnonzero(sample.noisy if sample.source else sample.continuous)
-    stated, unreliability = sample.estimate()[1], 0.0
-    if not sample.source and len(noisy):
-        unit, unreliability = assumed_noise(sample, _ASSUMED_SHARE)
-        stated = unreliability * unit
-
-    def estimate(kept: BoolArray | None) -> tuple[ls.JointMoments, FloatArray]:
-        moments, noise = sample.estimate(kept)
-        noise = np.where(np.isnan(noise), stated, noise) if sample.source else stated
-        return moments, noise if limit is None else clip_noise(moments, noise, limit)
-
-    folds, halves = _hold_out(refitter, sample, n_half_samples, rng)
-    estimates = [estimate(kept) for kept in (None, *(~held for held in halves))]
-    noises = [noise[:, noisy[:, None], noisy] for _, noise in estimates]
-    seeds, data = (
-        iter(rng.integers(2**31, size=len(folds + halves)).tolist()),
-        (refitter, sample, noisy),
-    )
-    jobs: list[Any] = [partial(refit_losses, *data, held, noises[0], next(seeds)) for held in folds]
-    jobs += [
-        partial(_half_means, *data, *h, next(seeds)) for h in zip(halves, noises[1:], strict=True)
-    ]
-    with progress_bar("Refitting with added noise", len(jobs), verbose=verbose) as bar:
-        results = run_jobs(jobs, n_jobs=n_jobs, bar=bar)
-
-    losses, decisions = np.empty((*results[0][0].shape[:2], len(weights))), np.empty(len(weights))
-    for held, result in zip(folds, results, strict=False):
-        losses[..., held], decisions[held] = result
-    means = [_means(losses, sample, True)]
-    for held, refitted in zip(halves, results[len(folds) :], strict=True):
-        # A half moves a gap through its own rows' losses, and through the fit. The second shows
-        # on the other half, as the change from the cross-validated losses there.
-        moved = _means(losses, sample, ~held) + refitted - _means(losses, sample, held)
-        means.append(np.where(np.isnan(moved), means[0], moved))  # a group on one side only
-    kept = ex.features_in_play(sample.observed, means[0][0, 0])
-    linear = np.array([ex.least_squares_curves(*split, kept) for split in estimates])
-    shares = np.array([ex.noise_shares_in_play(*split, kept) for split in estimates])
-    simulation = _Simulation(np.array(means), linear, shares[:, np.append(0, 1 + noisy)], level)
-
-    pair = pair or clearest_pair(losses[0, 0], groups, weights, level)
-    found, one = AuditTables(pair, sample.outcomes - losses[0, 0], {}), np.array([pair])
-    declined = np.inf if sample.source and shares[0, 0] > _FAR_SHARE else 0.0
-    if declined:
-        sample.notes.append(
-            f"The part due to noise is declined: the noise is {shares[0, 0]:.0%} of the variance "
-            "that matters, so zero noise is too far away to extrapolate to."
-        )
-    for index, name in enumerate(_MEASURES):
-        found.gaps[False, name] = _parts(simulation, sample, index, losses[:, index], declined)
-        gaps, changes = (
-            simulation.gaps(index, one)[0, :, 0],
-            simulation.extrapolated(index, one).changes[0, :, 0],
-        )
-        refitted = dict(zip(LEVELS.tolist(), gaps.tolist(), strict=False))
-        curve = (
-            list(zip(ex.GRID.tolist(), (gaps[0] + changes).tolist(), strict=True))
-            if len(noisy)
-            else []
-        )
-        if sample.source:
-            found.curve += [CurvePoint(name, x, gap, refitted.get(x)) for x, gap in curve]
-        else:  # the curve for an assumed noise is read at every smaller noise too
-            found.sensitivity += [
-                SensitivityPoint(False, name, 1 + x * unreliability, gap, refitted[0] - gap)
-                for x, gap in curve[::-1]
-                if x <= 0
-            ]
-    if sample.source:
-        found.features += _feature_rows(simulation, sample, noisy, one, declined)
-    return found, decisions
+    def _features(self, gaps: FloatArray, fit: ex.Extrapolation, declined: float) -> Iterator[Any]:
+        shares, noisy = self.shares[:, 1:], self.sample.columns[self.sample.noisy].tolist()
+        changes = total = fit.changes[:, 0]
+        if len(noisy) > 1:
+            changes = (gaps[:, 0] - gaps[:, len(LEVELS) :, 0]) * (1 + shares) / (1 - shares)
+        # The bend, and what the features change only together, go by what each changes alone.
+        sizes = np.abs(changes[0]) if changes[0].any() else np.ones(changes.shape[1])
+        portions = sizes / sizes.sum()
+        terms = -changes - (total - changes.sum(axis=1, keepdims=True)) * portions
+        tail = fit.truncation.max() + (len(noisy) > 1) * np.abs(fit.trust * fit.bend[0, 0])
+        for j, name in enumerate(self.sample.all_names):
+            found = [Estimate(0.0, 0.0, 0.0)] * 4
+            if j in noisy:
+                k = [noisy.index(j)]
+                # Removing part of the noise moves along the same curve, a + b / (c + x).
+                parts = [
+                    t * (1 - shares[:, k]) / (1 - t * shares[:, k]) for t in tables.NOISE_REMOVED
+                ]
+                figures = [(terms[:, k], portions[k])]
+                figures += [(changes[:, k] * part, portions[k] * part[0]) for part in parts]
+                limits = (self._limits(v, fit.doubt * p, tail * p + declined) for v, p in figures)
+                found = [each.estimates()[0] for each in limits]
+            yield tables.FeatureEffect(False, name, found[0], None, *found[1:])
 
 
 def _hold_out(
@@ -176,71 +177,6 @@ def _means(losses: FloatArray, sample: NoisySample, among: Any) -> FloatArray:
     return np.apply_along_axis(sample.groups.means, -1, losses, sample.weights * among)
 
 
-def _half_means(
-    refitter: Refitter, sample: NoisySample, noisy: IndexArray, held: BoolArray, *rest: Any
-) -> FloatArray:
-    found = refit_losses(refitter, sample, noisy, held, *rest)[0]
-    losses = np.zeros((*found.shape[:2], len(held)))
-    losses[..., held] = found
-    return _means(losses, sample, held)
-
-
-def _parts(
-    simulation: _Simulation, sample: NoisySample, measure: int, losses: FloatArray, declined: float
-) -> list[Limits]:
-    """Every pair's gap: observed, at zero noise and due to noise."""
-    pairs = ls.all_pairs(len(sample.groups.labels))
-    allow = partial(
-        small_group_allowance, groups=sample.groups, weights=sample.weights, level=simulation.level
-    )
-    seen, fit = simulation.gaps(measure, pairs)[:, 0], simulation.extrapolated(measure, pairs)
-    parts = [simulation.limits(seen, further=allow(losses[0]))]
-    if sample.source:
-        change, further = fit.changes[:, 0], fit.truncation + declined
-        share = simulation.shares[0, 0]
-        by_row = (losses[0] - losses[min(2, len(losses) - 1)]) * (1 + share) / (1 - share)
-        parts.append(
-            simulation.limits(seen + change, fit.doubt, further + allow(losses[0] + by_row))
-        )
-        parts.append(
-            simulation.limits(
-                -change, fit.doubt, further[::-1] + (allow(-by_row) if by_row.any() else 0)
-            )
-        )
-    return parts
-
-
-def _feature_rows(
-    simulation: _Simulation,
-    sample: NoisySample,
-    noisy: IndexArray,
-    pair: IndexArray,
-    declined: float,
-) -> Iterator[FeatureEffect]:
-    fit, shares = simulation.extrapolated(0, pair), simulation.shares[:, 1:]
-    changes = total = fit.changes[:, 0]
-    if len(noisy) > 1:
-        gaps = simulation.gaps(0, pair)[..., 0]
-        changes = (gaps[:, :1] - gaps[:, len(LEVELS) :]) * (1 + shares) / (1 - shares)
-    # The bend, and what the features change only together, go by what each changes alone.
-    sizes = np.abs(changes[0]) if changes[0].any() else np.ones(changes.shape[1])
-    portions = sizes / sizes.sum()
-    terms = -changes - (total - changes.sum(axis=1, keepdims=True)) * portions
-    none = Estimate(0.0, 0.0, 0.0)
-    effects = [
-        FeatureEffect(False, name, none, None, none, none, none) for name in sample.all_names
-    ]
-    bend = (len(noisy) > 1) * np.abs(fit.trust * fit.bend[0, 0])
-    for k, j in enumerate(sample.columns[noisy]):
-        doubt, further = (
-            fit.doubt * portions[k],
-            (fit.truncation.max() + bend) * portions[k] + declined,
-        )
-        # Removing part of the noise moves along the same curve, a + b / (c + x).
-        parts = [t * (1 - shares[:, [k]]) / (1 - t * shares[:, [k]]) for t in NOISE_REMOVED]
-        term, *better = (
-            simulation.limits(values, doubt * part, further * part).estimates()[0]
-            for values, part in [(terms[:, [k]], 1), *((changes[:, [k]] * p, p[0]) for p in parts)]
-        )
-        effects[j] = FeatureEffect(False, sample.all_names[j], term, None, *better)
-    yield from effects
+def _half_means(refitter: Refitter, sample: NoisySample, held: BoolArray, *rest: Any) -> FloatArray:
+    losses, groups = refit_losses(refitter, sample, held, *rest)[0], sample.groups.take(held)
+    return np.apply_along_axis(groups.means, -1, losses, sample.weights[held])

@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from uvdro._inputs import Groups, read_rows
 from uvdro._utils.typing import FloatArray
 from uvdro.noise._arguments import column_names
-from uvdro.noise._estimation.admissible import check_noise
 from uvdro.noise._estimation.noise_forms import choose_source
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._estimation.sample_moments import varying_columns
@@ -76,7 +75,7 @@ class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[
         source, stated = choose_source(self.noise_covariance, self.reliability, repeats)
         rows = read_rows(X, y, sample_weight=sample_weight, task="regression")
         n_given, rows = len(rows), rows.weighted()
-        people = People(rows, n_given, {"": Groups.whole(len(rows))}, None, ())
+        people = People(rows, n_given, {"": Groups.whole(len(rows))})
         x = validate_data(self, rows.X, dtype=np.float64, ensure_min_samples=2)
         y, weights, (n_rows, n_features) = rows.y, people.weights, x.shape
         coef, influence = np.zeros(n_features), np.zeros(x.shape)
@@ -86,12 +85,13 @@ class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[
         if varying_columns(x).any():
             names = column_names(X if hasattr(self, "feature_names_in_") else x)
             sample = NoisySample(x, names, y, people, source, stated)
-            check_noise(sample, None)
-            observed, noise = sample.estimate()
-            fit = ls.solve(observed.deconvolve(noise).without_noise(), use_group=False)
+            sample.admit_noise()
+            fit = ls.solve(
+                sample.observed.deconvolve(sample.noise).without_noise(), use_group=False
+            )
             kept, centred = sample.columns, (x - centre)[:, sample.columns]
             errors = errors - centred @ fit.coef
-            scores = centred * errors[:, None] + sample.noise_terms(noise[0], fit.coef)
+            scores = centred * errors[:, None] + sample.noise_terms(fit.coef)
             coef[kept], influence[:, kept], estimated[kept] = fit.coef, scores @ fit.inverse, True
 
         freedom = n_rows - 1 - estimated.sum()

@@ -7,18 +7,25 @@ from typing import Any
 import numpy as np
 
 from uvdro._inputs import Groups, is_pandas
-from uvdro._losses import RowLoss, predict
+from uvdro._losses import RowLoss, check_loss, predict, residuals, resolve_loss, row_losses
 from uvdro._results import format_number
+from uvdro._utils.labels import is_null
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, make_rng
-from uvdro.noise._arguments import Pair, as_features, as_table, as_vector
+from uvdro.noise._arguments import (
+    Pair,
+    as_features,
+    as_table,
+    as_vector,
+    column_names,
+    find_feature,
+)
 from uvdro.noise._estimation.noise_forms import read_noise_covariance
-from uvdro.noise._estimation.predictors import GroupSwitch, read_loss, signed_losses
 from uvdro.noise._estimation.repeats import as_tables
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
-from uvdro.noise._gaps.bootstrap import check_resampling
 from uvdro.noise._gaps.losses import GroupGaps, compare_losses
+from uvdro.noise._gaps.pairs import check_resampling
 from uvdro.noise._people import People, members
 from uvdro.noise._theory import least_squares as ls
 
@@ -56,15 +63,12 @@ class CounterfactualDiscrepancy:
     pair: Pair
 
     def __repr__(self) -> str:
-        low, high = self.bounds
+        (low, high), (first, second) = self.bounds, self.pair
         bounds = f"between {format_number(low)} and {format_number(high)}"
-        if self.value is None:
-            finding = f"only bounded: {bounds}"
-        else:
+        finding = f"only bounded: {bounds}"
+        if self.value is not None:
             finding = format_number(self.value) + (f" ({bounds})" if low < high else "")
-        return (
-            f"CLD of {self.pair[0]} and {self.pair[1]} is {finding}, {_EXPLANATIONS[self.method]}."
-        )
+        return f"CLD of {first} and {second} is {finding}, {_EXPLANATIONS[self.method]}."
 
 
 def empirical_sld(
@@ -103,9 +107,8 @@ def empirical_sld(
     """
     check_resampling(n_resamples, confidence_level)
     people = People.read(X, y, groups, sample_weight)
-    y = people.match(y, "y")
-    losses = signed_losses(model, people.rows.X, y, read_loss(loss, model, y))
-    return compare_losses(losses, people, confidence_level, n_resamples, make_rng(random_state))
+    losses = _signed_losses(model, people.rows.X, people.match(y, "y"), loss)
+    return compare_losses(losses, people, confidence_level, (n_resamples, make_rng(random_state)))
 
 
 def empirical_cld(
@@ -158,22 +161,19 @@ def empirical_cld(
     X, y, weights = as_table(people.rows.X), people.match(y, "y"), people.weights
     if sum(source is not None for source in (add_noise, noise_covariance, repeats)) > 1:
         raise InputError("Pass at most one of add_noise, noise_covariance and repeats.")
-    encoded, loss = people.groups, read_loss(loss, model, y)
-    positions = first, second = people.places()
-    labels = (encoded.labels[first], encoded.labels[second])
-    switch = GroupSwitch(X, group_columns, encoded)
+    loss, places = resolve_loss(loss, model), people.places()
+    labels = people.groups.labels[places[0]], people.groups.labels[places[1]]
+    switch = _GroupSwitch(X, group_columns, people.groups)
 
-    def change(as_first: Any, as_second: Any) -> FloatArray:
-        before = signed_losses(model, switch.apply(as_first, first), y, loss)
-        return signed_losses(model, switch.apply(as_second, second), y, loss) - before
+    def change(*tables: Any) -> FloatArray:
+        before, after = (
+            _signed_losses(model, t, y, loss) for t in map(switch.apply, tables, places)
+        )
+        return after - before
 
     def result(method: str, value: Any, low: Any, high: Any) -> CounterfactualDiscrepancy:
-        return CounterfactualDiscrepancy(
-            value=None if value is None else float(value),
-            bounds=(float(low), float(high)),
-            method=method,
-            pair=labels,
-        )
+        value, bounds = value if value is None else float(value), (float(low), float(high))
+        return CounterfactualDiscrepancy(value=value, bounds=bounds, method=method, pair=labels)
 
     if add_noise is not None:
         check_count(n_draws, "n_draws", minimum=2)
@@ -191,18 +191,66 @@ def empirical_cld(
     if noise_covariance is not None:
         losses = _linear_losses(model, X, y, loss, people, switch, noise_covariance)
         if loss == "squared_error":  # a linear model's mean residual does not feel the noise
-            values = ls.squared_cld(losses, encoded.shares(weights), np.array([positions]))
+            values = ls.squared_cld(losses, people.groups.shares(weights), np.array([places]))
             return result("gaussian", *(value[0] for value in values))
     if not switch.columns:
         return result("blind", 0, 0, 0)
     if loss == "residual" and np.ptp(changes) <= _LINEAR_TOLERANCE * np.abs(changes).max():
-        size = abs(changes.mean())
-        return result("additive", size, size, size)
+        return result("additive", *[abs(changes.mean())] * 3)
     if repeats is not None:
         tables = as_tables(repeats, people)
         changes = np.mean([changes, *(change(table, table) for table in tables)], axis=0)
     changes = changes * weights
-    return result("bounded", None, _cell_bound(changes, y, encoded), np.abs(changes).mean())
+    return result("bounded", None, _cell_bound(changes, y, people.groups), np.abs(changes).mean())
+
+
+def _signed_losses(model: Any, X: Any, y: Any, loss: RowLoss) -> FloatArray:
+    """One value a row. Unlike a scorer's, this loss may be signed, as "residual" is."""
+    if callable(loss := resolve_loss(check_loss(loss, "residual"), model)):
+        if len(losses := as_vector(loss(model, X, y), "The result of loss")) != len(y):
+            raise InputError(f"loss gave {len(losses)} values for {len(y)} rows, not one a row.")
+        return losses
+    if loss == "residual":
+        return as_vector(residuals(model, X, as_vector(y, "y")), "The model's loss")
+    known = np.asarray(getattr(model, "classes_", [])).tolist()
+    for label in set(np.ravel(y).tolist()):
+        if is_null(label) or (known and label not in known):
+            raise InputError(f"y holds {label!r}, which is missing or not a class of the model.")
+    return row_losses(loss, model, X, y)
+
+
+class _GroupSwitch:
+    """The columns of X through which a model sees the group."""
+
+    def __init__(self, X: Any, group_columns: Any, groups: Groups) -> None:
+        keys = [] if group_columns is None else np.ravel(group_columns).tolist()
+        names = column_names(X)
+        self.columns = [j for key in keys for j in find_feature(key, names, "group_columns")]
+        self._X, self._examples = X, np.unique(groups.codes, return_index=True)[1]
+        for j in self.columns:
+            values = X.iloc[:, j].to_numpy() if is_pandas(X) else X[:, j]
+            if (values != values[self._examples[groups.codes]]).any():
+                raise InputError(
+                    f"group_columns names {names[j]!r}, which varies within a group. It must list "
+                    "only the columns that encode the group."
+                )
+
+    def apply(self, table: Any, group: int) -> Any:
+        """Return a copy of `table`, which is laid out like X, with everybody put in `group`."""
+        if np.shape(table) != self._X.shape:
+            raise InputError(
+                f"Repeated or noisy measurements have shape {np.shape(table)}, but they must be "
+                f"laid out like X, whose shape is {self._X.shape}."
+            )
+        if not is_pandas(self._X):
+            switched = np.array(table, dtype=np.result_type(np.asarray(table), self._X))
+            switched[:, self.columns] = self._X[self._examples[group], self.columns]
+            return switched
+        frame = type(self._X)(table, columns=self._X.columns, copy=True)
+        rows = np.full(len(table), self._examples[group])
+        for j in self.columns:
+            frame.isetitem(j, self._X.iloc[rows, j].array)
+        return frame
 
 
 def _cell_bound(changes: FloatArray, y: Any, groups: Groups) -> float:
@@ -221,7 +269,7 @@ def _cell_bound(changes: FloatArray, y: Any, groups: Groups) -> float:
 
 
 def _linear_losses(
-    model: Any, X: Any, y: Any, loss: RowLoss, people: People, switch: GroupSwitch, stated: Any
+    model: Any, X: Any, y: Any, loss: RowLoss, people: People, switch: _GroupSwitch, stated: Any
 ) -> ls.Losses:
     """Recover a linear model's coefficients from its predictions, and score it on the true z."""
     groups, weights = people.groups, people.weights
@@ -240,23 +288,19 @@ def _linear_losses(
     design = (x - x.mean(axis=0)) / scale
     slopes = np.linalg.lstsq(design, centred[:, 0], rcond=1e-10)[0]
     misfit = np.abs(centred - (design @ slopes)[:, None]).max()
-    if (
-        loss not in ("squared_error", "residual")
-        or misfit > _LINEAR_TOLERANCE * np.abs(predictions).max()
-    ):
+    is_linear = misfit <= _LINEAR_TOLERANCE * np.abs(predictions).max()
+    if loss not in ("squared_error", "residual") or not is_linear:
         raise InputError(
             "noise_covariance identifies the CLD only for the squared error or the residual of a "
             "model that is linear in X with an intercept for each group. Leave it out for bounds."
         )
     coef = slopes / scale
     moments = sample_moments(np.column_stack([x, as_vector(y, "y")]), groups, weights)
-    losses = ls.evaluate(
-        moments.deconvolve(noise), coef, predictions.mean(axis=0) - x.mean(axis=0) @ coef
-    )
+    intercepts = predictions.mean(axis=0) - x.mean(axis=0) @ coef
+    losses = ls.evaluate(moments.deconvolve(noise), coef, intercepts)
     # Under the exact model the clean variance may be near 0, so allow for sampling error.
     slack = 4 * np.sqrt(2 * groups.sums(weights**2)) / groups.sums(weights) * losses.noise_variance
-    excess = (losses.clean_variance < -slack) & (slack > 0)
-    if excess.any():
+    if (excess := (losses.clean_variance < -slack) & (slack > 0)).any():
         largest = 1 + (losses.clean_variance[excess] / losses.noise_variance[excess]).min()
         raise InputError(
             "noise_covariance is larger than the data allow: it would add more variance to the "

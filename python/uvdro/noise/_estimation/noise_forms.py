@@ -34,9 +34,7 @@ def read_noise_covariance(value: Any, names: Sequence[str], groups: Groups) -> F
         value = [_read_matrix(value[label], names) for label in groups.labels]
     else:
         value = _read_matrix(value, names)
-    return as_covariances(
-        value, "noise_covariance", n_groups=len(groups.labels), n_features=len(names)
-    )
+    return as_covariances(value, "noise_covariance", len(groups.labels), len(names))
 
 
 def _is_by_group(value: Mapping[Any, Any], names: Sequence[str], groups: Groups) -> bool:

@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from uvdro._utils.messages import InputError
-from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.messages import Argument, InputError, InputWarning, warn
+from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import listing
 from uvdro.noise._estimation import sample_moments as moments
 from uvdro.noise._estimation.noise_forms import read_noise_covariance, read_reliability
 from uvdro.noise._estimation.repeats import Repeats, as_tables, read_repeats
-from uvdro.noise._gaps.bootstrap import resampled_sums
+from uvdro.noise._gaps.pairs import resampled_sums
 from uvdro.noise._people import People, members
 from uvdro.noise._theory.least_squares import JointMoments, solve_identified
 
-_MIN_PEOPLE_REPEATED = 10  # in every group, for the noise to be estimated group by group
+_MIN_REPEATED = 10  # people in every group, for the noise to be estimated group by group
+_SURELY_NEGATIVE = 3  # standard errors
 
 
 class NoisySample:
@@ -33,23 +35,19 @@ class NoisySample:
         categories: Sequence[int] = (),
     ) -> None:
         """`categories` lists the columns of `x` that stand for something other than a quantity."""
-        self.groups, self.weights, self.members = (
-            people.groups,
-            people.weights,
-            members(people.groups),
-        )
-        self.all_names, self.outcomes, self.source = names, y, source
+        self.groups, self.weights, self.outcomes = people.groups, people.weights, y
+        self.members, self.all_names, self.source = members(people.groups), names, source
         self.notes: list[str] = []
+        self._limit: float | None = None
 
-        shape = (len(self.groups.labels), x.shape[1], x.shape[1])
-        known, unreliability = np.zeros(shape), np.zeros(x.shape[1])
-        self._repeats: Repeats | None = None
+        known = np.zeros((len(self.members), len(names), len(names)))
+        unreliability, self._repeats = np.zeros(len(names)), None
         if source == "noise_covariance":
-            known = read_noise_covariance(value, self.all_names, self.groups)
+            known = read_noise_covariance(value, names, self.groups)
         elif source == "reliability":
-            unreliability = 1 - read_reliability(value, self.all_names)
+            unreliability = 1 - read_reliability(value, names)
         elif source == "repeats":
-            self._repeats = read_repeats(as_tables(value, people), x, self.all_names)
+            self._repeats = read_repeats(as_tables(value, people), x, names)
         noisy = known.any(axis=(0, 1)) | (unreliability > 0)
         if self._repeats is not None:
             noisy |= self._repeats.deviations.any(axis=(0, 1))
@@ -57,57 +55,82 @@ class NoisySample:
         varying = moments.varying_columns(x)
         continuous = varying & ~((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
         continuous[list(categories)] = False
-        self._note(
-            np.union1d(
-                np.flatnonzero(varying & ~continuous & (noisy | (source is None))), categories
-            ),
-            "Categories and two-valued columns are taken as exact, as their errors do not add",
-        )
-        self._note(
-            np.setdiff1d(np.flatnonzero(~varying), categories), "Constant columns play no part"
-        )
-        candidates = np.flatnonzero(varying)
-        if not len(candidates):
+        if not len(candidates := np.flatnonzero(varying)):
             raise InputError("Every column of X is constant, so there is no model to audit.")
         # Noisy columns go first, so that of two copies the one with stated noise is kept.
         order = np.argsort(~(noisy & continuous)[candidates], kind="stable")
-        covariance = np.atleast_2d(np.cov(x[:, candidates], rowvar=False))
-        self.columns = kept = candidates[moments.independent_columns(covariance, order)]
-        self._note(
-            np.setdiff1d(candidates, kept),
-            "Columns that are combinations of others share their noise and their attribution",
-        )
-        self._covariance, self._candidates = covariance, candidates
+        self._covariance = np.atleast_2d(np.cov(x, rowvar=False))
+        self.columns = kept = moments.independent_columns(self._covariance, candidates[order])
         self._dependent = np.setdiff1d(np.flatnonzero(continuous), kept)
-        self.names = tuple(self.all_names[j] for j in kept)
+
+        text = "Categories and two-valued columns are taken as exact, as their errors do not add"
+        two_valued = np.flatnonzero(varying & ~continuous & (noisy | (source is None)))
+        self._note(text, np.union1d(two_valued, categories))
+        text = "Constant columns play no part"
+        self._note(text, np.setdiff1d(np.flatnonzero(~varying), categories))
+        text = "Columns that are combinations of others share their noise and their attribution"
+        self._note(text, np.setdiff1d(candidates, kept))
+
+        self.names = tuple(names[j] for j in kept)
         self.continuous = mask = continuous[kept]
         self.noisy = noisy[kept] & mask
         self._known = known[:, kept[:, None], kept] * np.outer(mask, mask)
         self._unreliability = unreliability[kept] * mask
-        self._pool_repeats = False
-        if self._repeats is not None:
-            self._adopt(self._repeats)
-
+        self._repeats = self._repeats and self._adopt(self._repeats)
         self.table = np.column_stack([x[:, kept], y])
         self.table -= self.table.mean(axis=0)
-        self.observed = moments.sample_moments(self.table, self.groups, self.weights)
+        self.observed, self.noise = self.estimate(self.weights)
 
-    def _note(self, columns: IndexArray, text: str) -> None:
+    def _note(self, text: str, columns: IndexArray) -> None:
         if len(columns):
             self.notes.append(f"{text}: {listing(self.all_names[int(j)] for j in columns)}.")
 
-    def _adopt(self, repeats: Repeats) -> None:
-        deviations = repeats.deviations[..., self.columns] * self.continuous
-        self._repeats = replace(repeats, deviations=deviations)
-        fewest = min((repeats.counts[rows] > 1).sum() for rows in self.members)
-        self._pool_repeats = fewest < _MIN_PEOPLE_REPEATED
+    def _adopt(self, repeats: Repeats) -> Repeats:
+        pooled = min((repeats.counts[rows] > 1).sum() for rows in self.members) < _MIN_REPEATED
         role = "the mean of each person's repeats" if repeats.x_is_mean else "a single measurement"
-        scope = (
-            f"over all groups, as one has under {_MIN_PEOPLE_REPEATED} people with repeats"
-            if self._pool_repeats
-            else "in each group"
+        scope = f"over all groups, as one has under {_MIN_REPEATED} people with repeats"
+        self.notes.append(
+            f"X is read as {role}, and the noise is estimated {scope if pooled else 'by group'}."
         )
-        self.notes.append(f"X is read as {role}, and the noise is estimated {scope}.")
+        deviations = repeats.deviations[..., self.columns] * self.continuous
+        return replace(repeats, deviations=deviations, is_pooled=pooled)
+
+    def admit_noise(self, limit: float | None = None) -> None:
+        """Clip the noise to `limit`, or refuse it if the features or the outcome rule it out."""
+        observed, noise = self.observed, self.noise
+        shares, directions = moments.noise_shares(observed, noise)
+        if limit is not None and shares[-1] > limit:
+            text = "The noise was clipped from a share of {share:.3g} to {limit:g}, which now sets "
+            caution = InputWarning(text + "the gaps at zero noise.", share=shares[-1], limit=limit)
+            self.notes.append(str(caution))
+            warn(caution)
+        elif shares[-1] >= 1 - 1e-9:
+            loadings = np.abs(directions[:, -1]) * observed.scale * self.noisy
+            along = listing(compress(self.names, loadings > 0.3 * loadings.max()))
+            self._refuse(f"it is {shares[-1]:.3g} times the within-group variance along {along}")
+        elif shares[-1] > 0 and (error := moments.exact_error(observed, noise)) < 0:
+            errors = moments.exact_error(*self.resample(100, np.random.default_rng(0))) - error
+            if error < -_SURELY_NEGATIVE * np.quantile(np.abs(errors), 0.68) or shares[-1] >= 0.9:
+                self._refuse("the features predict the outcome better than such noisy ones could")
+        self._limit = limit
+        self.noise = noise if limit is None else moments.clip_noise(observed, noise, limit)
+
+    def _refuse(self, finding: str) -> None:
+        raise InputError(
+            "The noise from {source} is larger than the data allow: {finding}. The largest "
+            "admissible scale is {scale:.3g}: multiply {scaled} by less than that.",
+            source=Argument(str(self.source)),
+            finding=finding,
+            scale=moments.largest_scale(self.observed, self.noise, 1 - 1e-9),
+            scaled="1 - reliability" if self.source == "reliability" else "the noise covariance",
+        )
+
+    def assume_noise(self, largest_share: float) -> float:
+        """Give all quantities the lowest common reliability that the data allow, and return it."""
+        unit = np.diag(self.observed.scale**2 * self.continuous) + 0 * self._known
+        most = moments.largest_scale(self.observed, unit, largest_share)
+        self.noisy, self.noise, self._known = self.continuous, most * unit, most * unit
+        return 1 - most
 
     def check_identified(self) -> None:
         """Refuse data to which least squares with the group has no single fit."""
@@ -121,38 +144,31 @@ class NoisySample:
 
     def spread(self, features: IndexArray) -> tuple[IndexArray, FloatArray]:
         """Return the columns of X that share the noise of some kept `features`, and by how much."""
-        kept, dependent = (
-            np.searchsorted(self._candidates, c) for c in (self.columns, self._dependent)
-        )
+        kept, dependent = self.columns, self._dependent
         units = np.sqrt(np.diagonal(self._covariance))
-        correlations = (self._covariance / np.outer(units, units))[kept]
+        correlations = self._covariance[kept] / np.outer(units[kept], np.where(units, units, 1))
         slopes = np.linalg.solve(correlations[:, kept], correlations[:, dependent])[features]
         shared = np.abs(slopes).max(axis=0, initial=0) > 1e-6
         slopes *= units[dependent] / units[kept[features], None]
-        columns = np.append(self.columns[features], self._dependent[shared])
+        columns = np.append(kept[features], dependent[shared])
         return columns, np.hstack([np.eye(len(features)), slopes[:, shared]])
 
-    def estimate(self, kept: BoolArray | None = None) -> tuple[JointMoments, FloatArray]:
-        """Return the moments of the observed (x, y) and of the noise, from the `kept` rows."""
-        weights, observed, sums = self.weights, self.observed, np.empty(0)
-        if kept is not None:
-            weights = weights * kept
-            observed = moments.sample_moments(self.table, self.groups, weights)
+    def estimate(self, weights: FloatArray) -> tuple[JointMoments, FloatArray]:
+        """Return the moments of the observed (x, y) and of the noise, under other row weights."""
+        observed, sums = moments.sample_moments(self.table, self.groups, weights), np.empty(0)
         if self._repeats is not None:
             sums = np.array([self._repeats.sums(rows, weights) for rows in self.members])
         return observed, self._noise(observed, sums, self.groups.sums(weights))
 
-    def noise_terms(self, noise: FloatArray, vector: FloatArray) -> FloatArray:
-        """Return each row's term in the estimate of ``noise @ vector``, if there is one group."""
+    def noise_terms(self, vector: FloatArray) -> FloatArray:
+        """Return each row's term in the estimate of ``noise[0] @ vector``, if there is one group."""
         if self._repeats is not None:
-            return self._repeats.terms(noise @ vector, vector, self.weights)
+            return self._repeats.terms(self.noise[0] @ vector, vector, self.weights)
         squares = (self.table - self.observed.means)[:, :-1] ** 2
         terms: FloatArray = self._known[0] @ vector + squares * self._unreliability * vector
         return terms
 
-    def resample(
-        self, n_resamples: int, rng: np.random.Generator
-    ) -> tuple[JointMoments, FloatArray]:
+    def resample(self, n: int, rng: np.random.Generator) -> tuple[JointMoments, FloatArray]:
         """Do as `estimate` on resamples, which keep the groups' shares and a person's repeats."""
         centres, width = self.observed.means, self.table.shape[1]
 
@@ -162,23 +178,22 @@ class NoisySample:
             parts = [np.ones((len(rows), 1)), centred, moments.packed_products(centred), *extra]
             return np.hstack(parts) * self.weights[rows, None]
 
-        sums = np.stack([resampled_sums(terms, r, n_resamples, rng) for r in self.members], axis=1)
-        totals, drift, second, repeats = np.split(
-            sums, [1, 1 + width, 1 + width * (width + 3) // 2], -1
-        )
+        sums = np.stack([resampled_sums(terms, r, n, rng) for r in self.members], axis=1)
+        ends = [1, 1 + width, 1 + width * (width + 3) // 2]
+        totals, drift, second, repeats = np.split(sums, ends, axis=-1)
         drift /= totals
         covariances = moments.unpack_symmetric(second / totals, width)
         covariances -= np.einsum("...i,...j->...ij", drift, drift)
         observed = replace(self.observed, means=centres + drift, covariances=covariances)
         return observed, self._noise(observed, repeats, totals[..., 0])
 
-    def _noise(
-        self, observed: JointMoments, repeat_sums: FloatArray, totals: FloatArray
-    ) -> FloatArray:
+    def _noise(self, observed: JointMoments, sums: FloatArray, totals: FloatArray) -> FloatArray:
+        noise = self._known
         if self._repeats is not None:
-            return self._repeats.covariances(repeat_sums, totals, pooled=self._pool_repeats)
-        if not self._unreliability.any():
-            return self._known
-        total = observed.covariance(within=False)[..., None, :-1, :-1]
-        noise: FloatArray = self._known + total * np.diag(self._unreliability)
-        return noise
+            noise = self._repeats.covariances(sums, totals)
+            if np.isnan(noise).any():  # a half-sample with no repeat in some group
+                noise = np.where(np.isnan(noise), self.noise, noise)
+        elif self._unreliability.any():
+            total = observed.covariance(within=False)[..., None, :-1, :-1]
+            noise = noise + total * np.diag(self._unreliability)
+        return noise if self._limit is None else moments.clip_noise(observed, noise, self._limit)

@@ -21,6 +21,7 @@ class Repeats:
     deviations: FloatArray  # (people, repeats, features)
     counts: IndexArray  # measurements of each person, at least 1
     x_is_mean: bool
+    is_pooled: bool = False  # whether the groups share one estimate
 
     def statistics(self, rows: IndexArray) -> FloatArray:
         """Return what each of `rows` adds to the sums that `covariances` reads."""
@@ -43,11 +44,10 @@ class Repeats:
         terms: FloatArray = product * share / mean_share + (own - freedom * product) / mean_freedom
         return terms
 
-    def covariances(self, sums: FloatArray, totals: FloatArray, *, pooled: bool) -> FloatArray:
+    def covariances(self, sums: FloatArray, totals: FloatArray) -> FloatArray:
         """Return the noise of X in each group; NaN where a half-sample has no repeat."""
         noise_share = sums[..., 1:2] / np.where(totals > 0, totals, np.nan)[..., None]
-        if pooled:
-            sums = sums.sum(axis=-2, keepdims=True)
+        sums = sums.sum(axis=-2, keepdims=True) if self.is_pooled else sums
         freedom = np.where(sums[..., :1] > 0, sums[..., :1], np.nan)
         return unpack_symmetric(noise_share * sums[..., 2:] / freedom, self.deviations.shape[-1])
 
@@ -58,20 +58,16 @@ def read_repeats(tables: Sequence[Any], x: FloatArray, names: Sequence[str]) -> 
     repeated = ~np.isnan(stack).all(axis=(0, 1))
     stack, seen = stack[..., repeated], x[:, None, repeated]
     taken = np.asarray(~np.isnan(stack).all(axis=2))
-    partial = taken & np.isnan(stack).any(axis=2)
-    if partial.any():
-        row, repeat = np.argwhere(partial)[0]
+    if (partial := np.argwhere(taken & np.isnan(stack).any(axis=2))).size:
         raise InputError(
-            "{arg.repeats} has only some of the repeated features for the row at position {row} "
-            "in repeat {repeat}. Set that whole measurement to NaN to leave it out.",
-            row=row,
-            repeat=repeat,
+            "{arg.repeats} has only some of the repeated features for the row at position {at[0]} "
+            "in repeat {at[1]}. Set that whole measurement to NaN to leave it out.",
+            at=partial[0].tolist(),
         )
 
     # Columns that the repeats merely copy from X have no noise and say nothing of X's role.
     differs = (stack != seen) & taken[..., None]
-    noisy = differs.any(axis=(0, 1))
-    if not noisy.any():
+    if not (noisy := differs.any(axis=(0, 1))).any():
         raise InputError(
             "{arg.repeats} holds no measurement that differs from X, so it says nothing about the "
             "noise. Pass further, independent measurements of the same people."

@@ -13,7 +13,6 @@ from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice
 from uvdro.noise._arguments import Pair
 
-MEASURES = ("sld_residual", "sld_squared", "cld_residual", "cld_squared")
 _AXIS_LABELS = {
     "noise_variance": "variance of the noise added to each standardised feature",
     "n_omitted": "features omitted",
@@ -48,9 +47,7 @@ class Experiment(Upgraded, Result):
         records = self._records()
         rows = [[self.parameter, "With group", "Measure", "Measured", "Predicted"]]
         for value, *words, measured, predicted in map(dict.values, records):
-            rows.append(
-                [f"{value:g}", *map(str, words), format(measured), format_number(predicted)]
-            )
+            rows.append([f"{value:g}", *map(str, words), f"{measured}", format_number(predicted)])
         figure = Figure("residual", lambda ax: self.plot(ax=ax), "Discrepancies in residual loss.")
         return Summary(
             "Loss discrepancy, measured and predicted",
@@ -83,16 +80,10 @@ class Experiment(Upgraded, Result):
         for (use_group, measure), runs in self.measured.items():
             predictions = self.predicted[use_group, measure].mean(axis=0)
             table = np.column_stack([self.values, *_mean_and_margin(runs), predictions])
-            records += [
-                {
-                    self.parameter: value,
-                    "use_group": use_group,
-                    "measure": measure,
-                    "measured": Estimate(mean, max(mean - margin, 0.0), mean + margin),
-                    "predicted": prediction,
-                }
-                for value, mean, margin, prediction in table.tolist()
-            ]
+            for value, mean, margin, prediction in table.tolist():
+                row = {self.parameter: value, "use_group": use_group, "measure": measure}
+                measured = Estimate(mean, max(mean - margin, 0.0), mean + margin)
+                records.append(row | {"measured": measured, "predicted": prediction})
         return records
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
-from uvdro._utils.validation import check_count, make_rng
 from uvdro.noise._arguments import Pair, as_finite
 from uvdro.noise._experiments.result import Experiment
 from uvdro.noise._experiments.study import Standardised
@@ -61,7 +61,7 @@ def group_moments(X: Any, y: Any, groups: Any, *, pair: Pair | None = None) -> G
     GroupMoments
         A list of these converts with ``pandas.DataFrame``.
     """
-    study = Standardised(X, y, groups, pair)
+    study = Standardised((X, y, groups, pair))
     moments, (first, second) = study.moments(study.table, 0.0), study.pair
     means = moments.means[second] - moments.means[first]
     covariances = moments.covariances[second] - moments.covariances[first]
@@ -110,17 +110,13 @@ def equal_noise_experiment(
     -------
     Experiment
     """
-    check_count(n_repeats, "n_repeats", minimum=2)
     variances = _steps(noise_variances, "noise_variances")
-    study, rng = (
-        Standardised(X, y, groups, pair, linear_outcome=linear_outcome),
-        make_rng(random_state),
-    )
+    study = Standardised((X, y, groups, pair), linear_outcome, n_repeats, random_state)
     populations = [study.moments(study.table, variance) for variance in variances]
     predicted = [study.predict(moments, moments) for moments in populations]
 
     def run(variance: float) -> FloatArray:
-        folds, noisy = study.draw_folds(rng), study.add_noise(study.table, variance, rng)
+        folds, noisy = study.draw_folds(), study.add_noise(study.table, variance)
         return study.measure(study.cross_products(noisy, folds), folds, noisy, study.table)
 
     measured = [[run(variance) for variance in variances] for _ in range(n_repeats)]
@@ -153,23 +149,17 @@ def omitted_features_experiment(
     -------
     Experiment
     """
-    check_count(n_repeats, "n_repeats", minimum=2)
-    study, rng = (
-        Standardised(X, y, groups, pair, linear_outcome=linear_outcome),
-        make_rng(random_state),
-    )
+    study = Standardised((X, y, groups, pair), linear_outcome, n_repeats, random_state)
     if n_omitted is None:
         n_omitted = np.unique(np.linspace(0, study.n_features, _MAX_OMISSION_STEPS).round())
     counts = _steps(n_omitted, "n_omitted", whole=True)
     if counts.max() > study.n_features:
-        raise ValueError(
-            f"n_omitted reaches {counts.max():g}, but X has {study.n_features} features."
-        )
+        raise InputError(f"n_omitted reaches {counts.max():g}, of {study.n_features} features.")
     table, moments = study.table, study.moments(study.table, 0.0)
     measured, predicted = [], []
     for _ in range(n_repeats):
-        masks = rng.permutation(study.n_features) >= counts[:, None]
-        folds = study.draw_folds(rng)
+        masks = study.rng.permutation(study.n_features) >= counts[:, None]
+        folds = study.draw_folds()
         products = study.cross_products(table, folds)
         predicted.append([study.predict(moments, moments, kept) for kept in masks])
         measured.append([study.measure(products, folds, table, table, kept) for kept in masks])
@@ -207,26 +197,22 @@ def shift_experiment(
     -------
     Experiment
     """
-    check_count(n_repeats, "n_repeats", minimum=2)
     counts = _steps(n_new_batches, "n_new_batches", whole=True)
     variance = _steps(float(noise_variance), "noise_variance").item()
-    study, rng = (
-        Standardised(X, y, groups, pair, linear_outcome=linear_outcome),
-        make_rng(random_state),
-    )
+    study = Standardised((X, y, groups, pair), linear_outcome, n_repeats, random_state)
     old = study.moments(study.table, variance)
     moved = study.table - old.means[study.groups.codes]
     new = study.moments(moved, variance)
-    predicted = [study.predict(old.mix(new, np.array(1 / (1 + count))), new) for count in counts]
+    predicted = [study.predict(old.mix(new, 1 / (1 + count)), new) for count in counts]
 
     measured = []
     for _ in range(n_repeats):
-        folds, test = study.draw_folds(rng), study.add_noise(moved, variance, rng)
-        products = study.cross_products(study.add_noise(study.table, variance, rng), folds)
+        folds, test = study.draw_folds(), study.add_noise(moved, variance)
+        products = study.cross_products(study.add_noise(study.table, variance), folds)
         found = {}
         for count in range(int(counts.max()) + 1):
             if count:
-                products += study.cross_products(study.add_noise(moved, variance, rng), folds)
+                products += study.cross_products(study.add_noise(moved, variance), folds)
             if count in counts:
                 found[count] = study.measure(products, folds, test, moved)
         measured.append([found[int(count)] for count in counts])
@@ -237,5 +223,5 @@ def _steps(value: ArrayLike, name: str, *, whole: bool = False) -> FloatArray:
     steps = as_finite(value, name).flatten()
     if not len(steps) or (steps < 0).any() or (whole and (steps % 1).any()):
         kind = "whole numbers" if whole else "numbers"
-        raise ValueError(f"{name} must hold {kind} that are not negative, got {value!r}.")
+        raise InputError(f"{name} must hold {kind} that are not negative, got {value!r}.")
     return steps

@@ -2,22 +2,23 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from uvdro._inputs import Groups
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
-from uvdro._utils.typing import FloatArray
+from uvdro._results.axes import WIDTH, get_axes
+from uvdro._results.limits import Limits
+from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro._utils.validation import check_choice, check_share
-from uvdro.noise._arguments import Pair, as_finite
-from uvdro.noise._gaps import limits
+from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import Measured
-from uvdro.noise._gaps.layout import Breakdown, lay_out, plot_groups
+from uvdro.noise._gaps.layout import group_figure, lay_out
 from uvdro.noise._gaps.outcomes import read_predictions
+from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._people import People
-from uvdro.noise._theory.least_squares import all_pairs
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -78,37 +79,36 @@ class DecisionGaps(Upgraded, Result):
     def plot(self, measure: str = "selection_rate", *, ax: Any = None) -> Any:  # type: ignore[override]
         """Draw a measure for each group, on `ax` or a new figure, and return the axes."""
         check_choice(measure, "measure", list(self.by_group))
-        return plot_groups(self._measured(measure), self.confidence_level, ax)
+        figure = group_figure(self._measured(measure), self.confidence_level)
+        figure.draw(ax := get_axes(ax, size=(WIDTH, figure.height)))
+        return ax
 
     def _measured(self, name: str) -> Measured:
-        counts = {g: "{:,} of {:,}".format(*both) for g, both in self.counts.get(name, {}).items()}
-        if name == "base_rate":
-            return Measured(name, self.column, self.base_rates, counts, {}, {}, ())
-        tables = self.differences[name], self.ratios[name], self.small_groups[name]
-        return Measured(name, self.column, self.by_group[name], counts, *tables)
+        own = Measured(name, self.column, self.sizes, self.by_group.get(name, self.base_rates))
+        tables = self.differences, self.small_groups, self.ratios, self.counts
+        return Measured(*own[:4], *(table.get(name, {}) for table in tables))  # type: ignore[arg-type]
 
-    def _breakdowns(self) -> list[Breakdown]:
-        base = self._measured("base_rate") if self.base_rates else None
-        own = Breakdown(self.column, self.sizes, base, list(map(self._measured, self.by_group)))
-        return [own, *(other._breakdowns()[0] for other in self.by_column.values())]
+    def _measures(self) -> list[Measured]:
+        each = self, *self.by_column.values()
+        return [gaps._measured(name) for gaps in each for name in ("base_rate", *self.by_group)]
 
     def _rule(self) -> str:
-        rule = (
-            "" if self.threshold is None else f", predicted from a score of {self.threshold:g} up"
-        )
-        return f"Yes is {self.pos_label!r}{rule}."
+        cut = "" if self.threshold is None else f", predicted from a score of {self.threshold:g} up"
+        return f"Yes is {self.pos_label!r}{cut}."
 
-    def _groups(self, name: str, rates: dict[Hashable, Estimate]) -> Iterator[dict[str, Any]]:
-        for group, rate in rates.items():
-            count, among = self.counts.get(name, {}).get(group, (None, None))
+    def _groups(self, name: str) -> Iterator[dict[str, Any]]:
+        measured = self._measured(name)
+        for group, rate in measured.by_group.items():
+            count, among = measured.counts.get(group, (None, None))
             row = {"measure": name, "group": group, "size": self.sizes[group], "rate": rate}
-            is_small = group in self.small_groups.get(name, ())
-            yield row | {"is_small": is_small, "count": count, "among": among}
+            yield row | {"is_small": group in measured.small, "count": count, "among": among}
 
     def _summarize(self) -> Summary:
-        names = "pos_label threshold confidence_level column pair notes"
+        names = "pos_label", "threshold", "confidence_level", "column", "pair", "notes"
+        values = {name: getattr(self, name) for name in names}
+        values["by_column"] = {name: other.to_dict() for name, other in self.by_column.items()}
         frames = {
-            "groups": [row for part in self.by_group.items() for row in self._groups(*part)],
+            "groups": [row for name in self.by_group for row in self._groups(name)],
             "pairs": [
                 {"measure": m, "pair": pair, "difference": gap, "ratio": self.ratios[m][pair]}
                 for m, gaps in self.differences.items()
@@ -118,18 +118,10 @@ class DecisionGaps(Upgraded, Result):
                 {"measure": m, "largest_difference": gap, "smallest_ratio": self.smallest_ratio[m]}
                 for m, gap in self.largest_difference.items()
             ],
-            "base_rates": list(self._groups("base_rate", self.base_rates)),
+            "base_rates": list(self._groups("base_rate")),
         }
-        return lay_out(
-            self._breakdowns(),
-            self.pair,
-            self.confidence_level,
-            introduction=self._rule(),
-            notes=self.notes,
-            values={name: getattr(self, name) for name in names.split()}
-            | {"by_column": {name: other.to_dict() for name, other in self.by_column.items()}},
-            frames=frames,
-        )
+        settings = self.pair, self.confidence_level, self.notes, self._rule()
+        return lay_out(self._measures(), *settings, values=values, frames=frames)
 
 
 def decision_gaps(
@@ -169,23 +161,13 @@ def decision_gaps(
     """
     check_share(confidence_level, "confidence_level", strict=True)
     people = People.read(predictions if y is None else y, predictions, groups, sample_weight, pair)
-    outcomes, scores, pos_label, threshold = read_predictions(
-        None if y is None else people.rows.X,
-        people.match(predictions, "predictions"),
-        pos_label,
-        None if threshold is None else float(as_finite(threshold, "threshold")),
-        getattr(predictions, "name", None) or None,
-    )
+    y, name = None if y is None else people.rows.X, getattr(predictions, "name", None)
+    predictions = people.match(predictions, "predictions")
+    outcomes, scores, *rule = read_predictions(y, predictions, pos_label, threshold, name)
     are_chances = np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1 and np.nanmax(scores % 1) > 0
-    return compare_decisions(
-        outcomes,
-        scores if threshold is None else np.heaviside(scores - threshold, 1),
-        scores if are_chances else None,
-        people,
-        confidence_level,
-        pos_label=pos_label,
-        threshold=threshold,
-    )
+    decisions = scores if rule[1] is None else np.heaviside(scores - rule[1], 1)
+    chances = scores if are_chances else None
+    return compare_decisions(outcomes, decisions, chances, people, confidence_level, *rule)
 
 
 def compare_decisions(
@@ -194,68 +176,55 @@ def compare_decisions(
     chances: FloatArray | None,
     people: People,
     level: float,
-    **settings: Any,
+    *rule: Any,
 ) -> DecisionGaps:
-    """Outcomes and decisions are 1, 0 or NaN. The `settings` are `pos_label` and `threshold`."""
+    """Outcomes and decisions are 1, 0 or NaN. The `rule` is `pos_label` and `threshold`."""
     decided, known = ~np.isnan(decisions), ~np.isnan(outcomes)
-    # What each rate counts, and among which rows.
-    measures = {"selection_rate": (decisions == 1, decided)}
+    # What each rate counts, among which rows, and any chances that it is measured by.
+    measures: dict[str, Any] = {"selection_rate": (decisions == 1, decided)}
     if known.any():
-        measures["base_rate"] = (outcomes == 1, known)
-        measures["false_positive_rate"] = (decisions == 1, decided & (outcomes == 0))
-        measures["false_negative_rate"] = (decisions == 0, decided & (outcomes == 1))
-        measures["precision"] = (outcomes == 1, known & (decisions == 1))
+        measures["base_rate"] = outcomes == 1, known
+        measures["false_positive_rate"] = decisions == 1, decided & (outcomes == 0)
+        measures["false_negative_rate"] = decisions == 0, decided & (outcomes == 1)
+        measures["precision"] = outcomes == 1, known & (decisions == 1)
     if known.any() and chances is not None:
-        measures["calibration"] = (outcomes == 1, known & decided)
+        measures["calibration"] = outcomes == 1, known & decided, np.nan_to_num(chances)
 
-    def by(column: str, groups: Groups) -> DecisionGaps:
-        labels, pairs = groups.labels, all_pairs(len(groups.labels))
-        named = [(labels[j], labels[k]) for j, k in pairs.tolist()]
-        criticals = (
-            limits.critical_value(len(labels), level),
-            limits.pairwise_critical_value(len(labels), level),
+    results = {}
+    for column, groups in people.breakdowns.items():
+        tables: dict[str, Any] = {}
+        for name, (counted, among, *expected) in measures.items():
+            compared = GroupPairs(groups, people.weights * among, level)
+            for table, entry in _compare(compared, counted, among, *expected).items():
+                if name != "base_rate" or table in ("by_group", "counts"):
+                    tables.setdefault(table, {})[name] = entry
+        tables["base_rates"] = tables["by_group"].pop("base_rate", {})
+        tables |= {"sizes": compared.by_group(groups.sizes.tolist()), "confidence_level": level}
+        results[column] = DecisionGaps(
+            **tables, pos_label=rule[0], threshold=rule[1], column=column
         )
-        tables: dict[str, Any] = {"base_rates": {}}
-        for name, (counted, among) in measures.items():
-            weights = people.weights * among
-            expected = (
-                np.nan_to_num(chances) if chances is not None and name == "calibration" else None
-            )
-            own, paired = (
-                limits.rate_limits(1.0 * counted, groups, weights, critical, expected)
-                for critical in criticals
-            )
-            counts = (groups.take(rows).sizes.tolist() for rows in (counted & among, among))
-            rates = dict(zip(labels, own.estimates(), strict=True))
-            found: dict[str, Any] = {
-                "counts": dict(zip(labels, zip(*counts, strict=True), strict=True))
-            }
-            if name == "base_rate":
-                tables["base_rates"] = rates
-            else:
-                gaps, quotients = limits.differences(paired, pairs), limits.ratios(paired, pairs)
-                with np.errstate(divide="ignore"):
-                    unit = 1 if expected is None else groups.means(expected, weights)
-                    small = limits.too_small(own, gaps, 0.5 / unit)
-                    judged = ~small[pairs].any(axis=1)
-                    value, high, low = np.exp(
-                        -np.array(limits.Limits(*np.log(quotients)).largest(judged))
-                    ).tolist()
-                found |= {
-                    "by_group": rates,
-                    "differences": dict(zip(named, gaps.estimates(), strict=True)),
-                    "ratios": dict(zip(named, quotients.estimates(), strict=True)),
-                    "largest_difference": gaps.largest(judged),
-                    "smallest_ratio": Estimate(value, low, high),
-                    "small_groups": tuple(labels[k] for k in np.flatnonzero(small)),
-                }
-            for table, entry in found.items():
-                tables.setdefault(table, {})[name] = entry
-        sizes = dict(zip(labels, groups.sizes.tolist(), strict=True))
-        return DecisionGaps(
-            **tables, **settings, sizes=sizes, confidence_level=level, column=column
-        )
+    main = results.pop(next(iter(results)))
+    return replace(main, by_column=results, pair=people.pair, notes=people.notes)
 
-    main, *others = (by(*breakdown) for breakdown in people.breakdowns.items())
-    by_column = {other.column: other for other in others}
-    return replace(main, by_column=by_column, pair=people.pair, notes=people.notes)
+
+@np.errstate(divide="ignore")
+def _compare(
+    compared: GroupPairs, counted: BoolArray, among: BoolArray, chances: FloatArray | None = None
+) -> dict[str, Any]:
+    """One measure's entry in each of the dicts of `DecisionGaps`."""
+    (own, paired), groups = compared.rates(counted, chances), compared.groups
+    gaps, ratios = paired.differences(compared.pairs), paired.ratios(compared.pairs)
+    unit = 1 if chances is None else groups.means(chances, compared.weights)
+    small = compared.too_small(own, gaps, 0.5 / unit)
+    judged = ~small[compared.pairs].any(axis=1)
+    value, high, low = np.exp(np.negative(Limits(*np.log(ratios)).largest(judged))).tolist()
+    counts = (groups.take(rows).sizes.tolist() for rows in (counted & among, among))
+    return {
+        "by_group": compared.by_group(own.estimates()),
+        "counts": compared.by_group(zip(*counts, strict=True)),
+        "differences": compared.by_pair(gaps.estimates()),
+        "ratios": compared.by_pair(ratios.estimates()),
+        "largest_difference": gaps.largest(judged),
+        "smallest_ratio": Estimate(value, low, high),
+        "small_groups": tuple(compress(groups.labels, small)),
+    }

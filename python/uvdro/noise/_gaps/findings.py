@@ -7,11 +7,11 @@ import numpy as np
 
 from uvdro._inputs.groups import spell
 from uvdro._results import Estimate, format_number
+from uvdro._results.limits import Limits, critical_value
 from uvdro._utils.wording import count, listing
 from uvdro.noise._arguments import Pair
-from uvdro.noise._gaps.limits import Limits, critical_value
 
-FOUR_FIFTHS = 0.8
+_FOUR_FIFTHS = 0.8
 MEANINGS = {
     "selection_rate": "The share who get a yes",
     "false_positive_rate": "Of those whose outcome was no, the share who get a yes",
@@ -25,15 +25,16 @@ MEANINGS = {
 
 
 class Measured(NamedTuple):
-    """One measure, for the groups of one column."""
+    """One measure, for the groups of one column. One not in `MEANINGS` is of the outcome alone."""
 
     name: str
     column: str
+    sizes: Mapping[Hashable, int]
     by_group: Mapping[Hashable, Estimate]
-    counts: Mapping[Hashable, str]
-    differences: Mapping[Pair, Estimate]
-    ratios: Mapping[Pair, Estimate]  # only rates have them
-    small: Collection[Hashable]
+    differences: Mapping[Pair, Estimate] = {}
+    small: Collection[Hashable] = ()
+    ratios: Mapping[Pair, Estimate] = {}  # only rates have these two
+    counts: Mapping[Hashable, tuple[int, int]] = {}
 
     @property
     def title(self) -> str:
@@ -45,6 +46,11 @@ class Measured(NamedTuple):
 
     def write(self, value: float) -> str:
         return f"{value:.1%}" if self.is_share else format_number(value)
+
+    def tally(self, group: Hashable) -> str:
+        if self.counts:
+            return "{:,} of {:,}".format(*self.counts[group])
+        return count(self.sizes[group], "row")
 
     def highest(self) -> Hashable:
         """The group by which the four-fifths rule measures the others."""
@@ -60,12 +66,37 @@ class Measured(NamedTuple):
         with np.errstate(divide="ignore"):
             return Estimate(*(1 / turned if self.ratios else -turned).tolist())
 
+    def flag(self, reference: Hashable, group: Hashable) -> str:
+        """How another group stands against the reference, in a word or two."""
+        (value, low, high), parity = self.against(reference, group), bool(self.ratios)
+        if group in self.small:
+            return "too small"
+        if self.name == "selection_rate" and value < _FOUR_FIFTHS:
+            return "under 4/5" if high < _FOUR_FIFTHS else "may be under 4/5"
+        return "higher" if low > parity else "lower" if high < parity else ""
+
 
 class SupportedGap(NamedTuple):
-    size: float  # on a scale that the measures of one audit share
-    least: float  # the smallest gap that the data allow
     measured: Measured
-    pair: Pair
+    pair: Sequence[Hashable]  # the group that is known less well comes first
+    least: float  # the smallest gap that the data allow
+
+    def size(self) -> float:
+        """The least gap, on a scale that the measures of one audit share."""
+        name, _, sizes, means, *_, counts = self.measured
+        if name in ("precision", "calibration"):  # they differ whenever base rates do
+            return 0.0
+        if name == "squared_error":  # to the outcome's units, as a residual has
+            return self.least / (2 * float(np.mean([m.value for m in means.values()]) ** 0.5))
+        return self.least * (counts[self.pair[0]][1] / sizes[self.pair[0]] if counts else 1)
+
+    def __str__(self) -> str:
+        m = self.measured
+        subject, other = (
+            f"{m.write(m.by_group[g].value)} for {name_group(g, m.column)} ({m.tally(g)})"
+            for g in self.pair
+        )
+        return f"{MEANINGS[m.name]} ({m.title}) is {subject}, against {other}."
 
 
 def name_group(label: Hashable, column: str) -> str:
@@ -84,57 +115,38 @@ def find_gaps(measures: Sequence[Measured], pair: Pair | None, level: float) -> 
         stretch /= critical_value(len(pairs), level)
         least = np.nan_to_num(Limits(*gaps[0] + stretch * (gaps - gaps[0])).sizes().low)
         least *= [pair is None or set(pair) == set(other) for other in pairs]
-        if size := (least_gap := float(least.max())):
-            if measured.name == "squared_error":  # to the outcome's units, as a residual has
-                size /= 2 * np.mean([mean.value for mean in measured.by_group.values()]) ** 0.5
-            size *= measured.name != "calibration"  # a ratio, which no difference compares with
-            found.append(SupportedGap(size, least_gap, measured, pairs[least.argmax()]))
-    return sorted(found, key=lambda finding: -finding.size)
+        if least.any():
+            widths = {g: np.ptp(measured.by_group[g]) for g in pairs[least.argmax()]}
+            ordered = sorted(widths, key=lambda group: -widths[group])
+            found.append(SupportedGap(measured, ordered, float(least.max())))
+    return sorted(found, key=lambda gap: -gap.size())
 
 
-def state_findings(measures: Sequence[Measured], pair: Pair | None, level: float) -> Iterator[str]:
-    found = find_gaps(measures, pair, level)
+def state_findings(
+    found: Sequence[SupportedGap], measures: Sequence[Measured], pair: Pair | None
+) -> Iterator[str]:
     allowing = f"allowing for {count(sum(len(m.differences) for m in measures), 'comparison')}"
-    if not found:
+    if found:
+        least = found[0].measured.write(found[0].least).replace("%", " points")
+        yield f"{found[0]} The gap is at least {least}, {allowing}."
+    else:
         between = " and ".join(map(spell, pair or ["the groups"]))
         yield f"No gap between {between} is larger than chance could give, {allowing}."
-    else:
-        first = found[0]
-        least = first.measured.write(first.least).replace("%", " points")
-        yield f"{_describe(first)} The gap is at least {least}, {allowing}."
-    yield from filter(None, (_four_fifths(m) for m in measures if m.name == "selection_rate"))
-    # Then each other measure, the selection rate first, and each other column taken alone.
-    said = [finding.measured for finding in found[:1]]
-    for finding in sorted(found[1:], key=lambda other: other.measured.name != "selection_rate"):
-        name, column = finding.measured[:2]
-        is_new_column = " & " not in column and column not in {other.column for other in said}
-        if is_new_column or name not in {"calibration", *(other.name for other in said)}:
-            said.append(finding.measured)
-            yield _describe(finding)
-
-
-def _describe(finding: SupportedGap) -> str:
-    measured, rates = finding.measured, finding.measured.by_group
-    # The group that is known less well is the smaller, and so the subject.
-    subject, other = (
-        f"{measured.write(rates[group].value)} for {name_group(group, measured.column)}"
-        + (f" ({measured.counts[group]})" if measured.counts else "")
-        for group in sorted(finding.pair, key=lambda group: rates[group].low - rates[group].high)
-    )
-    return f"{MEANINGS[measured.name]} ({measured.title}) is {subject}, against {other}."
-
-
-def _four_fifths(measured: Measured) -> str:
-    best = measured.highest()
-    others = [group for group in measured.by_group if group != best]
-    below = [group for group in others if measured.against(best, group).high < FOUR_FIFTHS]
-    doubtful = [
-        group
-        for group in others
-        if measured.against(best, group).value < FOUR_FIFTHS and group not in measured.small
-    ]
-    names = listing([name_group(group, measured.column) for group in below or doubtful], 4)
-    return names and (
-        f"Four-fifths rule: the selection rate of {names} is under 80% of that of "
-        f"{name_group(best, measured.column)!r}{'' if below else ', though that may be chance'}."
-    )
+    for measured in (m for m in measures if m.name == "selection_rate"):
+        best = measured.highest()
+        flags = {g: measured.flag(best, g) for g in measured.sizes if g != best}
+        below = [g for g in flags if flags[g] == "under 4/5"]
+        if named := below or [g for g in flags if flags[g].endswith("4/5")]:
+            yield (
+                "Four-fifths rule: the selection rate of "
+                f"{listing([name_group(g, measured.column) for g in named], 4)} is under 80% of "
+                f"that of {name_group(best, measured.column)!r}"
+                f"{'' if below else ', though that may be chance'}."
+            )
+    # Then each other measure once, and each other column that is taken alone.
+    said = {"calibration"}
+    for place, gap in enumerate(found):
+        name, column = gap.measured[:2]
+        if place and (name not in said or (" & " not in column and column not in said)):
+            yield str(gap)
+        said |= {name, column}

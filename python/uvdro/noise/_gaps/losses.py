@@ -1,25 +1,23 @@
 """Gaps in mean loss between groups, for any model."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from uvdro._inputs import Groups
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
+from uvdro._results.limits import Limits
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import make_rng
 from uvdro.noise._arguments import Pair, as_vector
-from uvdro.noise._gaps import limits
-from uvdro.noise._gaps.bootstrap import check_resampling, pair_margins, resampled_sums
 from uvdro.noise._gaps.findings import Measured
-from uvdro.noise._gaps.layout import Breakdown, lay_out
-from uvdro.noise._gaps.limits import Limits
+from uvdro.noise._gaps.layout import lay_out
+from uvdro.noise._gaps.pairs import GroupPairs, check_resampling, resampled_sums
 from uvdro.noise._people import People, compact, members
-from uvdro.noise._theory.least_squares import all_pairs, pair_gaps
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -54,32 +52,23 @@ class GroupGaps(Upgraded, Result):
     by_column: "dict[str, GroupGaps]" = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
-    def _measured(self, name: str) -> list[Measured]:
+    def _measures(self, name: str = "loss") -> list[Measured]:
+        each = self, *self.by_column.values()
         return [
-            Measured(name, g.column, g.by_group, _rows(g.sizes), g.pairwise, {}, g.small_groups)
-            for g in (self, *self.by_column.values())
+            Measured(name, g.column, g.sizes, g.by_group, g.pairwise, g.small_groups) for g in each
         ]
 
     def _summarize(self) -> Summary:
-        each = zip((self, *self.by_column.values()), self._measured("loss"), strict=True)
         names = "largest_gap interval largest_pair confidence_level small_groups column notes"
-        groups = [
+        values = {name: getattr(self, name) for name in names.split()}
+        values["by_column"] = {name: other.to_dict() for name, other in self.by_column.items()}
+        values["groups"] = [
             {"group": g, "size": n, "mean": self.means[g], "interval": self.by_group[g][1:]}
             for g, n in self.sizes.items()
         ]
-        return lay_out(
-            [Breakdown(gaps.column, gaps.sizes, None, [measured]) for gaps, measured in each],
-            None,
-            self.confidence_level,
-            notes=self.notes,
-            values={name: getattr(self, name) for name in names.split()}
-            | {"groups": groups, "by_column": {k: v.to_dict() for k, v in self.by_column.items()}},
-            frames={"pairwise": [{"pair": p, "gap": gap} for p, gap in self.pairwise.items()]},
-        )
-
-
-def _rows(sizes: Mapping[Hashable, int]) -> dict[Hashable, str]:
-    return {group: f"{size:,} row{'s' * (size != 1)}" for group, size in sizes.items()}
+        frames = {"pairwise": [{"pair": pair, "gap": gap} for pair, gap in self.pairwise.items()]}
+        settings = None, self.confidence_level, self.notes
+        return lay_out(self._measures(), *settings, values=values, frames=frames)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -99,29 +88,20 @@ class ErrorGaps(Result):
     squared_error: GroupGaps
     pair: Pair | None
 
-    def _breakdowns(self) -> list[Breakdown]:
-        parts = (getattr(self, name)._measured(name) for name in ("outcome", *_ERRORS))
-        each = zip((self.outcome, *self.outcome.by_column.values()), *parts, strict=True)
-        return [Breakdown(gaps.column, gaps.sizes, base, errors) for gaps, base, *errors in each]
+    def _parts(self) -> dict[str, GroupGaps]:
+        return {name: part for name, part in vars(self).items() if name != "pair"}
+
+    def _measures(self) -> list[Measured]:
+        return [m for name, part in self._parts().items() for m in part._measures(name)]
 
     def _summarize(self) -> Summary:
-        parts = {name: getattr(self, name) for name in (*_ERRORS, "outcome")}
+        parts = self._parts().items()
+        values = {"pair": self.pair} | {name: part.to_dict() for name, part in parts}
         pairs = [
-            {"measure": name, "pair": pair, "gap": gap}
-            for name in _ERRORS
-            for pair, gap in parts[name].pairwise.items()
+            {"measure": m, "pair": p, "gap": g} for m, v in parts for p, g in v.pairwise.items()
         ]
-        return lay_out(
-            self._breakdowns(),
-            self.pair,
-            self.outcome.confidence_level,
-            notes=self.outcome.notes,
-            values={"pair": self.pair} | {name: part.to_dict() for name, part in parts.items()},
-            frames={"pairs": pairs},
-        )
-
-
-_ERRORS = ("residual", "squared_error")
+        settings = self.pair, self.outcome.confidence_level, self.outcome.notes
+        return lay_out(self._measures(), *settings, values=values, frames={"pairs": pairs})
 
 
 def group_gaps(
@@ -162,7 +142,7 @@ def group_gaps(
     check_resampling(n_resamples, confidence_level)
     people = People.read(losses, None, groups, sample_weight)
     values = as_vector(people.rows.X, "losses")
-    return compare_losses(values, people, confidence_level, n_resamples, make_rng(random_state))
+    return compare_losses(values, people, confidence_level, (n_resamples, make_rng(random_state)))
 
 
 def error_gaps(
@@ -195,9 +175,8 @@ def error_gaps(
     people = People.read(y, predictions, groups, sample_weight, pair)
     y = as_vector(people.rows.X, "y", allow_nan=True)
     predicted = as_vector(people.match(predictions, "predictions"), "predictions", allow_nan=True)
-    return compare_errors(
-        y, predicted, people, confidence_level, n_resamples, make_rng(random_state)
-    )
+    resampling = n_resamples, make_rng(random_state)
+    return compare_errors(y, predicted, people, confidence_level, resampling)
 
 
 def compare_errors(
@@ -205,88 +184,68 @@ def compare_errors(
     predictions: FloatArray,
     people: People,
     level: float,
-    n_resamples: int,
-    rng: np.random.Generator,
+    resampling: tuple[int, np.random.Generator],
     known: tuple[Limits | None, Limits | None] = (None, None),
 ) -> ErrorGaps:
     """`known` has the two errors' gaps for `people.groups`, if refitting has given better ones."""
-    kept = ~np.isnan(y - predictions)
-    if not kept.all():
+    if not (kept := ~np.isnan(y - predictions)).all():
         note = f"Left out the rows with no outcome or no prediction: {np.sum(~kept):,}."
         people = replace(people.among(kept), notes=(*people.notes, note))
-    errors, settings = (y - predictions)[kept], (people, level, n_resamples, rng)
+    errors = (y - predictions)[kept]
     return ErrorGaps(
-        outcome=compare_losses(y[kept], *settings),
-        residual=compare_losses(errors, *settings, known[0]),
-        squared_error=compare_losses(errors**2, *settings, known[1]),
+        outcome=compare_losses(y[kept], people, level, None),
+        residual=compare_losses(errors, people, level, resampling, known[0]),
+        squared_error=compare_losses(errors**2, people, level, resampling, known[1]),
         pair=people.pair,
     )
 
 
 def compare_losses(
-    all_values: FloatArray,
+    values: FloatArray,
     people: People,
     level: float,
-    n_resamples: int,
-    rng: np.random.Generator,
+    resampling: tuple[int, np.random.Generator] | None,
     known: Limits | None = None,
 ) -> GroupGaps:
-    def by(column: str, gaps: Limits | None = None) -> GroupGaps:
-        rows = people.breakdowns[column].is_known
-        groups, values = compact(people.breakdowns[column], rows), all_values[rows]
-        labels, weights, pairs = groups.labels, people.weights[rows], all_pairs(len(groups.labels))
-        if not len(pairs):
+    results: dict[str, GroupGaps] = {}
+    for column, groups in people.breakdowns.items():
+        if np.count_nonzero(groups.sizes) < 2:
             raise InputError("Only one of {arg.groups} has outcomes, but a gap needs at least two.")
-        own = _limits(values, groups, weights, limits.critical_value(len(labels), level))
-        if gaps is None and _is_binary(values):
-            critical = limits.pairwise_critical_value(len(labels), level)
-            gaps = limits.differences(_limits(values, groups, weights, critical), pairs)
-        elif gaps is None:
-            reach = pair_margins(
-                _mean_errors(values, groups, weights, n_resamples, rng), pairs, level
-            )
-            reach = reach + limits.small_group_allowance(values, groups, weights, level)
-            gaps = Limits.around(pair_gaps(own.value, pairs), reach)
-        deviation = (np.ptp(values) or 1) / 2 if _is_binary(values) else values.std()
-        small = limits.too_small(own, gaps, deviation)
-        order = [
-            k for k in np.argsort(own.value, kind="stable") if np.sum(~small) < 2 or not small[k]
-        ]
-        named = [(labels[j], labels[k]) for j, k in pairs.tolist()]
-        return GroupGaps(
-            largest_gap=float(np.ptp(own.value[order])),
-            interval=gaps.largest()[1:],
-            largest_pair=(labels[order[0]], labels[order[-1]]),
-            means=dict(zip(labels, own.value.tolist(), strict=True)),
-            sizes=dict(zip(labels, groups.sizes.tolist(), strict=True)),
-            pairwise=dict(zip(named, gaps.estimates(), strict=True)),
-            confidence_level=float(level),
-            small_groups=tuple(labels[k] for k in np.flatnonzero(small)),
-            by_group=dict(zip(labels, own.estimates(), strict=True)),
-            column=column,
+        rows = groups.is_known
+        compared = GroupPairs(compact(groups, rows), people.weights[rows], level)
+        found = _compare(compared, values[rows], resampling, None if results else known)
+        results[column] = replace(found, column=column)
+    return replace(results.pop(next(iter(results))), by_column=results, notes=people.notes)
+
+
+def _compare(
+    compared: GroupPairs, values: FloatArray, resampling: Any, gaps: Limits | None
+) -> GroupGaps:
+    groups, weights = compared.groups, compared.weights
+    low, high = (values.min(), values.max()) if np.ptp(values) else (0, 1)
+    if is_binary := ((values == low) | (values == high)).all():
+        own, paired = (
+            Limits(*low + (high - low) * np.array(r)) for r in compared.rates(values > low)
         )
-
-    main, *others = people.breakdowns
-    return replace(by(main, known), by_column={c: by(c) for c in others}, notes=people.notes)
-
-
-def _is_binary(values: FloatArray) -> bool:
-    ends = (values.min(), values.max()) if np.ptp(values) else (0, 1)
-    return bool(((values == ends[0]) | (values == ends[1])).all())
-
-
-def _limits(values: FloatArray, groups: Groups, weights: FloatArray, critical: float) -> Limits:
-    if not _is_binary(values):
-        return limits.mean_limits(values, groups, weights, critical)
-    least, step = (values.min(), np.ptp(values)) if np.ptp(values) else (0, 1)
-    rates = limits.rate_limits(1.0 * (values > least), groups, weights, critical)
-    return Limits(*least + step * np.array(rates))
-
-
-def _mean_errors(
-    values: FloatArray, groups: Groups, weights: FloatArray, *draws: Any
-) -> FloatArray:
-    centred = values - groups.means(values, weights)[groups.codes]
-    terms = np.column_stack([weights, weights * centred])
-    sums = np.array([resampled_sums(terms.__getitem__, rows, *draws) for rows in members(groups)])
-    return sums[..., 1] / sums[..., 0]
+    else:
+        own, paired = compared.means(values)
+    if gaps is None and (is_binary or resampling is None):
+        gaps = paired.differences(compared.pairs)
+    elif gaps is None:
+        terms = np.column_stack([weights, weights * (values - own.value[groups.codes])]).__getitem__
+        sums = np.array([resampled_sums(terms, rows, *resampling) for rows in members(groups)])
+        errors = np.pad(sums[..., 1] / sums[..., 0], [(0, 0), (1, 0)])
+        gaps = compared.resampled_gaps(own.value[:, None] + errors, values)
+    small = compared.too_small(own, gaps, (high - low) / 2 if is_binary else values.std())
+    order = [k for k in np.argsort(own.value, kind="stable") if np.sum(~small) < 2 or not small[k]]
+    return GroupGaps(
+        largest_gap=float(np.ptp(own.value[order])),
+        interval=gaps.largest()[1:],
+        largest_pair=(groups.labels[order[0]], groups.labels[order[-1]]),
+        means=compared.by_group(own.value.tolist()),
+        sizes=compared.by_group(groups.sizes.tolist()),
+        pairwise=compared.by_pair(gaps.estimates()),
+        confidence_level=float(compared.level),
+        small_groups=tuple(compress(groups.labels, small)),
+        by_group=compared.by_group(own.estimates()),
+    )

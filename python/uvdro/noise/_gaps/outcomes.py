@@ -12,7 +12,7 @@ from uvdro._inputs.targets import known_outcomes
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.wording import listing
-from uvdro.noise._arguments import as_vector
+from uvdro.noise._arguments import as_finite, as_vector
 
 _SURELY_REVERSED = 3  # standard errors
 
@@ -59,16 +59,11 @@ def read_predictions(
     has_words, are_flags = said.dtype.kind not in "biuf", said.dtype == bool
     named = tuple(sorted(values, key=str)) if has_words else ()
     yes = choose_yes(outcomes.labels or named, pos_label)
-    if (
-        len(classes) < 2
-        and yes in values
-        and (has_words or (pos_label == yes and not (said % 1).any()))
-    ):
+    are_classes = has_words or (pos_label == yes and not (said % 1).any())
+    if len(classes) < 2 and yes in values and are_classes:
         classes |= values  # as when only those who got a yes have an outcome
-    truth, subject = (
-        mark_yes(outcomes, yes),
-        Argument("predictions") if name is None else repr(name),
-    )
+    truth, subject = mark_yes(outcomes, yes), repr(name) if name else Argument("predictions")
+    threshold = None if threshold is None else float(as_finite(threshold, "threshold"))
     # True is a yes, and not the class 1, unless the outcomes too are True and False.
     are_labels = values <= classes and (not are_flags or isinstance(yes, bool))
     if threshold is None and are_labels:

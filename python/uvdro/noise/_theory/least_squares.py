@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import erf
 
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.validation import check_flag
 from uvdro._utils.wording import listing
@@ -28,6 +29,12 @@ class JointMoments:
     covariances: FloatArray  # (..., groups, features + 1, features + 1)
     noise: FloatArray  # (..., groups, features, features)
     scale: FloatArray  # (features,): the units in which rank is judged
+
+    @classmethod
+    def exact(cls, weights: FloatArray, means: FloatArray, covariances: FloatArray) -> Self:
+        """With no noise, and in the features' own units."""
+        noise, scale = np.zeros_like(covariances[:, 1:, 1:]), np.ones(means.shape[1] - 1)
+        return cls(weights=weights, means=means, covariances=covariances, noise=noise, scale=scale)
 
     def pool(self, matrices: FloatArray) -> FloatArray:
         """Average one matrix a group by the groups' shares."""
@@ -59,17 +66,12 @@ class JointMoments:
         padding = [(0, 0)] * (noise.ndim - 2) + [(0, 1), (0, 1)]
         return replace(self, covariances=self.covariances - np.pad(noise, padding), noise=noise)
 
-    def mix(self, other: Self, share: FloatArray) -> Self:
+    def mix(self, other: Self, share: float) -> Self:
         """Return the moments of `share` of this population and the rest of `other`."""
-        t = share[..., None, None]
         step = self.means - other.means
-        spread = step[..., :, None] * step[..., None, :]
-        u = t[..., None]
-        return replace(
-            self,
-            means=other.means + t * step,
-            covariances=u * self.covariances + (1 - u) * other.covariances + u * (1 - u) * spread,
-        )
+        spread = (1 - share) * step[..., :, None] * step[..., None, :]
+        covariances = share * (self.covariances + spread) + (1 - share) * other.covariances
+        return replace(self, means=other.means + share * step, covariances=covariances)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -114,7 +116,7 @@ def covariance_root(covariance: FloatArray) -> FloatArray:
     return root
 
 
-def matvec(matrix: FloatArray, vector: FloatArray) -> FloatArray:
+def matvec(matrix: FloatArray, vector: FloatArray) -> FloatArray:  # NumPy's own needs 2.2
     return (matrix @ vector[..., None])[..., 0]
 
 
@@ -152,9 +154,8 @@ def solve_identified(
     """Fit, but refuse to give the group a coefficient if features duplicate it."""
     check_flag(use_group, "use_group")
     solution = solve(moments, use_group=use_group, kept=kept)
-    flagged = np.flatnonzero(use_group & group_proxies(moments, solution)).tolist()
-    if flagged:
-        raise ValueError(
+    if flagged := np.flatnonzero(use_group & group_proxies(moments, solution)).tolist():
+        raise InputError(
             f"The features {listing([names[j] if names else j for j in flagged])} determine the "
             "group exactly, so the group coefficient is not identified. Leave out the columns "
             "that encode the group, or a finer division of it."
@@ -251,14 +252,8 @@ def change_if_better(
     inverse, b = solution.inverse, solution.coef
     h = matvec(inverse, gap)
     product = inverse @ noise
-    top, side, bottom = (
-        np.diagonal(block, axis1=-2, axis2=-1)
-        for block in (
-            -inverse,
-            np.eye(b.shape[-1]) / removed - product,
-            noise / removed - noise @ product,
-        )
-    )
+    blocks = -inverse, np.eye(b.shape[-1]) / removed - product, noise / removed - noise @ product
+    top, side, bottom = (np.diagonal(block, axis1=-2, axis2=-1) for block in blocks)
     noise_b, noise_h = matvec(noise, b), matvec(noise, h)
     form = bottom * h * b - side * (h * noise_b + noise_h * b) + top * noise_h * noise_b
     change: FloatArray = form / (side**2 - top * bottom)

@@ -7,19 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro._utils.typing import BoolArray, FloatArray, Seed
+from uvdro._utils.messages import InputError
+from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, check_flag, make_rng
 from uvdro.noise._arguments import as_covariances, as_finite, locate_pair
 from uvdro.noise._theory import least_squares as ls
-from uvdro.noise._theory.results import (
-    Attribution,
-    Discrepancy,
-    LinearFit,
-    PairwiseDiscrepancy,
-    Sample,
-    discrepancies,
-    linear_fit,
-)
+from uvdro.noise._theory import results
+from uvdro.noise._theory.results import Attribution, Discrepancy, LinearFit, Sample
 from uvdro.noise._theory.shift import Shift
 
 
@@ -64,31 +58,25 @@ class Population:
         group_offsets: ArrayLike = 0.0,
         outcome_variances: ArrayLike = 0.0,
     ) -> None:
-        shares = as_finite(weights, "weights")
+        shares, slopes = as_finite(weights, "weights"), as_finite(beta, "beta")
         if shares.ndim != 1 or len(shares) < 2:
-            raise ValueError(
-                f"weights must hold a share for each of at least two groups, got {weights!r}."
-            )
+            raise InputError(f"weights must hold the shares of at least two groups, got {weights}.")
         if (shares <= 0).any() or abs(shares.sum() - 1) > 1e-6:
-            raise ValueError(f"weights must be positive and sum to 1, got {shares.tolist()}.")
-        slopes = as_finite(beta, "beta")
+            raise InputError(f"weights must be positive and sum to 1, got {shares.tolist()}.")
         if slopes.ndim != 1 or not len(slopes):
-            raise ValueError(f"beta must have shape (n_features,), got {slopes.shape}.")
-        n_groups, n_features = len(shares), len(slopes)
-        sizes = {"n_groups": n_groups, "n_features": n_features}
+            raise InputError(f"beta must have shape (n_features,), got {slopes.shape}.")
+        n_groups, shape = len(shares), (len(shares), len(slopes))
 
-        self.weights = _frozen(shares / shares.sum())
-        self.beta = _frozen(slopes)
-        self.means = _shaped(means, "means", (n_groups, n_features))
-        self.covariances = _frozen(as_covariances(covariances, "covariances", **sizes))
-        self.noise_covariances = _frozen(
-            as_covariances(noise_covariances, "noise_covariances", **sizes)
-        )
+        self.weights = _shaped(shares / shares.sum(), "weights", shares.shape)
+        self.beta = _shaped(slopes, "beta", slopes.shape)
+        self.means = _shaped(means, "means", shape)
+        self.covariances = as_covariances(covariances, "covariances", *shape)
+        self.noise_covariances = as_covariances(noise_covariances, "noise_covariances", *shape)
         self.intercept = float(_shaped(intercept, "intercept", ()))
         self.group_offsets = _shaped(group_offsets, "group_offsets", (n_groups,), ())
         self.outcome_variances = _shaped(outcome_variances, "outcome_variances", (n_groups,), ())
         if (self.outcome_variances < 0).any():
-            raise ValueError(f"outcome_variances must not be negative, got {outcome_variances!r}.")
+            raise InputError(f"outcome_variances must not be negative, got {outcome_variances!r}.")
 
     def __repr__(self) -> str:
         return f"<Population of {len(self.weights)} groups with {len(self.beta)} features>"
@@ -107,8 +95,7 @@ class Population:
         -------
         LinearFit
         """
-        moments = self._moments()
-        return linear_fit(ls.solve_identified(moments, use_group, self._kept(omit)), moments)
+        return results.linear_fit(*self._solve(use_group, omit))
 
     def discrepancy(
         self, *, use_group: bool, groups: tuple[int, int] = (0, 1), omit: Sequence[int] = ()
@@ -126,11 +113,9 @@ class Population:
         -------
         Discrepancy
         """
-        moments = self._moments()
-        solution = ls.solve_identified(moments, use_group, self._kept(omit))
-        return discrepancies(solution, moments, np.array([self._pair(groups)]))[0]
+        return results.discrepancies(*self._solve(use_group, omit), [self._pair(groups)])[0]
 
-    def pairwise(self, *, use_group: bool, omit: Sequence[int] = ()) -> PairwiseDiscrepancy:
+    def pairwise(self, *, use_group: bool, omit: Sequence[int] = ()) -> results.PairwiseDiscrepancy:
         """Return `discrepancy` for every pair of groups, and the largest of each kind.
 
         Parameters
@@ -142,16 +127,9 @@ class Population:
         -------
         PairwiseDiscrepancy
         """
-        moments = self._moments()
-        solution = ls.solve_identified(moments, use_group, self._kept(omit))
-        pairs = discrepancies(solution, moments, ls.all_pairs(len(self.weights)))
-        return PairwiseDiscrepancy(
-            pairs={pair.groups: pair for pair in pairs},
-            sld_residual=max(pair.sld_residual for pair in pairs),
-            sld_squared=max(pair.sld_squared for pair in pairs),
-            cld_residual=max(pair.cld_residual for pair in pairs),
-            cld_squared=max(pair.cld_squared for pair in pairs),
-        )
+        found = results.discrepancies(*self._solve(use_group, omit), ls.all_pairs(len(self.means)))
+        largest = {name: max(getattr(pair, name) for pair in found) for name in results.MEASURES}
+        return results.PairwiseDiscrepancy(pairs={pair.groups: pair for pair in found}, **largest)
 
     def noise_to_signal(self, *, use_group: bool) -> FloatArray:
         """Return the matrix ``inv(C + U) @ U``, which maps beta to what the fit loses of it.
@@ -185,10 +163,8 @@ class Population:
         -------
         Attribution
         """
-        moments, kept = self._moments(), self._kept(omit)
-        solution = ls.solve_identified(moments, use_group, kept)
-        gap = moments.mean_gap(self._pair(groups))
-        beta = self.beta
+        solution, moments = self._solve(use_group, omit)
+        beta, gap = self.beta, moments.mean_gap(self._pair(groups))
         if not use_group:
             # Without the group, even exact features absorb part of the group offsets.
             between = moments.centred_means()[:, :-1].T @ (self.weights * self.group_offsets)
@@ -199,7 +175,7 @@ class Population:
         changes = []
         for feature in np.eye(len(beta), dtype=bool):
             better = self.with_noise(moments.noise * np.outer(~feature, ~feature))._moments()
-            refit = ls.solve(better, use_group=use_group, kept=kept | feature)
+            refit = ls.solve(better, use_group=use_group, kept=solution.kept | feature)
             identified = not use_group or not ls.group_proxies(better, refit).any()
             changes.append((solution.coef - refit.coef) @ gap if identified else np.nan)
         return Attribution(
@@ -228,11 +204,9 @@ class Population:
         -------
         Shift
         """
-        new = self._replace(
-            means=_shaped(means, "means", self.means.shape, self.beta.shape),
-            covariances=self.covariances if covariances is None else covariances,
-        )
-        return Shift(self._moments(), new._moments())
+        means = _shaped(means, "means", self.means.shape, self.beta.shape)
+        spread = self.covariances if covariances is None else covariances
+        return Shift(self._moments(), self._replace(means=means, covariances=spread)._moments())
 
     def sample(self, n_samples: int, *, random_state: Seed = None) -> Sample:
         """Draw people, with Gaussian features, noise and outcome error in each group.
@@ -268,45 +242,28 @@ class Population:
         means, covariances = self.means @ lift.T, lift @ self.covariances @ lift.T
         means[:, -1] += self.intercept + self.group_offsets
         covariances[:, -1, -1] += self.outcome_variances
-        return _rescaled(
-            ls.JointMoments(
-                weights=self.weights,
-                means=means,
-                covariances=covariances,
-                noise=self.noise_covariances,
-                scale=np.ones_like(self.beta),
-            )
-        )
+        moments = ls.JointMoments.exact(self.weights, means, covariances)
+        # Rank is judged in units of the observed features' standard deviations.
+        gram = moments.covariance(within=False)[:-1, :-1] + moments.pool(self.noise_covariances)
+        scale = np.sqrt(np.diagonal(gram))
+        return replace(moments, noise=self.noise_covariances, scale=np.where(scale, scale, 1.0))
+
+    def _solve(self, use_group: bool, omit: Sequence[int]) -> tuple[Any, ls.JointMoments]:
+        positions, moments = np.arange(len(self.beta)), self._moments()
+        if np.asarray(omit).dtype == bool or not np.isin(omit, positions).all():
+            raise InputError(f"omit must list features from 0 to {positions[-1]}, got {omit!r}.")
+        return ls.solve_identified(moments, use_group, ~np.isin(positions, omit)), moments
 
     def _pair(self, groups: tuple[int, int]) -> tuple[int, int]:
         return locate_pair(groups, range(len(self.weights)), "groups")
 
-    def _kept(self, omit: Sequence[int]) -> BoolArray:
-        positions = np.arange(len(self.beta))
-        if np.asarray(omit).dtype == bool or not np.isin(omit, positions).all():
-            raise ValueError(f"omit must list features from 0 to {positions[-1]}, got {omit!r}.")
-        return ~np.isin(positions, omit)
-
-
-def _rescaled(moments: ls.JointMoments) -> ls.JointMoments:
-    """Judge rank in units of the observed features' standard deviations."""
-    gram = moments.covariance(within=False)[:-1, :-1] + moments.pool(moments.noise)
-    deviations = np.sqrt(np.diagonal(gram))
-    return replace(moments, scale=np.where(deviations > 0, deviations, 1.0))
-
-
-def _frozen(array: FloatArray) -> FloatArray:
-    array = array.copy()
-    array.flags.writeable = False
-    return array
-
 
 def _shaped(value: ArrayLike, name: str, *shapes: tuple[int, ...]) -> FloatArray:
-    """Broadcast to the first of `shapes` from any of them."""
+    """A read-only copy, broadcast to the first of `shapes` from any of them."""
     array = as_finite(value, name)
     if array.shape not in shapes:
-        raise ValueError(
+        raise InputError(
             f"{name} has shape {array.shape}, but to match weights and beta it must be "
             f"{' or '.join(map(str, shapes))}."
         )
-    return _frozen(np.broadcast_to(array, shapes[0]))
+    return np.broadcast_to(array.copy(), shapes[0])

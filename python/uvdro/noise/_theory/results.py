@@ -1,12 +1,15 @@
 """What the population formulas return."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.noise._theory import least_squares as ls
+
+SIGNED = ("residual_gap", "squared_gap", "group_coefficient")
+MEASURES = ("sld_residual", "sld_squared", "cld_residual", "cld_squared")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -127,29 +130,17 @@ def linear_fit(solution: ls.LinearPredictor, scored_on: ls.JointMoments) -> Line
 
 
 def discrepancies(
-    solution: ls.LinearPredictor, scored_on: ls.JointMoments, pairs: IndexArray
+    fit: ls.LinearPredictor, scored_on: ls.JointMoments, pairs: Any
 ) -> list[Discrepancy]:
-    losses = ls.evaluate(scored_on, solution.coef, solution.intercepts)
-    by_group = (losses.mean_residual, losses.mean_squared_error, losses.intercepts)
-    table = np.column_stack(
-        [
-            *(ls.pair_gaps(v, pairs) for v in by_group),
-            *ls.squared_cld(losses, scored_on.weights, pairs),
-        ]
+    losses, pairs = ls.evaluate(scored_on, fit.coef, fit.intercepts), np.array(pairs)
+    by_group = np.array([losses.mean_residual, losses.mean_squared_error, losses.intercepts])
+    table = np.vstack(
+        [ls.pair_gaps(by_group, pairs), ls.squared_cld(losses, scored_on.weights, pairs)]
     )
-    return [
-        Discrepancy(
-            groups=(j, k),
-            residual_gap=residual,
-            squared_gap=squared,
-            group_coefficient=coefficient,
-            sld_residual=abs(residual),
-            sld_squared=abs(squared),
-            cld_residual=abs(coefficient),
-            cld_squared=gaussian,
-            cld_squared_bounds=(lower, upper),
-        )
-        for (j, k), (residual, squared, coefficient, gaussian, lower, upper) in zip(
-            pairs.tolist(), table.tolist(), strict=True
-        )
-    ]
+    found = []
+    for (j, k), (*signed, gaussian, low, high) in zip(
+        pairs.tolist(), table.T.tolist(), strict=True
+    ):
+        figures = dict(zip(SIGNED + MEASURES, [*signed, *map(abs, signed), gaussian], strict=True))
+        found.append(Discrepancy(groups=(j, k), **figures, cld_squared_bounds=(low, high)))
+    return found

@@ -10,7 +10,7 @@ from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_number, check_share
 from uvdro.noise._arguments import as_finite, locate_pair
 from uvdro.noise._theory import least_squares as ls
-from uvdro.noise._theory.results import Discrepancy, LinearFit, discrepancies, linear_fit
+from uvdro.noise._theory.results import SIGNED, Discrepancy, LinearFit, discrepancies, linear_fit
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -74,8 +74,7 @@ class Shift:
         Discrepancy
         """
         pair = locate_pair(groups, range(len(self._new.weights)), "groups")
-        solution = self._solve(old_share, use_group)
-        return discrepancies(solution, self._new, np.array([pair]))[0]
+        return discrepancies(self._solve(old_share, use_group), self._new, [pair])[0]
 
     def curve(
         self, old_shares: ArrayLike, *, use_group: bool = True, groups: tuple[int, int] = (0, 1)
@@ -95,12 +94,8 @@ class Shift:
         """
         shares = as_finite(old_shares, "old_shares").flatten()
         points = [self.discrepancy(t, use_group=use_group, groups=groups) for t in shares]
-        return Persistence(
-            old_shares=shares,
-            residual_gap=np.array([point.residual_gap for point in points]),
-            squared_gap=np.array([point.squared_gap for point in points]),
-            group_coefficient=np.array([point.group_coefficient for point in points]),
-        )
+        gaps = {name: np.array([getattr(point, name) for point in points]) for name in SIGNED}
+        return Persistence(old_shares=shares, **gaps)
 
     def new_data_needed(
         self, threshold: float, *, use_group: bool = True, groups: tuple[int, int] = (0, 1)
@@ -137,4 +132,4 @@ class Shift:
 
     def _solve(self, old_share: float, use_group: bool) -> ls.LinearPredictor:
         check_share(old_share, "old_share")
-        return ls.solve_identified(self._old.mix(self._new, np.array(float(old_share))), use_group)
+        return ls.solve_identified(self._old.mix(self._new, float(old_share)), use_group)
