@@ -161,7 +161,7 @@ def test_a_column_of_predicted_numbers(uvdro, students):
         ("--predictions chance", "Name that word with --positive"),
         ("--predictions points --positive granted", "Pass --threshold"),
         ("--predictions sex --group flag", "one role"),
-        ("--predictions decision --target flag", "neither a score nor a value"),
+        ("--predictions decision --target flag", "name the one that is a yes with --selected"),
         ("--predictions decision --reliability 0.9", "--reliability is for a model"),
         ("--selected granted", "--selected is for --predictions"),
         ("--predictions chance --positive refused", "'chance' is lower where the outcome is"),

@@ -154,7 +154,7 @@ def test_a_copy_of_a_column_gets_the_same_noise(data):
 def test_few_repeats_widen_the_interval(population):
     X, y, groups, Z = population.sample(3000, random_state=0)
     again = pd.DataFrame({"x0": Z[:, 0] + np.random.default_rng(1).normal(0, 0.5**0.5, len(y))})
-    again[150:] = np.nan
+    again[60:] = np.nan
     estimated, known = (
         np.ptp(quick(X, y, groups, n_half_samples=8, **stated).gap().due_to_noise[1:])
         for stated in ({"repeats": again}, ONE)

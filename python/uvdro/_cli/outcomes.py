@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from uvdro._inputs.targets import MAX_INTEGER_CLASSES
 from uvdro._io.tables import Column
 from uvdro._io.tables.cells import MISSING_MARKS, NO, YES, label_key
 from uvdro._io.tables.target import read_target
@@ -25,29 +26,22 @@ class AuditTarget(NamedTuple):
 
 def read_audit_target(column: Column, args: argparse.Namespace) -> AuditTarget:
     """Numbers are classes if they have a yes, or if there are two and the model is not linear."""
+    labels, numbers = _classes(column), column.rough_numbers
+    order = dict(zip(labels, np.nan_to_num(numbers, nan=np.inf), strict=True))
+    found = sorted(set(labels) - {None}, key=lambda label: (order[label], label))
     is_number = column.is_numeric and not column.is_flag and args.positive is None
-    labels = _classes(column)
-    found = sorted(set(labels) - {None})
     is_quantity = is_number and (len(found) != 2 or args.model == "linear")
     if args.task == "regression" or (args.task is None and is_quantity):
         if args.positive or args.model == "logistic":
-            raise ValueError(
-                f"{'--positive' if args.positive else '--model logistic'} is for a target of two "
-                f"values, but {column} is read as a quantity. Leave it out, or name the yes with "
-                "--positive and without --task regression."
-            )
+            option = "--positive" if args.positive else "--model logistic"
+            raise ValueError(f"{option} is for a target of two values, but {column} is a quantity.")
         return AuditTarget(read_target(column, "regression")[1])
-    if args.positive is None and not column.is_flag:
-        column.refuse_mistyped_flag("The audit needs a target of numbers, or of two words.")
-        if len(found) != 2:
-            raise ValueError(
-                f"{column} holds {listing(found)}. The audit needs a target of numbers or of two "
-                "words, or --positive to say which counts as yes."
-            )
-        found.sort(key=lambda word: float(column.numbers()[labels == word][0]) if is_number else 0)
     if column.is_flag:  # either word may be absent, if only some rows have an outcome
         words = dict(zip(column.flags(blank_is_no=column.has_ticks), labels, strict=True))
         found = [words.get(0) or "no", words.get(1) or "yes"]
+    elif args.positive is None and len(found) != 2:
+        column.refuse_mistyped_flag("The audit needs a target of numbers, or of two words.")
+        raise ValueError(f"{column} holds {listing(found)}. Say with --positive which is yes.")
     key = label_key(args.positive or found[-1])
     matches = [word for word in found if label_key(word) == key]
     matches += [found[key in YES]] if column.is_flag and key in YES | NO else []
@@ -56,7 +50,7 @@ def read_audit_target(column: Column, args: argparse.Namespace) -> AuditTarget:
     others = listing(word for word in found if word != matches[0]) or "nothing"
     remark = f"In {column.name!r}, {matches[0]!r} counts as yes, and {others} as no."
     remark += "" if args.positive else " --positive overrides this."
-    is_guess = not (args.positive or column.is_numeric or column.is_flag)
+    is_guess = not (args.positive or column.is_flag or np.isfinite(order[matches[0]]))
     return AuditTarget(labels, matches[0], (remark,), is_guess)
 
 
@@ -67,36 +61,31 @@ def _classes(column: Column) -> NDArray[Any]:
 
 def read_predictions(column: Column, target: AuditTarget, args: argparse.Namespace) -> NDArray[Any]:
     """Numbers, the target's labels, or True for yes; NaN or None where a row has none."""
-    labels = _classes(column)
+    labels, outcomes = _classes(column), set(() if target.values is None else target.values)
     keys = np.array([label and label_key(label) for label in labels], dtype=object)
-    if selected := args.selected or (target.values is None and args.positive):
+    if selected := args.selected or (not outcomes and args.positive):
         if label_key(selected) not in keys:
             raise ValueError(f"{column} holds {listing(set(labels) - {None})}, not {selected!r}.")
         return np.where(labels.astype(bool), keys == label_key(selected), np.array(None))
-    if target.is_guess and (column.is_flag or column.is_numeric):
-        raise ValueError(
-            f"{column} does not say which word of the target it predicts. Name that word with "
-            "--positive."
-        )
-    if args.threshold is not None or (target.values is not None and target.yes is None):
+    if outcomes and target.yes is None:
+        known, said = ({v for v in values if v == v} for values in (outcomes, column.numbers()))
+        may_be_classes = said <= known and len(known) <= MAX_INTEGER_CLASSES
+        if args.task is None and (may_be_classes or args.threshold is not None):
+            raise ValueError(
+                f"{args.target!r} may hold classes or a quantity. Name the class that is a yes "
+                "with --positive, or pass --task regression, under which --threshold cuts it too."
+            )
         return column.numbers()
-    outcomes = set() if target.values is None else set(target.values) - {None}
-    classes = {label_key(label): label for label in outcomes}
-    if set(keys) <= {*classes, None}:
+    classes = {label_key(label): label for label in outcomes - {None}}
+    if args.threshold is None and set(keys) <= {*classes, None}:
         return np.array([classes.get(key) for key in keys], dtype=object)
-    if column.is_flag:
+    if target.is_guess and (column.is_flag or column.is_numeric):
+        raise ValueError(f"{column} may predict either word. Name that word with --positive.")
+    if column.is_flag and args.threshold is None:
         flags = column.flags(blank_is_no=column.has_ticks)
         is_yes = flags == (label_key(target.yes or "yes") not in NO)
         return np.where(np.isnan(flags), np.array(None), is_yes)
-    if not column.is_numeric:
-        raise ValueError(
-            f"{column.cite(np.array([key not in {*classes, None} for key in keys]))} is neither a "
-            "score nor a value of the target. Name the decision that is a yes with --selected."
-        )
     predicted = label_key(column.name.removeprefix("probability_"))  # as `uvdro predict` names it
-    if predicted in classes and classes[predicted] != target.yes:
-        raise ValueError(
-            f"{column} is the chance of {classes[predicted]!r}, but yes is {target.yes!r}. Choose "
-            "the other column, or change --positive."
-        )
-    return column.numbers()
+    if classes.get(predicted, target.yes) != target.yes:
+        raise ValueError(f"{column} is not the chance of yes, {target.yes!r}. See --positive.")
+    return column.numbers("If it is a decision, name the one that is a yes with --selected.")

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -33,15 +34,23 @@ def format_table(
     return str(tabulate(body, header, style, disable_numparse=True, colalign=sides))
 
 
+def as_record(row: Any) -> Any:
+    """A named tuple's or a dataclass's fields by name; anything else as it is."""
+    if is_dataclass(row) and not isinstance(row, type):
+        return {field.name: getattr(row, field.name) for field in fields(row)}
+    return row._asdict() if hasattr(row, "_asdict") else row
+
+
 def jsonable(value: Any) -> Any:
     """Convert to what strict JSON holds: null for a number that is not finite, text for a label."""
+    if type(value) in (str, bool, int):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
+    value = value.to_dict() if hasattr(value, "_summarize") else as_record(value)
     if isinstance(value, Mapping):
         return {str(key): jsonable(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Iterator):
         return [jsonable(entry) for entry in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None

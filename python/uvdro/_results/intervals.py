@@ -1,5 +1,6 @@
 """A figure with its interval."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,14 @@ class Estimate(NamedTuple):
 
     def __format__(self, spec: str) -> str:
         """Give "value [low, high]", by a number format or else as a person would write them."""
-        if np.isnan(self.value):
-            return "undefined"
-        value, low, high = (format(part, spec) if spec else format_number(part) for part in self)
-        return f"{value} [{low}, {high}]" if any(self) else "0"
+        return self.written(lambda part: format(part, spec)) if spec else self.written()
+
+    def written(self, write: Callable[[float], str] = format_number) -> str:
+        """Give the same with each number written by a function. An unknown interval is left out."""
+        value, low, high = map(write, self)
+        if np.isnan(self.value) or not any(self):
+            return "undefined" if any(self) else "0"
+        return value if np.isnan(self.low) else f"{value} [{low}, {high}]"
 
     def columns(self, name: str) -> dict[str, float]:
         """Give the three numbers as columns of a table: `name`, `name`_low and `name`_high."""

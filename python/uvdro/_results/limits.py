@@ -29,6 +29,8 @@ class Limits(NamedTuple):
         return cls(value, value - below, value + above)
 
     def estimates(self) -> list[Estimate]:
+        if not np.any(self):
+            return [Estimate(0.0, 0.0, 0.0)] * len(self.value)
         rows = zip(*(np.array(self) + 0.0).tolist(), strict=True)  # no negative zeros
         return list(map(partial(tuple.__new__, Estimate), rows))
 

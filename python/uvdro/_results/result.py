@@ -1,11 +1,10 @@
 """The views that every result has."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from uvdro._results.axes import WIDTH, get_axes
-from uvdro._results.formatting import jsonable
+from uvdro._results.formatting import as_record, jsonable
 from uvdro._results.intervals import Estimate
 from uvdro._results.render import as_fragment, as_page, as_text
 from uvdro._results.summary import Summary
@@ -61,10 +60,10 @@ class Result:
         return ax
 
 
-def _flatten(record: Mapping[str, Any]) -> dict[str, Any]:
+def _flatten(row: Any) -> dict[str, Any]:
     """An estimate takes three columns, and a pair of groups two."""
     flat: dict[str, Any] = {}
-    for name, value in record.items():
+    for name, value in as_record(row).items():
         if isinstance(value, Estimate):
             flat |= value.columns(name)
         elif name == "pair" and value is not None:

@@ -1,8 +1,8 @@
 """What a result has to say, with nothing of how it is shown."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, TypeAlias
 
 
 class TextTable(NamedTuple):
@@ -32,7 +32,11 @@ class Summary:
     findings: Sequence[str]  # sentences, the most important first
     sections: Sequence[Section] = ()
     values: Mapping[str, Any] = field(default_factory=dict)  # for JSON
-    frames: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)  # and pandas
+    # For JSON and pandas: rows as dicts, dataclasses or named tuples, which are read at most once.
+    frames: Mapping[str, Iterable[Any]] = field(default_factory=dict)
+
+    def holding(self, values: Mapping[str, Any], **frames: Iterable[Any]) -> Self:
+        return replace(self, values={**self.values, **values}, frames={**self.frames, **frames})
 
     @property
     def figures(self) -> dict[str, Figure]:

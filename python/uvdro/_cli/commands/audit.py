@@ -1,31 +1,24 @@
 """``uvdro audit``: the gaps between groups, and the part of them that feature noise explains."""
 
 import argparse
-import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn import ensemble
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from uvdro import noise
 from uvdro._cli import columns, outputs
+from uvdro._cli import parser as options
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, read_file
 from uvdro._cli.outcomes import AuditTarget, read_audit_target, read_predictions
-from uvdro._cli.parser import (
-    COLUMNS,
-    Commands,
-    add_command,
-    add_seed,
-    given_options,
-    option_name,
-    whole_number,
-)
+from uvdro._cli.parser import COLUMNS, whole_number
 from uvdro._inputs.groups import spell
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
 from uvdro._io.tables import Column, Table, encode_features
@@ -36,25 +29,18 @@ from uvdro._results import Result
 from uvdro._results.render import as_text
 from uvdro._results.result import summary_of
 from uvdro._utils.optional import require
-from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.typing import IndexArray
 from uvdro._utils.wording import count, listing
 
-_LONG_JOB = 10**10  # rows * inputs**2 * resamples
-_LONG_REFITS = 10**5  # rows * inputs
-_OF_REFITS = ("n_half_samples", "n_jobs")
-_OF_A_MODEL = (
-    "reliability",
-    "noise_variance",
-    "repeat",
-    "max_noise_share",
-    "features",
-    *_OF_REFITS,
-)
+_LONG_JOB, _REFITS = 10**10, 10**5  # in multiplications; the second is for each cell
+_OF_A_MODEL = ["max_noise_share", "n_half_samples", "n_jobs"]
+_NEED_A_MODEL = ["reliability", "noise_variance", "repeat", "features", *_OF_A_MODEL]
+_TREES = {"max_iter": 50, "learning_rate": 0.15, "max_depth": 4, "early_stopping": False}
 
 
-def register(commands: Commands) -> None:
+def register(commands: options.Commands) -> None:
     example = "uvdro audit loans.csv --target repaid --group sex age --predictions approved"
-    parser = add_command(commands, "audit", run, example=example)
+    parser = options.add_command(commands, "audit", run, example=example)
     add_file(parser)
     parser.add_argument("--group", required=True, **COLUMNS, help="each alone, and all crossed")
     parser.add_argument("--target", metavar="COL", help="the outcome, which may have gaps")
@@ -63,19 +49,11 @@ def register(commands: Commands) -> None:
     group = parser.add_argument_group("what to audit")
     subject = group.add_mutually_exclusive_group()
     subject.add_argument("--predictions", metavar="COL", help="your decisions, scores or numbers")
-    subject.add_argument(
-        "--model",
-        choices=["linear", "logistic", "trees"],
-        help="(default: logistic, or linear for a quantity)",
-    )
+    models = ["linear", "logistic", "trees"]
+    subject.add_argument("--model", choices=models, help="(logistic, or linear for a quantity)")
     group.add_argument("--threshold", type=float, metavar="T", help="the lowest score that is yes")
     many: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    group.add_argument(
-        "--reliability",
-        **many,
-        metavar="[COL=]R",
-        help="the share of a feature's variance that is signal",
-    )
+    group.add_argument("--reliability", **many, metavar="[COL=]R", help="signal / total variance")
     columns.add_feature_options(parser)
 
     group = parser.add_advanced_group("other ways to state noise")
@@ -91,30 +69,31 @@ def register(commands: Commands) -> None:
     group.add_argument("--n-resamples", type=whole_number(1), default=1000, help="(1000)")
     group.add_argument("--n-half-samples", type=whole_number(4), help="for refitted models (20)")
     group.add_argument("--n-jobs", type=int, metavar="N", help="processes for the refits")
-    add_seed(group, "draws the resamples and the added noise")
+    options.add_seed(group, "draws the resamples and the added noise")
     outputs.add_force(group)
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     outputs.check_outputs(args, [(args.report, outputs.REPORT)], inputs=[args.file])
-    _refuse_idle_options(args)
+    if not (args.target or args.predictions):
+        raise ValueError("Name the outcome with --target, or the decisions with --predictions.")
+    for name in _NEED_A_MODEL if args.predictions else ["selected"]:
+        if getattr(args, name) not in (None, []):
+            purpose = "a model that the audit fits, not " * bool(args.predictions) + "--predictions"
+            raise ValueError(f"{options.option_name(name)} is for {purpose}. Leave it out.")
     table = read_file(args, [args.target, *args.group, args.weight, args.predictions])
     table, _, remarks = columns.drop_weightless(table, args.weight)
-    named = {
-        columns.TARGET: args.target,
-        "the weight": args.weight,
-        "the predictions": args.predictions,
-    }
+    named = {columns.TARGET: args.target, "the weight": args.weight}
+    named["the predictions"] = args.predictions
     by, repeats = table.select(args.group), [_repeat(table, text) for text in args.repeat or ()]
     roles = {role: [table[name]] for role, name in named.items() if name}
     roles |= {"a group": by, "a repeat": [again for _, again in repeats]}
-    groups = {column.name: _group_labels(column, args) for column in by}
+    groups = {column.name: _group_labels(column) for column in by}
     lacking = np.all([labels == np.array(None) for labels in groups.values()], axis=0)
     weight = table[args.weight] if args.weight else None
     rows, weights, skipped = columns.counted_rows(table, {" or ".join(groups): lacking}, weight)
-    choice = columns.choose_features(
-        table, rows, args, roles=columns.assign_roles(roles), needed=not args.predictions
-    )
+    taken = columns.assign_roles(roles)
+    choice = columns.choose_features(table, rows, args, roles=taken, needed=not args.predictions)
     target = read_audit_target(table[args.target], args) if args.target else AuditTarget(None)
     remarks += [*skipped, *target.remarks, *choice.describe()]
     choice.show(console, remarks)
@@ -122,18 +101,15 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     if args.dry_run:
         return content
 
-    shared = {
-        "groups": {name: labels[rows] for name, labels in groups.items()},
-        "sample_weight": weights,
-    }
-    shared |= {"pair": args.pair, "confidence_level": args.confidence_level}
+    shared = {"groups": {name: labels[rows] for name, labels in groups.items()}, "pair": args.pair}
+    shared |= {"sample_weight": weights, "confidence_level": args.confidence_level}
     if args.predictions:
         result = _audit_predictions(table[args.predictions], rows, target, args, shared)
     else:
-        result = _audit_model(choice, repeats, target, args, shared, console)
+        result = _audit_model(choice, target, args, shared, console)
     subject = f"predicting {args.target}" if args.target else args.predictions
-    title = f"Gaps in {subject}, by {' and '.join(groups)}"
-    summary = replace(summary_of(result), title=title)
+    subject += f" = {target.yes}" if target.yes else ""
+    summary = replace(summary_of(result), title=f"Gaps by {' and '.join(groups)} in {subject}")
     console.say(f"\n{as_text(summary)}")
     if args.report:
         outputs.write_report(args.report, summary, console, choice.role_table(), remarks)
@@ -141,18 +117,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     return content | ({"decisions": found} if isinstance(result, noise.DecisionGaps) else found)
 
 
-def _refuse_idle_options(args: argparse.Namespace) -> None:
-    if not (args.target or args.predictions):
-        raise ValueError("Name the outcome with --target, or the decisions with --predictions.")
-    idle = {"selected": "--predictions"}
-    if args.predictions:
-        idle = dict.fromkeys(_OF_A_MODEL, "a model that the audit fits, not --predictions")
-    for name, purpose in idle.items():
-        if getattr(args, name) not in (None, []):
-            raise ValueError(f"{option_name(name)} is for {purpose}. Leave it out.")
-
-
-def _group_labels(column: Column, args: argparse.Namespace) -> Any:
+def _group_labels(column: Column) -> Any:
     """Text, or many numbers as numbers, which the audit may cut into ranges."""
     labels = column.labels()
     n_labels = len(set(labels) - {None})
@@ -176,123 +141,86 @@ def _spell_labels(value: Any, key: str = "") -> Any:
 def _audit_predictions(
     column: Column, rows: IndexArray, target: AuditTarget, args: argparse.Namespace, shared: Any
 ) -> Result:
-    pandas = require("pandas", extra="cli", purpose="uvdro audit")
-    predictions = pandas.Series(read_predictions(column, target, args)[rows], name=column.name)
+    predictions = _frame({column.name: read_predictions(column, target, args)[rows]})[column.name]
     y, yes = None if target.values is None else target.values[rows], target.yes
     if y is not None and yes is None:
         if args.threshold is None:
             draws = {"n_resamples": args.n_resamples, "random_state": args.seed}
             return noise.error_gaps(y, predictions, **draws, **shared)
-        if args.task != "regression":
-            raise ValueError(
-                "--threshold needs to know which outcomes are yes. Name one with --positive, or "
-                "pass --task regression to cut the target at the same threshold."
-            )
         yes = f"{args.threshold:g} or more"
         y = np.where(np.isnan(y), np.array(None), np.where(y >= args.threshold, yes, "less"))
     return noise.decision_gaps(y, predictions, pos_label=yes, threshold=args.threshold, **shared)
 
 
 def _audit_model(
-    choice: columns.FeatureChoice,
-    repeats: Sequence[tuple[Column, Column]],
-    target: AuditTarget,
-    args: argparse.Namespace,
-    shared: Any,
-    console: Console,
+    choice: columns.FeatureChoice, target: AuditTarget, args: Any, shared: Any, console: Console
 ) -> Result:
-    pandas = require("pandas", extra="cli", purpose="uvdro audit")
     table, rows, y = choice.table, choice.rows, np.asarray(target.values)[choice.rows]
     features = choice.learn(rows, standardise=False)  # in the units in which the noise is given
     numbers = {feature.column: feature for feature in features if feature.kind == "number"}
-    design = encode_features(features, table, rows)
+    design, estimator = encode_features(features, table, rows), None  # least squares needs none
     console.tell(design.remarks)
     if target.yes is not None:
         y = np.where(y.astype(bool) & (y != target.yes), f"not {target.yes}", y)
-    estimator = _estimator(args.model, classifies=target.yes is not None)
-    size = len(rows) * len(design.names)
-    console.announce(
-        f"Auditing {count(len(rows), 'row')} by {count(len(design.names), 'input')}.",
-        is_long=size * len(design.names) * args.n_resamples > _LONG_JOB
-        or (estimator is not None and size > _LONG_REFITS),
-    )
+    if args.model == "trees":
+        kind = "Classifier" if target.yes else "Regressor"
+        estimator = getattr(ensemble, f"HistGradientBoosting{kind}")(**_TREES)
+    elif target.yes and args.model != "linear":
+        estimator = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    work = design.X.size * (design.X.shape[1] * args.n_resamples if estimator is None else _REFITS)
+    job = f"Auditing {count(len(rows), 'row')} by {count(len(design.names), 'input')}."
+    console.announce(job, is_long=work > _LONG_JOB)
     return noise.audit(
-        pandas.DataFrame(design.X, columns=design.names),
+        _frame(design.X, columns=design.names),
         y,
         estimator=estimator,
-        reliability=_by_feature(args.reliability, "--reliability", table, numbers),
-        noise_covariance=_by_feature(args.noise_variance, "--noise-variance", table, numbers),
-        repeats=[pandas.DataFrame(t) for t in _repeat_tables(repeats, rows, numbers)] or None,
+        reliability=_by_feature(args.reliability, table, numbers),
+        noise_covariance=_by_feature(args.noise_variance, table, numbers),
+        repeats=_repeat_tables(args.repeat or (), table, rows, numbers) or None,
         random_state=args.seed,
         pos_label=target.yes,
-        **given_options(args, ["threshold", "max_noise_share", "n_resamples", *_OF_REFITS]),
+        **options.given_options(args, ["threshold", "n_resamples", *_OF_A_MODEL]),
         **shared,
     )
 
 
-def _estimator(model: str | None, *, classifies: bool) -> Any:
-    """The estimator to refit; None for least squares, whose audit has a closed form."""
-    if classifies and model in (None, "logistic"):
-        return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    if model == "trees":
-        from sklearn import ensemble  # slow to import, and only this option needs it
-
-        booster = (
-            ensemble.HistGradientBoostingClassifier
-            if classifies
-            else ensemble.HistGradientBoostingRegressor
-        )
-        return booster(max_iter=50, learning_rate=0.15, max_depth=4, early_stopping=False)
-    return None
+def _frame(data: Any, **options: Any) -> Any:
+    return require("pandas", extra="cli", purpose="uvdro audit").DataFrame(data, **options)
 
 
-def _number_feature(column: Column, numbers: Mapping[str, Any], option: str) -> str:
+def _noisy(column: Column, numbers: Any) -> str:
     if column.name not in numbers:
         raise ValueError(
-            f"{option} names {column.name!r}, but only features read as numbers can have noise. "
+            f"Noise is stated for {column.name!r}, but only features read as numbers can have any. "
             f"They are {listing(numbers) or 'none of the columns'}."
         )
     return column.name
 
 
-def _by_feature(
-    settings: Sequence[str] | None, option: str, table: Table, numbers: Mapping[str, Any]
-) -> dict[str, float] | None:
+def _by_feature(settings: list[str] | None, table: Table, numbers: Any) -> dict[str, float] | None:
     """Read settings such as "0.9 exam=0.8", in which a named column overrides the rest."""
-    if settings is None:
-        return None
     values: dict[str, float] = {}
-    for setting in sorted(settings, key=lambda setting: "=" in setting):
+    for setting in sorted(settings or (), key=lambda setting: "=" in setting):
         name, _, text = setting.rpartition("=")
-        if math.isnan(value := parse_number(text, "," if "," in text else ".")):
-            raise ValueError(f"{option} {setting!r} is neither a number nor COLUMN=NUMBER.")
-        names = (
-            [_number_feature(c, numbers, option) for c in table.select([name])]
-            if name
-            else [*numbers]
-        )
+        if np.isnan(value := parse_number(text, "," if "," in text else ".")):
+            raise ValueError(f"The noise {setting!r} is neither a number nor COLUMN=NUMBER.")
+        names = [_noisy(column, numbers) for column in table.select([name])] if name else numbers
         values |= dict.fromkeys(names, value)
-    return values
+    return values if settings else None
 
 
-def _repeat(table: Table, setting: str) -> tuple[Column, Column]:
-    feature, equals, again = setting.partition("=")
-    if not equals:
+def _repeat(table: Table, setting: str) -> list[Column]:
+    if "=" not in setting:
         raise ValueError(f"--repeat {setting!r} must name two columns, as in exam=exam_retake.")
-    return table[feature], table[again]
+    return [table[name] for name in setting.split("=", 1)]
 
 
-def _repeat_tables(
-    repeats: Sequence[tuple[Column, Column]], rows: IndexArray, numbers: Mapping[str, Any]
-) -> list[dict[str, FloatArray]]:
+def _repeat_tables(settings: Any, table: Table, rows: IndexArray, numbers: Any) -> list[Any]:
     """The first repeat of every feature, then the second, and so on."""
-    tables: list[dict[str, FloatArray]] = []
-    for feature, again in repeats:
-        name = _number_feature(feature, numbers, "--repeat")
-        if all(name in table for table in tables):
-            tables.append({})
-        # A filled-in value differs from its repeat by more than noise.
-        is_filled = feature.missing | np.isin(feature.numbers(), numbers[name].codes)
-        values = np.where(is_filled, np.nan, again.numbers())
-        next(table for table in tables if name not in table)[name] = values[rows]
-    return tables
+    repeats = defaultdict(list)
+    for feature, again in (_repeat(table, setting) for setting in settings):
+        codes = numbers[_noisy(feature, numbers)].codes
+        is_filled = feature.missing | np.isin(feature.numbers(), codes)  # so not a measurement
+        repeats[feature.name].append(np.where(is_filled, np.nan, again.numbers())[rows])
+    turns = range(max(map(len, repeats.values()), default=0))
+    return [_frame({k: v[t] for k, v in repeats.items() if t < len(v)}) for t in turns]

@@ -15,7 +15,7 @@ from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._theory import least_squares as ls
 
 _MODELS = (False, True)  # use_group
-_BATCH_VALUES = 2**21
+_BATCH_VALUES = 2**22
 _SENSITIVITY_POINTS, _MOST_ASSUMED_SHARE = 11, 0.9
 
 
@@ -141,10 +141,9 @@ def _cld_limits(both: list[ls.Losses], compared: GroupPairs, moves: FloatArray) 
         return np.stack([seen, clean, seen - clean])
 
     spread = np.sqrt(shares @ points[0].mean_squared_error) + np.ptp(points[0].intercepts)
-    is_constant = not (np.ptp(a, axis=1).any() or np.ptp(noise, axis=1).any())
-    reach = (
-        np.zeros((3, 1)) if is_constant else compared.margins(errors) + moves * (2 * spread + moves)
-    )
+    reach = np.zeros((3, 1))
+    if np.ptp(a, axis=1).any() or np.ptp(noise, axis=1).any():
+        reach = compared.margins(errors) + moves * (2 * spread + moves)
     seen, clean, due = map(Limits.around, [*exact, exact[0] - exact[1]], reach)
     return [seen.sizes(), clean.sizes(), due]
 
@@ -169,15 +168,13 @@ def _feature_rows(
 
 def _sensitivity(sample: NoisySample, pair: tuple[int, int]) -> Iterator[SensitivityPoint]:
     """Trace the gaps over one common reliability, from 1 to the lowest that the data allow."""
-    most, steps = (
-        1 - sample.assume_noise(_MOST_ASSUMED_SHARE),
-        np.linspace(0, 1, _SENSITIVITY_POINTS),
-    )
+    most = 1 - sample.assume_noise(_MOST_ASSUMED_SHARE)
+    steps = np.linspace(0, 1, _SENSITIVITY_POINTS if most else 1)
     moments = sample.observed.deconvolve(np.multiply.outer(steps, sample.noise))
     for g, main in zip(_MODELS, ["residual_gap", "group_coefficient"], strict=True):
         losses = ls.Losses(*np.moveaxis(_decompose(moments, g, pair)[0], -2, 0))
         means = losses.intercepts if g else losses.mean_residual
         for name, values in (main, means), ("squared_gap", losses.mean_squared_error):
             seen, clean = (values[..., pair[1]] - values[..., pair[0]]).T
-            rows = np.column_stack([1 - most * steps, clean, seen - clean])[: None if most else 1]
+            rows = np.column_stack([1 - most * steps, clean, seen - clean])
             yield from (SensitivityPoint(g, name, *row) for row in rows.tolist())

@@ -9,8 +9,8 @@ import numpy as np
 
 from uvdro._held_out.estimators import estimator_outputs, fit_estimator, has_a_value_a_row, seeded
 from uvdro._inputs import Rows, is_pandas, take_rows
+from uvdro._inputs.arrays import as_finite, as_vector
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro.noise._arguments import as_finite, as_vector, column_names
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._theory.least_squares import covariance_root
 
@@ -33,9 +33,8 @@ class Refitter:
         """`added` has noise for some columns, in the rows `train`."""
         rows = replace(taken := self.rows.take(train), X=shifted(taken.X, added))
         arguments = _cut(self.fit_params, rows.positions, self.n_given)
-        return fit_estimator(
-            seeded(self.estimator, np.random.default_rng(seed)), rows, None, arguments
-        )
+        estimator = seeded(self.estimator, np.random.default_rng(seed))
+        return fit_estimator(estimator, rows, None, arguments)
 
     def predict(self, model: Any, X: Any) -> FloatArray:
         """A number, or the chance of a yes."""
@@ -131,21 +130,3 @@ def _white_noise(
             second = (white[rows].T * weights) @ white[rows] / weights.sum()
             white[rows] = np.linalg.solve(np.linalg.cholesky(second), white[rows].T).T
     return white
-
-
-def numbers_of(X: Any, *, fill: bool) -> tuple[FloatArray, list[int]]:
-    """X as numbers, for its moments, and the columns that hold none, which become zeros.
-
-    With `fill`, a column's gaps take its own values in turn, which keeps its variance.
-    """
-    values, others = np.zeros(X.shape), []
-    for j, name in enumerate(column_names(X)):
-        cells = X.iloc[:, j] if is_pandas(X) else X[:, j]
-        boxed_numbers = cells.dtype == object and not any(isinstance(c, str) for c in cells)
-        if cells.dtype.kind not in "biuf" and not boxed_numbers:
-            others.append(j)
-            continue
-        values[:, j] = as_finite(cells, f"Column {name!r} of X", allow_nan=fill)
-        gaps = np.isnan(values[:, j])
-        values[gaps, j] = np.resize(values[~gaps, j], gaps.sum())
-    return values, others

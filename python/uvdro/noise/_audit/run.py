@@ -9,23 +9,24 @@ from sklearn.base import is_classifier
 
 from uvdro._held_out.estimators import check_estimator
 from uvdro._inputs import align, take_rows
+from uvdro._inputs.arrays import as_features, as_finite, as_table, column_names, numbers_of
+from uvdro._inputs.decisions import choose_yes
 from uvdro._inputs.targets import known_outcomes
 from uvdro._results.limits import Limits
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import Seed
 from uvdro._utils.validation import check_count, check_share, make_rng
-from uvdro.noise._arguments import Pair, as_features, as_finite, as_table, column_names, locate_pair
+from uvdro.noise._arguments import Pair, locate_pair
 from uvdro.noise._audit.closed_form import audit_least_squares
-from uvdro.noise._audit.refits import Refitter, numbers_of
+from uvdro.noise._audit.refits import Refitter
 from uvdro.noise._audit.result import Audit
 from uvdro.noise._audit.rows import Gap
 from uvdro.noise._audit.simex import Simulation
-from uvdro.noise._estimation.noise_forms import choose_source
 from uvdro.noise._estimation.noisy_sample import NoisySample
+from uvdro.noise._estimation.stated_noise import choose_source
 from uvdro.noise._gaps.decisions import compare_decisions
 from uvdro.noise._gaps.losses import compare_errors
-from uvdro.noise._gaps.outcomes import choose_yes
 from uvdro.noise._gaps.pairs import GroupPairs, check_resampling
 from uvdro.noise._people import People
 from uvdro.noise._theory import least_squares as ls
@@ -196,9 +197,7 @@ def audit(
         draws = n_resamples, rng
         shown["errors"] = compare_errors(outcomes, predictions, everyone, level, draws, known)
     if n_lacking := np.count_nonzero(~rows.has_outcome):
-        sample.notes.append(
-            f"The model did not learn from the rows with no outcome: {n_lacking:,}."
-        )
+        sample.notes.append(f"The model was not fitted to the rows with no outcome: {n_lacking:,}.")
     largest = (Gap(*key, None, *map(Limits.largest, parts)) for key, parts in found.gaps.items())
     return Audit(
         groups=labels,

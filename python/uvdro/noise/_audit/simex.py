@@ -49,11 +49,9 @@ class Simulation:
         estimates.insert(0, (sample.observed, sample.noise))
         noises = [sample.noise] * (len(folds) - 1) + [noise for _, noise in estimates]
         seeds = rng.integers(2**31, size=len(noises)).tolist()
-        splits = list(zip(folds + halves, noises, seeds, strict=True))
-        jobs: list[Any] = [
-            partial(refit_losses, refitter, sample, *s) for s in splits[: len(folds)]
-        ]
-        jobs += [partial(_half_means, refitter, sample, *split) for split in splits[len(folds) :]]
+        tasks: list[Any] = [refit_losses] * len(folds) + [_half_means] * n_halves
+        splits = zip(tasks, folds + halves, noises, seeds, strict=True)
+        jobs = [partial(task, refitter, sample, *split) for task, *split in splits]
         with progress_bar("Refitting with added noise", len(jobs), verbose=verbose) as bar:
             results = run_jobs(jobs, n_jobs=n_jobs, bar=bar)
 
@@ -92,9 +90,8 @@ class Simulation:
                     point = 1 + x * (1 - self.reliability), gap, refitted[0] - gap
                     found.sensitivity.append(tables.SensitivityPoint(False, name, *point))
         found.sensitivity.sort(key=lambda point: (point.measure, -point.reliability))
-        found.features += (
-            self._features(*self._extrapolate(0, one), declined) if sample.source else ()
-        )
+        if sample.source:
+            found.features += self._features(*self._extrapolate(0, one), declined)
         return found
 
     def _limits(self, values: FloatArray, doubt: Any = 0.0, further: Any = 0.0) -> Limits:
@@ -122,13 +119,12 @@ class Simulation:
         losses, allow, share = self.losses[:, measure], self.compared.allowance, self.shares[0, 0]
         seen, change, further = gaps[:, 0], fit.changes[:, 0], fit.truncation + declined
         by_row = (losses[0] - losses[min(2, len(losses) - 1)]) * (1 + share) / (1 - share)
-        return [
-            self._limits(seen, 0, allow(losses[0])),
-            self._limits(seen + change, fit.doubt, further + allow(losses[0] + by_row)),
-            self._limits(
-                -change, fit.doubt, further[::-1] + (allow(-by_row) if by_row.any() else 0)
-            ),
-        ][: 3 if self.sample.source else 1]
+        parts = [self._limits(seen, 0, allow(losses[0]))]
+        if self.sample.source:
+            parts += [self._limits(seen + change, fit.doubt, further + allow(losses[0] + by_row))]
+            further = further[::-1] + (allow(-by_row) if by_row.any() else 0)
+            parts += [self._limits(-change, fit.doubt, further)]
+        return parts
 
     def _features(self, gaps: FloatArray, fit: ex.Extrapolation, declined: float) -> Iterator[Any]:
         shares, noisy = self.shares[:, 1:], self.sample.columns[self.sample.noisy].tolist()
@@ -145,9 +141,8 @@ class Simulation:
             if j in noisy:
                 k = [noisy.index(j)]
                 # Removing part of the noise moves along the same curve, a + b / (c + x).
-                parts = [
-                    t * (1 - shares[:, k]) / (1 - t * shares[:, k]) for t in tables.NOISE_REMOVED
-                ]
+                share = shares[:, k]
+                parts = [t * (1 - share) / (1 - t * share) for t in tables.NOISE_REMOVED]
                 figures = [(terms[:, k], portions[k])]
                 figures += [(changes[:, k] * part, portions[k] * part[0]) for part in parts]
                 limits = (self._limits(v, fit.doubt * p, tail * p + declined) for v, p in figures)

@@ -7,11 +7,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uvdro._inputs import Groups, read_rows
+from uvdro._inputs.arrays import column_names
 from uvdro._utils.typing import FloatArray
-from uvdro.noise._arguments import column_names
-from uvdro.noise._estimation.noise_forms import choose_source
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._estimation.sample_moments import varying_columns
+from uvdro.noise._estimation.stated_noise import choose_source
 from uvdro.noise._people import People
 from uvdro.noise._theory import least_squares as ls
 
@@ -86,9 +86,8 @@ class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[
             names = column_names(X if hasattr(self, "feature_names_in_") else x)
             sample = NoisySample(x, names, y, people, source, stated)
             sample.admit_noise()
-            fit = ls.solve(
-                sample.observed.deconvolve(sample.noise).without_noise(), use_group=False
-            )
+            exact = sample.observed.deconvolve(sample.noise).without_noise()
+            fit = ls.solve(exact, use_group=False)
             kept, centred = sample.columns, (x - centre)[:, sample.columns]
             errors = errors - centred @ fit.coef
             scores = centred * errors[:, None] + sample.noise_terms(fit.coef)

@@ -7,26 +7,20 @@ from typing import Any
 import numpy as np
 
 from uvdro._inputs import Groups, is_pandas
+from uvdro._inputs.arrays import as_features, as_table, as_vector, column_names
+from uvdro._inputs.breakdowns import members
 from uvdro._losses import RowLoss, check_loss, predict, residuals, resolve_loss, row_losses
 from uvdro._results import format_number
 from uvdro._utils.labels import is_null
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import check_count, make_rng
-from uvdro.noise._arguments import (
-    Pair,
-    as_features,
-    as_table,
-    as_vector,
-    column_names,
-    find_feature,
-)
-from uvdro.noise._estimation.noise_forms import read_noise_covariance
-from uvdro.noise._estimation.repeats import as_tables
+from uvdro.noise._arguments import Pair, find_feature
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
+from uvdro.noise._estimation.stated_noise import as_tables, read_noise_covariance
 from uvdro.noise._gaps.losses import GroupGaps, compare_losses
 from uvdro.noise._gaps.pairs import check_resampling
-from uvdro.noise._people import People, members
+from uvdro.noise._people import People
 from uvdro.noise._theory import least_squares as ls
 
 _CELL_ROWS = 200  # smaller cells would let sampling error lift the lower bound
@@ -166,10 +160,8 @@ def empirical_cld(
     switch = _GroupSwitch(X, group_columns, people.groups)
 
     def change(*tables: Any) -> FloatArray:
-        before, after = (
-            _signed_losses(model, t, y, loss) for t in map(switch.apply, tables, places)
-        )
-        return after - before
+        first, second = map(switch.apply, tables, places)
+        return _signed_losses(model, second, y, loss) - _signed_losses(model, first, y, loss)
 
     def result(method: str, value: Any, low: Any, high: Any) -> CounterfactualDiscrepancy:
         value, bounds = value if value is None else float(value), (float(low), float(high))

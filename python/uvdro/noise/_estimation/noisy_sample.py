@@ -7,14 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._inputs.breakdowns import members
 from uvdro._utils.messages import Argument, InputError, InputWarning, warn
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import listing
 from uvdro.noise._estimation import sample_moments as moments
-from uvdro.noise._estimation.noise_forms import read_noise_covariance, read_reliability
-from uvdro.noise._estimation.repeats import Repeats, as_tables, read_repeats
+from uvdro.noise._estimation.stated_noise import (
+    Repeats,
+    as_tables,
+    read_noise_covariance,
+    read_reliability,
+    read_repeats,
+)
 from uvdro.noise._gaps.pairs import resampled_sums
-from uvdro.noise._people import People, members
+from uvdro.noise._people import People
 from uvdro.noise._theory.least_squares import JointMoments, solve_identified
 
 _MIN_REPEATED = 10  # people in every group, for the noise to be estimated group by group
@@ -161,7 +167,7 @@ class NoisySample:
         return observed, self._noise(observed, sums, self.groups.sums(weights))
 
     def noise_terms(self, vector: FloatArray) -> FloatArray:
-        """Return each row's term in the estimate of ``noise[0] @ vector``, if there is one group."""
+        """Each row's term in the estimate of ``noise[0] @ vector``, if there is one group."""
         if self._repeats is not None:
             return self._repeats.terms(self.noise[0] @ vector, vector, self.weights)
         squares = (self.table - self.observed.means)[:, :-1] ** 2

@@ -1,13 +1,16 @@
 """Moments by group of a data set, and how much noise they leave room for."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from uvdro._inputs import Groups
+from uvdro._inputs.breakdowns import members
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro.noise._people import members
 from uvdro.noise._theory.least_squares import JointMoments, inverse_root, solve
+
+_triangle = cache(np.triu_indices)
 
 
 def varying_columns(table: FloatArray) -> BoolArray:
@@ -45,12 +48,12 @@ def independent_columns(covariance: FloatArray, order: IndexArray) -> IndexArray
 
 def packed_products(vectors: FloatArray) -> FloatArray:
     """Return the upper triangle of each vector's outer product with itself."""
-    first, second = np.triu_indices(vectors.shape[-1])
+    first, second = _triangle(vectors.shape[-1])
     return vectors[..., first] * vectors[..., second]
 
 
 def unpack_symmetric(packed: FloatArray, width: int) -> FloatArray:
-    first, second = np.triu_indices(width)
+    first, second = _triangle(width)
     position = np.empty((width, width), dtype=np.int64)
     position[first, second] = position[second, first] = np.arange(len(first))
     return np.take(packed, position, axis=-1)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._inputs.decisions import read_predictions
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
 from uvdro._results.axes import WIDTH, get_axes
@@ -16,7 +17,6 @@ from uvdro._utils.validation import check_choice, check_share
 from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import Measured
 from uvdro.noise._gaps.layout import group_figure, lay_out
-from uvdro.noise._gaps.outcomes import read_predictions
 from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._people import People
 
@@ -84,9 +84,9 @@ class DecisionGaps(Upgraded, Result):
         return ax
 
     def _measured(self, name: str) -> Measured:
-        own = Measured(name, self.column, self.sizes, self.by_group.get(name, self.base_rates))
-        tables = self.differences, self.small_groups, self.ratios, self.counts
-        return Measured(*own[:4], *(table.get(name, {}) for table in tables))  # type: ignore[arg-type]
+        tables: Any = self.differences, self.small_groups, self.ratios, self.counts
+        rates = self.by_group.get(name, self.base_rates)
+        return Measured(name, self.column, self.sizes, rates, *(t.get(name, {}) for t in tables))
 
     def _measures(self) -> list[Measured]:
         each = self, *self.by_column.values()
@@ -104,24 +104,22 @@ class DecisionGaps(Upgraded, Result):
             yield row | {"is_small": group in measured.small, "count": count, "among": among}
 
     def _summarize(self) -> Summary:
-        names = "pos_label", "threshold", "confidence_level", "column", "pair", "notes"
-        values = {name: getattr(self, name) for name in names}
-        values["by_column"] = {name: other.to_dict() for name, other in self.by_column.items()}
-        frames = {
-            "groups": [row for name in self.by_group for row in self._groups(name)],
-            "pairs": [
+        names = "pos_label", "threshold", "confidence_level", "column", "pair", "notes", "by_column"
+        settings = self.pair, self.confidence_level, self.notes, self._rule()
+        return lay_out(self._measures(), *settings).holding(
+            {name: getattr(self, name) for name in names},
+            groups=(row for name in self.by_group for row in self._groups(name)),
+            pairs=(
                 {"measure": m, "pair": pair, "difference": gap, "ratio": self.ratios[m][pair]}
                 for m, gaps in self.differences.items()
                 for pair, gap in gaps.items()
-            ],
-            "extremes": [
+            ),
+            extremes=(
                 {"measure": m, "largest_difference": gap, "smallest_ratio": self.smallest_ratio[m]}
                 for m, gap in self.largest_difference.items()
-            ],
-            "base_rates": list(self._groups("base_rate")),
-        }
-        settings = self.pair, self.confidence_level, self.notes, self._rule()
-        return lay_out(self._measures(), *settings, values=values, frames=frames)
+            ),
+            base_rates=self._groups("base_rate"),
+        )
 
 
 def decision_gaps(
@@ -200,9 +198,8 @@ def compare_decisions(
                     tables.setdefault(table, {})[name] = entry
         tables["base_rates"] = tables["by_group"].pop("base_rate", {})
         tables |= {"sizes": compared.by_group(groups.sizes.tolist()), "confidence_level": level}
-        results[column] = DecisionGaps(
-            **tables, pos_label=rule[0], threshold=rule[1], column=column
-        )
+        tables |= {"pos_label": rule[0], "threshold": rule[1], "column": column}
+        results[column] = DecisionGaps(**tables)
     main = results.pop(next(iter(results)))
     return replace(main, by_column=results, pair=people.pair, notes=people.notes)
 

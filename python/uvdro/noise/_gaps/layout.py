@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from uvdro._inputs.groups import spell
-from uvdro._results import Estimate, Figure, Section, Summary, TextTable, format_number
+from uvdro._results import Figure, Section, Summary, TextTable
 from uvdro._results.axes import plot_intervals
 from uvdro._utils.wording import listing
 from uvdro.noise._arguments import Pair
@@ -29,7 +29,6 @@ def lay_out(
     notes: Sequence[str],
     introduction: str = "",
     noise: tuple[Sequence[str], Sequence[Section]] = ((), ()),
-    **content: Any,
 ) -> Summary:
     """The first of `measures` holds `pair`. `noise` has findings and sections, which go last."""
     judged = [m for m in measures if m.name in MEANINGS]
@@ -42,10 +41,8 @@ def lay_out(
     sections = [Section("", [introduction.strip(), *(group_figure(m, level) for m in leading)])]
 
     measures, in_full = sorted(measures, key=lambda m: m.column.count(" & ")), []
-    bases = {m.column: m for m in measures} | {
-        m.column: m for m in measures if m.name not in MEANINGS
-    }
-    sections.append(Section("Who is compared", list(map(_size_table, bases.values()))))
+    bases = {m.column: m for m in measures[::-1]}  # an outcome comes before the errors in it
+    sections.append(Section("Who is compared", [*map(_size_table, bases.values())][::-1]))
     for name in dict.fromkeys(m.name for m in judged):
         title, blocks = name.replace("_", " ").capitalize(), [f"{MEANINGS[name]}."]
         for measured in (m for m in measures if m.name == name):
@@ -58,15 +55,7 @@ def lay_out(
     sections += [*noise[1], Section("Notes", [list(notes)])]
     sections += [Section("What this does not mean", [caveats], True)]
     sections += [Section("Every group", in_full, True)]
-    values = {"findings": findings, **content.pop("values")}
-    return Summary("Gaps between groups", findings, sections, values, **content)
-
-
-def cell(estimate: Estimate, write: Any = format_number) -> str:
-    value, low, high = map(write, estimate)
-    if np.isnan(estimate.value):
-        return "undefined"
-    return value if np.isnan(estimate.low) or not any(estimate) else f"{value} [{low}, {high}]"
+    return Summary("Gaps between groups", findings, sections, {"findings": findings})
 
 
 def _size_table(base: Measured) -> TextTable:
@@ -75,7 +64,7 @@ def _size_table(base: Measured) -> TextTable:
     if base.by_group and base.name not in MEANINGS:
         rows[0] += ["Yes outcomes", "Base rate"] if base.is_share else ["Mean outcome"]
         for row, (group, mean) in zip(rows[1:], base.by_group.items(), strict=True):
-            row += [base.tally(group)] * base.is_share + [cell(mean, base.write)]
+            row += [base.tally(group)] * base.is_share + [mean.written(base.write)]
     return TextTable(rows)
 
 
@@ -93,13 +82,11 @@ def _measure_table(measured: Measured, pair: Pair | None, n_shown: int) -> list[
     against = f"{'Ratio to' if is_rate else 'Less'} {spell(reference)}"
     rows = [[measured.column or "Group", "Count", "Rate" if is_rate else "Mean", against, ""]]
     for group in filter(sorted(sizes, key=closeness)[:n_shown].__contains__, sizes):
-        row = [spell(group), measured.tally(group), cell(measured.by_group[group], measured.write)]
+        own = measured.by_group[group].written(measured.write)
+        row = [spell(group), measured.tally(group), own]
         if group != reference:
-            write = "{:.2f}".format if is_rate else format_number
-            row += [
-                cell(measured.against(reference, group), write),
-                measured.flag(reference, group),
-            ]
+            gap = measured.against(reference, group)
+            row += [f"{gap:.2f}" if is_rate else f"{gap}", measured.flag(reference, group)]
         rows.append([*row, "", ""][:5])
     small = listing(map(spell, measured.small), _MOST_GROUPS)
     return [TextTable(rows, (0, 4)), small and f"Too small to judge: {small}."]

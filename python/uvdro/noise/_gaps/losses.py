@@ -2,22 +2,25 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from uvdro._inputs.arrays import as_vector
+from uvdro._inputs.breakdowns import compact, members
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
 from uvdro._results.limits import Limits
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import make_rng
-from uvdro.noise._arguments import Pair, as_vector
+from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import Measured
 from uvdro.noise._gaps.layout import lay_out
 from uvdro.noise._gaps.pairs import GroupPairs, check_resampling, resampled_sums
-from uvdro.noise._people import People, compact, members
+from uvdro.noise._people import People
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -54,21 +57,18 @@ class GroupGaps(Upgraded, Result):
 
     def _measures(self, name: str = "loss") -> list[Measured]:
         each = self, *self.by_column.values()
-        return [
-            Measured(name, g.column, g.sizes, g.by_group, g.pairwise, g.small_groups) for g in each
-        ]
+        tables = ((g.column, g.sizes, g.by_group, g.pairwise, g.small_groups) for g in each)
+        return [Measured(name, *parts) for parts in tables]
 
     def _summarize(self) -> Summary:
-        names = "largest_gap interval largest_pair confidence_level small_groups column notes"
-        values = {name: getattr(self, name) for name in names.split()}
-        values["by_column"] = {name: other.to_dict() for name, other in self.by_column.items()}
+        values = {k: v for k, v in vars(self).items() if k not in ("means", "sizes", "by_group")}
         values["groups"] = [
             {"group": g, "size": n, "mean": self.means[g], "interval": self.by_group[g][1:]}
             for g, n in self.sizes.items()
         ]
-        frames = {"pairwise": [{"pair": pair, "gap": gap} for pair, gap in self.pairwise.items()]}
-        settings = None, self.confidence_level, self.notes
-        return lay_out(self._measures(), *settings, values=values, frames=frames)
+        summary = lay_out(self._measures(), None, self.confidence_level, self.notes)
+        pairs = ({"pair": pair, "gap": gap} for pair, gap in self.pairwise.items())
+        return summary.holding(values, pairwise=pairs)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -88,20 +88,19 @@ class ErrorGaps(Result):
     squared_error: GroupGaps
     pair: Pair | None
 
-    def _parts(self) -> dict[str, GroupGaps]:
-        return {name: part for name, part in vars(self).items() if name != "pair"}
-
     def _measures(self) -> list[Measured]:
-        return [m for name, part in self._parts().items() for m in part._measures(name)]
+        names = "outcome", "residual", "squared_error"
+        return [measured for name in names for measured in getattr(self, name)._measures(name)]
 
     def _summarize(self) -> Summary:
-        parts = self._parts().items()
-        values = {"pair": self.pair} | {name: part.to_dict() for name, part in parts}
-        pairs = [
-            {"measure": m, "pair": p, "gap": g} for m, v in parts for p, g in v.pairwise.items()
-        ]
-        settings = self.pair, self.outcome.confidence_level, self.outcome.notes
-        return lay_out(self._measures(), *settings, values=values, frames={"pairs": pairs})
+        measures, level = self._measures(), self.outcome.confidence_level
+        pairs = (
+            {"column": m.column, "measure": m.name, "pair": pair, "gap": gap}
+            for m in measures
+            for pair, gap in m.differences.items()
+        )
+        summary = lay_out(measures, self.pair, level, self.outcome.notes)
+        return summary.holding(vars(self), pairs=pairs)
 
 
 def group_gaps(
@@ -224,16 +223,16 @@ def _compare(
     groups, weights = compared.groups, compared.weights
     low, high = (values.min(), values.max()) if np.ptp(values) else (0, 1)
     if is_binary := ((values == low) | (values == high)).all():
-        own, paired = (
-            Limits(*low + (high - low) * np.array(r)) for r in compared.rates(values > low)
-        )
+        rates = np.array(compared.rates(values > low))
+        own, paired = (Limits(*limits) for limits in low + (high - low) * rates)
     else:
         own, paired = compared.means(values)
     if gaps is None and (is_binary or resampling is None):
         gaps = paired.differences(compared.pairs)
     elif gaps is None:
-        terms = np.column_stack([weights, weights * (values - own.value[groups.codes])]).__getitem__
-        sums = np.array([resampled_sums(terms, rows, *resampling) for rows in members(groups)])
+        terms = np.column_stack([weights, weights * (values - own.value[groups.codes])])
+        draw = partial(resampled_sums, terms.__getitem__)
+        sums = np.array([draw(rows, *resampling) for rows in members(groups)])
         errors = np.pad(sums[..., 1] / sums[..., 0], [(0, 0), (1, 0)])
         gaps = compared.resampled_gaps(own.value[:, None] + errors, values)
     small = compared.too_small(own, gaps, (high - low) / 2 if is_binary else values.std())

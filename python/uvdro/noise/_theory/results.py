@@ -134,13 +134,9 @@ def discrepancies(
 ) -> list[Discrepancy]:
     losses, pairs = ls.evaluate(scored_on, fit.coef, fit.intercepts), np.array(pairs)
     by_group = np.array([losses.mean_residual, losses.mean_squared_error, losses.intercepts])
-    table = np.vstack(
-        [ls.pair_gaps(by_group, pairs), ls.squared_cld(losses, scored_on.weights, pairs)]
-    )
-    found = []
-    for (j, k), (*signed, gaussian, low, high) in zip(
-        pairs.tolist(), table.T.tolist(), strict=True
-    ):
+    clds = ls.squared_cld(losses, scored_on.weights, pairs)
+    table, found = np.vstack([ls.pair_gaps(by_group, pairs), clds]).T.tolist(), []
+    for (j, k), (*signed, gaussian, low, high) in zip(pairs.tolist(), table, strict=True):
         figures = dict(zip(SIGNED + MEASURES, [*signed, *map(abs, signed), gaussian], strict=True))
         found.append(Discrepancy(groups=(j, k), **figures, cld_squared_bounds=(low, high)))
     return found

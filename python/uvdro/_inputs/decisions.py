@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from uvdro._inputs import Groups
-from uvdro._inputs.groups import spell
+from uvdro._inputs.arrays import as_finite, as_vector
+from uvdro._inputs.groups import Groups, spell
 from uvdro._inputs.targets import known_outcomes
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.wording import listing
-from uvdro.noise._arguments import as_finite, as_vector
 
 _SURELY_REVERSED = 3  # standard errors
 
