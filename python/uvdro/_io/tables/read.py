@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from datetime import date, timedelta
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 from uvdro._inputs.frames import is_pandas
 from uvdro._io.tables import formats
 from uvdro._io.tables.body import Grid, find_body, find_header
-from uvdro._io.tables.cells import fold
+from uvdro._io.tables.cells import fold, spell
 from uvdro._io.tables.column import Origin
 from uvdro._io.tables.convention import ReadOptions
 from uvdro._io.tables.delimited import read_delimited
@@ -73,7 +75,7 @@ def table_from_records(
 ) -> Table:
     names = list(dict.fromkeys(name for record in records for name in record))
     check_shape(source, len(records), len(names), sum(map(len, records)))
-    columns = ((record.get(name) for record in records) for name in names)
+    columns = ([_tidy(record.get(name)) for record in records] for name in names)
     return Table(Origin(source, options), names, columns, np.arange(1, len(records) + 1))
 
 
@@ -82,7 +84,12 @@ def _cells(series: Any) -> Any:
         return series.to_numpy().astype(np.float32).astype(str).astype(np.float64)
     if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
         return series.to_numpy()
-    return (None if null else v for v, null in zip(series.to_list(), series.is_null(), strict=True))
+    cells = zip(series.to_list(), series.is_null().to_numpy(), strict=True)
+    return ["" if is_null else _tidy(cell) for cell, is_null in cells]
+
+
+def _tidy(cell: object) -> object:
+    return cell if isinstance(cell, Number | date | timedelta) else spell(cell)
 
 
 def _from_grid(grid: Grid, source: str, options: ReadOptions) -> Table:
@@ -99,7 +106,7 @@ def _from_grid(grid: Grid, source: str, options: ReadOptions) -> Table:
     used = np.flatnonzero((header != "") | (cells != "")[body].any(axis=0))
     names = [" ".join(header[j].split()) or f"column{j + 1}" for j in used]
     origin = Origin(source, options, grid.separator, grid.is_encoding_guessed)
-    table = Table(origin, names, (cells[body, j] for j in used), body + 1)
+    table = Table(origin, names, (cells[body, j].tolist() for j in used), body + 1)
     table.remarks[:0] = [*grid.remarks, *remarks]
     return table
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._io.tables.cells import fold, name_key, spell
+from uvdro._io.tables.cells import fold, name_key
 from uvdro._io.tables.column import Column, Origin
 from uvdro._io.tables.convention import Convention
+from uvdro._utils.labels import positions
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.wording import listing
 
@@ -104,11 +105,8 @@ class Table:
 def _factorize(cells: Any) -> tuple[NDArray[Any], IndexArray]:
     if isinstance(cells, np.ndarray) and cells.dtype != object:
         return np.unique(cells, return_inverse=True)
-    seen: dict[object, int] = {}
-    texts = str | bytes | list | tuple | dict | np.ndarray | None
-    cells = (spell(cell) if isinstance(cell, texts) else cell for cell in cells)
-    codes = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), np.int64)
-    return np.fromiter(seen, object, len(seen)), codes
+    distinct = list(dict.fromkeys(cells))
+    return np.fromiter(distinct, object, len(distinct)), positions(cells, distinct)
 
 
 def _split_code(setting: str, names: Sequence[str]) -> tuple[str | None, str]:
