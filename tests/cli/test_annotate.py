@@ -132,7 +132,8 @@ def test_no_answer_is_lost_to_an_output(uvdro, patients):
     assert "--force" in uvdro.error("annotate import data.csv batch.csv --output sheet.csv")
     for answers in ("batch.csv", "sheet.csv"):  # the second has all that the first had
         uvdro.text(f"annotate import data.csv {answers} --output notes.csv")
-    assert "195 notes" in uvdro.error("annotate import data.csv batch.csv --output notes.csv")
-    assert "sheet.filled.csv" in uvdro.text(f"{export} --overwrite")
-    assert Path("sheet.filled.csv").read_text().count("a day's work") == 200
+    assert "--force" in uvdro.error("annotate import data.csv batch.csv --output notes.csv")
+    assert "--overwrite" in uvdro.error(export)
+    assert Path("sheet.csv").read_text().count("a day's work") == 200
+    uvdro.text(f"{export} --force")
     assert "a day's work" not in Path("sheet.csv").read_text()

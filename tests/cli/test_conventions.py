@@ -31,24 +31,20 @@ def new(*lines):
 
 
 @pytest.mark.parametrize(
-    ("style", "cell", "remark"),
+    ("style", "cell"),
     [
-        ("points", "45.500", None),
-        ("points", "45500,0", None),
-        ("points", "45500.0", "decimal point"),
-        ("commas", "45,500", None),
-        ("percent", "45.5%", None),
-        ("percent", "0.455", "no percent sign"),
-        ("dollars", "45.5", None),
-        ("bare", "45,5", "decimal comma"),
+        *(("points", cell) for cell in ("45.500", "45500,0", "45500.0")),
+        *(("percent", cell) for cell in ("45.5%", "0.455")),
+        ("commas", "45,500"),
+        ("dollars", "45.5"),
+        ("bare", "45,5"),
     ],
 )
-def test_a_number_is_read_as_in_training_or_with_a_remark(uvdro, style, cell, remark):
+def test_a_number_is_read_as_in_training(uvdro, style, cell):
     train(uvdro, style)
     new("x", cell)
-    remarks = uvdro.json(PREDICT)["remarks"][1:]
+    uvdro.text(PREDICT)
     assert pd.read_csv("out.csv").prediction[0] == pytest.approx(45.5, abs=0.01)
-    assert [remark in found for found in remarks] == [True] * bool(remark)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +143,7 @@ def test_small_percentages_that_lost_their_sign_are_refused(uvdro):
 
 @pytest.mark.parametrize(
     ("forms", "named"),
-    [(["{} USD", "{} EUR"], "'EUR', 'USD'"), (["R${}", "US$ {}"], "'R$'"), (["₹{}", "₩{}"], "₩")],
+    [(["{} USD", "{} EUR"], "currency"), (["R${}", "US$ {}"], "currency"), (["₹{}", "₩{}"], "₩")],
 )
 def test_currencies_do_not_mix_however_they_are_written(uvdro, forms, named):
     lines = (f"{forms[k % 2].format(k % 12)},{k}\n" for k in range(60))

@@ -36,8 +36,8 @@ def test_it_says_what_it_decided_and_trades_average_for_worst_case(uvdro, patien
         "id left out: looks like an id 0",
         "note left out: free text 0",
         "test feature: number 1",
-        "Filled 1 missing value of 'test' with the training median",
-        "The job is 3 fits on up to 198 rows by 6 inputs",
+        "Filled 1 blank in 'test'",
+        "The job is to fit 198 rows by 6 inputs",
         "Certified gap",
     ]:
         assert sentence in out
@@ -139,7 +139,6 @@ def test_a_tiny_file_skips_the_comparison(uvdro, patients):
         ("--text max_iter", "no column 'max_iter'"),
         ("--notes alpha.csv", ": alpha.csv: No such file"),
         ("--notes data.csv data.csv", "named twice"),
-        ("--tune --folds 190", "Lower --folds"),
         ("--alpha x", "--alpha"),
         ("--holdout 1", "--holdout"),
         ("--learning-rate 0.1", "--learning-rate 0.1 would be ignored by --solver 'exact'"),

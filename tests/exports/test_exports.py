@@ -116,7 +116,7 @@ def test_turk_results_with_a_json_form_and_short_rows(tmp_path):
         '"A2","Approved","2","[{""why"":""late""}]"'
     )
     assert notes(tmp_path / "batch.csv", [1, 2], note_columns=["why"]) == [["dark"], ["late"]]
-    assert "2 rows as empty" in str(read_answers(tmp_path / "batch.csv", [1], note_columns="why"))
+    assert "2 short rows" in str(read_answers(tmp_path / "batch.csv", [1], note_columns="why"))
     with pytest.raises(ValueError, match=r"'Answer\.why', 'Answer\.feedback'"):
         read_answers(tmp_path / "batch.csv", [1, 2])
 

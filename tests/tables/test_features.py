@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uvdro._io.features import KINDS, CategoryFeature, encode_features
+from uvdro._io.features import KINDS, encode_features
+from uvdro._io.features.kinds import CategoryFeature
 from uvdro._io.features.outcomes import read_target_again
 from uvdro._io.tables import table_from_frame
 from uvdro._io.tables.column import ALL
@@ -174,7 +175,7 @@ def test_values_that_look_like_codes():
 def test_a_second_table_has_the_classes_of_the_first(classes, later):
     again, other = (table_from_frame(pd.DataFrame({"y": cells}))["y"] for cells in (later, ["mid"]))
     known = (None, np.array(classes, dtype=object))
-    y, lacking, _ = read_target_again(again, *known)
+    y, lacking = read_target_again(again, *known)
     assert (y[~lacking].tolist(), lacking.sum()) == (classes[::-1], 1)
     with pytest.raises(ValueError, match="'mid' is none of the classes"):
         read_target_again(other, *known)

@@ -159,12 +159,11 @@ def test_header_is_found_even_when_the_expected_name_is_mistyped(read, variant):
 @pytest.mark.parametrize(
     ("variant", "remark"),
     [
-        ("empty rows", "2 empty rows"),
+        ("empty rows", "2 rows with no cells"),
         ("title", "1 row above the header"),
         ("totals", "totals, at row 6"),
         ("windows-1252", "Windows-1252"),
-        ("NUL padding", "NUL bytes"),
-        ("qualtrics", "2 more header rows"),
+        ("qualtrics", "2 rows of further headings"),
         ("xlsx, later sheet", "sheet 'data'"),
     ],
 )
@@ -261,7 +260,7 @@ BAD_FILES = {
     "row 2: a quotation mark": lambda: 'a,b\n1,"open\n2,x\n3,"y"\n',
     "row 3: a quotation mark": lambda: 'a,b\n1,x\n2,"cut of',
     "is JSON": lambda: '[{"a": 1}]',
-    "text in UTF-8.*encoding=utf-16-le": lambda: "a,b\n1,2\n".encode("utf-16-le"),
+    "expected encoding.*encoding=utf-16-le": lambda: "a,b\n1,2\n".encode("utf-16-le"),
     "damaged": lambda: gzip.compress(text().encode())[:-20],
     "holds 2 files": lambda: zipped({"a.csv": "a\n1", "b.csv": "a\n1"}),
     "--sheet": lambda: workbook(one=[["a"], [1]], two=[["a"], [2]]),
@@ -346,8 +345,7 @@ def test_short_utf8_is_never_taken_for_windows_1252(read, word):
 def test_rows_may_stop_before_their_empty_cells(read, ending):
     table = read("a,b,why\n1,2\n3,4,late\n5,6" + ending)
     assert table["why"].text().tolist() == ["", "late", ""]
-    assert "2 rows as empty, starting at row 2" in table.remarks[0]
-    assert ("cut off" in table.remarks[0]) == (not ending)
+    assert table.remarks == ["Padded 2 short rows, from row 2."]
 
 
 def test_a_cut_off_row_is_caught_among_short_ones(read):
@@ -372,7 +370,6 @@ def test_repeated_names(read):
     assert table.names == ["a", "b", "b.1"]
     assert table["b.1"].numbers()[0] == 3
     assert table["a.1"] is table["a"]  # for a model whose training file had them differ
-    assert ["equal" in remark for remark in table.remarks] == [True, False]
 
 
 def test_data_in_the_form_of_the_adult_table(read):
@@ -394,7 +391,7 @@ def test_a_formula_with_no_saved_value_is_no_blank(read):
     table = read(workbook(data=rows))
     assert table["a"].numbers().tolist() == [1, 2, 3]
     for reading in (table["b"].numbers, table["b"].labels, table["b"].notes):
-        with pytest.raises(ValueError, match="row 3, column 'b', is a formula"):
+        with pytest.raises(ValueError, match="row 3, column 'b'.*formula"):
             reading()
 
 
@@ -420,7 +417,6 @@ def test_codes_for_missing_values(read):
     np.testing.assert_array_equal(table["b"].numbers(), [np.nan, np.nan, 2])
     np.testing.assert_array_equal(table["f"].flags(blank_is_no=True), [1, np.nan, 1])
     assert table["k"].labels().tolist() == [None, "x", "y"]
-    assert table.remarks == ["No cell holds '-1', which --na-values names."]
 
 
 def test_lists_and_nulls_in_parquet(read):

@@ -16,11 +16,11 @@ from lightgbm import LGBMRegressor
 from sklearn.linear_model import Ridge
 
 from uvdro._io.features import KINDS, encode_features
-from uvdro._io.table_model import with_features
+from uvdro._io.features.outcomes import read_target
+from uvdro._io.table_model import TableModel
 from uvdro._io.tables import read_table, table_from_frame
 from uvdro._io.tables.dates import read_dates
 from uvdro._io.tables.roles import ID_LIKE, decide_role
-from uvdro._io.tables.target import read_target
 
 pytestmark = pytest.mark.filterwarnings("ignore:Filled|Skipped|Read it|'.*' has values")
 N = 120
@@ -56,7 +56,8 @@ def train(frame, y, style="linear"):
     features = [KINDS[decide_role(c)].learn(c, slice(None), style) for c in table]
     trees = LGBMRegressor(min_child_samples=5, min_data_per_group=5, verbose=-1, n_jobs=1)
     estimator = trees if style == "trees" else Ridge(1e-6)
-    return with_features(estimator.fit(encode_features(features, table).X, y), features, "y", [])
+    estimator.fit(encode_features(features, table).X, y)
+    return TableModel(estimator=estimator, target="y", id_columns=[], _features=features)
 
 
 @pytest.mark.parametrize(
@@ -254,7 +255,7 @@ def test_a_formula_counts_only_if_it_was_computed(values):
     if any(values):
         assert column.numbers().tolist() == [0, 4]
     else:
-        with pytest.raises(ValueError, match="row 2, column 'b', is a formula"):
+        with pytest.raises(ValueError, match="row 2, column 'b'.*formula"):
             column.numbers()
 
 

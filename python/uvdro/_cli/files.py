@@ -5,7 +5,7 @@ import codecs
 from collections.abc import Collection
 from pathlib import Path
 
-from uvdro._cli.parser import Parser, given_options, whole_number
+from uvdro._cli.parser import COLUMNS, Parser, given_options, whole_number
 from uvdro._io.table_model import TableModel
 from uvdro._io.tables import Table, read_table
 from uvdro._io.tables.cells import is_number
@@ -14,36 +14,24 @@ from uvdro._utils.optional import require
 
 def add_file(parser: Parser) -> None:
     """Declare the input table, and the options that settle an ambiguous one."""
-    parser.add_argument(
-        "file", type=Path, metavar="FILE", help="CSV, TSV, Parquet, Excel, JSON Lines or Stata"
-    )
-    group = parser.add_advanced_group("reading FILE")
-    group.add_argument(
-        "--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or utf-16-le"
-    )
-    group.add_argument("--separator", type=_separator, metavar="CHAR", help="a character, or tab")
-    group.add_argument("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
-    group.add_argument(
-        "--na-values",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="[COL=]CODE",
-        help="codes for a missing value, such as -999 or age=99; a model remembers them",
-    )
-    group.add_argument("--dates", choices=["day-first", "month-first"], help="as in 01/02/2024")
-    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
-    header = group.add_mutually_exclusive_group()
-    header.add_argument(
-        "--header-row", type=whole_number(1), metavar="N", help="the row that names the columns"
-    )
-    header.add_argument(
-        "--no-header",
-        dest="header_row",
-        action="store_const",
-        const=0,
-        help="call the columns column1, column2, ...",
-    )
+    formats = "CSV, TSV, Parquet, Excel, JSON Lines or Stata"
+    parser.add_argument("file", type=Path, metavar="FILE", help=formats)
+    add = (group := parser.add_advanced_group("reading FILE")).add_argument
+    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or utf-16-le")
+    add("--separator", type=_separator, metavar="CHAR", help="a character, or tab")
+    add("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
+    codes = COLUMNS | {"metavar": "[COL=]CODE"}
+    add("--na-values", **codes, help="codes for a missing value, such as -999 or age=99")
+    add("--dates", choices=["day-first", "month-first"], help="as in 01/02/2024")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--header-row", type=whole_number(1), metavar="N", help="the row that names the columns")
+    add("--no-header", dest="header_row", action="store_const", const=0, help="use column1, ...")
+
+
+def add_id(parser: argparse._ActionsContainer) -> None:
+    purpose = "FILE's row ids (default: the column id, or a hash of the row)"
+    parser.add_argument("--id", metavar="COL", help=purpose)
 
 
 def _encoding(text: str) -> str:
@@ -61,17 +49,14 @@ def _separator(text: str) -> str:
 
 
 def _decimal(text: str) -> str:
-    mark = {"point": ".", "comma": ","}.get(text, text)
-    if mark not in (".", ","):
+    if (mark := {"point": ".", "comma": ","}.get(text, text)) not in (".", ","):
         raise argparse.ArgumentTypeError(f"{text!r} is neither point nor comma")
     return mark
 
 
 def _codes(setting: str) -> list[str]:
     """Split "-999,-200", but not "-999,0" or "refused, twice"."""
-    return (
-        [setting] if is_number(setting) or " " in setting or "=" in setting else setting.split(",")
-    )
+    return [setting] if is_number(setting) or {" ", "="} & set(setting) else setting.split(",")
 
 
 def read_file(
@@ -81,10 +66,7 @@ def read_file(
     *,
     model: TableModel | None = None,
 ) -> Table:
-    """Read the table that `add_file` declared, or another with the same options.
-
-    For a `model` to predict, a row is kept wherever there is doubt that it is one.
-    """
+    """Read FILE, or another with its options. For a `model`, a row in doubt is kept."""
     require("pandas", extra="cli", purpose="This command")  # said now, not after a long fit
     table = read_table(
         path or args.file,

@@ -3,29 +3,20 @@
 import argparse
 from typing import Any
 
-import numpy as np
-from sklearn.model_selection import KFold, StratifiedKFold
-
 from uvdro import UVDROClassifier, UVDROClassifierCV, UVDRORegressor, UVDRORegressorCV
 from uvdro._cli.parser import Parser, given_options, option_name, whole_number
-from uvdro._cli.problem import TableProblem
 from uvdro._estimators.settings import read_settings
 from uvdro._losses import regression_losses
 
+_SWITCH = argparse.BooleanOptionalAction
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "alpha": {"type": float, "help": "smaller guards smaller subpopulations (default: 0.2)"},
     "lipschitz": {"type": float, "help": "how robust to be; 0 is ERM (default: 3)"},
     "feature_weight": {"type": float, "help": "of features in the distance (default: 0.03)"},
     "l2": {"type": float, "help": "the penalty (default: 0.01 for classes, 0 for numbers)"},
-    "loss": {
-        "metavar": "NAME",
-        "help": f"for numbers: {' or '.join(regression_losses())} (default: squared_error)",
-    },
-    "normalize_distances": {
-        "action": argparse.BooleanOptionalAction,
-        "help": "divide each distance by its mean (default: yes)",
-    },
-    "fit_intercept": {"action": argparse.BooleanOptionalAction, "help": "(default: yes)"},
+    "loss": {"metavar": "NAME", "help": f"for numbers: {' or '.join(regression_losses())}"},
+    "normalize_distances": {"action": _SWITCH, "help": "divide each by its mean (default: yes)"},
+    "fit_intercept": {"action": _SWITCH, "help": "(default: yes)"},
     "solver": {"choices": ["exact", "adagrad"], "help": "adagrad is the paper's (default: exact)"},
     "tol": {"type": float, "help": "the relative gap to certify (default: 1e-4)"},
     "max_iter": {"type": whole_number(1), "help": "the most steps"},
@@ -40,28 +31,25 @@ _TUNING: dict[str, dict[str, Any]] = {
     "folds": {"type": whole_number(2), "help": "(default: 5)"},
     "n_jobs": {"type": whole_number(1), "help": "folds to run at once (default: 1)"},
 }
-_FOLDS = 5
 
 
 def add_model_options(parser: Parser) -> None:
     model, tuning = parser.add_advanced_group("the model"), parser.add_advanced_group("tuning")
-    tuning.add_argument(
-        "--tune", action="store_true", help="choose lipschitz and l2 by the held-out worst case"
-    )
+    tuning.add_argument("--tune", action="store_true", help="choose lipschitz and l2 in folds")
     for group, declarations in [(model, _PARAMETERS), (tuning, _TUNING)]:
         for name, declaration in declarations.items():
             placeholder: dict[str, Any] = {"metavar": "N"} if "type" in declaration else {}
             group.add_argument(option_name(name), **declaration, **placeholder)
 
 
-def make_estimator(problem: TableProblem, args: argparse.Namespace, *, verbose: bool) -> Any:
+def make_estimator(task: str, args: argparse.Namespace, *, verbose: bool) -> Any:
     """The unfitted estimator that the options ask for, which is a search under --tune."""
     parameters, tuning = given_options(args, _PARAMETERS), given_options(args, _TUNING)
     if len(parameters.get("eta", ())) == 1:
         (parameters["eta"],) = parameters["eta"]
     if tuning and not args.tune:
         raise ValueError(f"{option_name(next(iter(tuning)))} is for tuning. Add --tune.")
-    classes = problem.task == "classification"
+    classes = task == "classification"
     if classes and "loss" in parameters:
         raise ValueError("--loss is for numbers, but the target holds classes. Drop it.")
     single = (UVDROClassifier if classes else UVDRORegressor)(**parameters, verbose=verbose)
@@ -75,16 +63,5 @@ def make_estimator(problem: TableProblem, args: argparse.Namespace, *, verbose: 
         if f"{name}_grid" in tuning:
             raise ValueError(f"--{name} and --{name}-grid contradict each other. Give one.")
         tuning[f"{name}_grid"] = [parameters.pop(name)]
-    n_folds = tuning.pop("folds", _FOLDS)
-    n_rows = np.unique(problem.y, return_counts=True)[1].max() if classes else len(problem.y)
-    if n_folds > (1 - args.holdout) * n_rows:
-        raise ValueError(f"There are too few rows for {n_folds} folds. Lower --folds.")
-    folds = (StratifiedKFold if classes else KFold)(n_folds, shuffle=True, random_state=args.seed)
     search = UVDROClassifierCV if classes else UVDRORegressorCV
-    return search(**parameters, **tuning, cv=folds, verbose=10 * verbose)
-
-
-def count_fits(estimator: Any) -> int:
-    if not hasattr(estimator, "cv"):
-        return 1
-    return int(estimator.cv.n_splits * len(estimator.lipschitz_grid) * len(estimator.l2_grid) + 1)
+    return search(cv=tuning.pop("folds", 5), **parameters, **tuning, verbose=10 * verbose)

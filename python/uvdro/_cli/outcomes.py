@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
+from uvdro._io.features.outcomes import read_target
 from uvdro._io.tables import Column
 from uvdro._io.tables.cells import MISSING_MARKS, NO, YES, label_key
-from uvdro._io.tables.target import read_target
 from uvdro._utils.wording import listing
 
 _NO_CLASS = MISSING_MARKS - {"none", "nil"}  # "None" beside "Mild" and "Severe" is a class

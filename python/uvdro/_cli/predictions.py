@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._cli.problem import TableProblem
-from uvdro._io.features.outcomes import read_target_again
+from uvdro._io.features.outcomes import read_quantity, read_target_again
 from uvdro._io.tables import Column
-from uvdro._io.tables.target import read_quantity
 from uvdro._utils.wording import listing
 
 
@@ -28,7 +27,7 @@ def read_outputs(problem: TableProblem, names: list[str]) -> tuple[NDArray[Any] 
         return np.column_stack([read_quantity(column) for column in columns])[rows], []
     classes = np.unique(problem.y)
     if len(columns) == 1 and not _has_fractions(first):
-        decisions, lacking = read_target_again(first, problem.target_reading, classes)[:2]
+        decisions, lacking = read_target_again(first, problem.target_reading, classes)
         return np.where(lacking, None, decisions)[rows], [f"Read {first.name!r} as decisions."]
     chances = np.column_stack([read_quantity(column)[rows] for column in columns])
     named = [_class_named(column.name, classes) for column in columns]

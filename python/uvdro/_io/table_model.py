@@ -9,15 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._io.features import (
-    CategoryFeature,
-    DateFeature,
-    Feature,
-    InputMatrix,
-    NumberFeature,
-    encode_features,
-)
-from uvdro._io.features.outcomes import read_target_again
+from uvdro._io.features import Feature, InputMatrix, encode_features
+from uvdro._io.features.kinds import CategoryFeature, DateFeature, NumberFeature
+from uvdro._io.features.outcomes import read_target_again, read_weights
 from uvdro._io.features.shifts import in_file_terms
 from uvdro._io.tables import Table, read_table, table_from_frame
 from uvdro._io.tables.cells import label_key, spell
@@ -84,8 +78,7 @@ class TableModel(Upgraded):
         Warns
         -----
         UserWarning
-            If rows of a file are skipped, values are filled in, categories are new, or numbers are
-            written otherwise than in training.
+            If rows of a file are skipped, values are filled in, or categories are new.
         """
         return self._read(data).X
 
@@ -181,36 +174,19 @@ class TableModel(Upgraded):
     ) -> tuple[Self, list[str]]:
         """For the commands: adapt, and say what was made up. The target defaults to training's."""
         estimator, design = self._adaptable(), self.encode(table)
-        y, weights, remarks = None, None, list(design.remarks)
+        y, weights = None, None if weight is None else read_weights(table[weight])
         if target is None and self.target and self.target in table:
             target = self.target
         if target is not None and not table[target].missing.all():  # where blank can mean "no"
             classes = getattr(estimator, "classes_", None)
-            y, is_blank, departures = read_target_again(table[target], self._target, classes)
-            y, remarks = np.where(is_blank, np.array(None), y), remarks + departures
-        if weight is not None:
-            weights = table[weight].numbers()
-            if (wrong := ~(weights >= 0)).any():
-                raise ValueError(
-                    f"{table[weight].cite(wrong)} is no weight. Give each row a number from 0 up."
-                )
+            y, is_blank = read_target_again(table[target], self._target, classes)
+            y = np.where(is_blank, np.array(None), y)
         estimator = estimator.adapt(design.X, y, sample_weight=weights)
         if self.target:  # or else it was fitted in Python, and knows the names
             change, units = estimator.change_, self.input_units
             shifts = tuple(in_file_terms(shift, self._features, units) for shift in change.features)
             estimator._set_state(replace(estimator._state, change=replace(change, features=shifts)))
-        return replace(self, estimator=estimator), remarks
-
-
-def with_features(
-    estimator: Any, features: list[Feature], target: str, id_columns: list[str]
-) -> TableModel:
-    """Join an estimator to the features from which its inputs were encoded."""
-    return TableModel(estimator=estimator, target=target, id_columns=id_columns, _features=features)
-
-
-def features_of(model: TableModel) -> list[Feature]:
-    return model._features
+        return replace(self, estimator=estimator), design.remarks
 
 
 def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:
@@ -238,7 +214,7 @@ def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:
         else NumberFeature(name, None, 0.0, 1.0, style=style, codes=None, bounds=bounds.get(name))
         for j, name in enumerate(model.feature_names_in_)
     ]
-    return with_features(model, features, "", [])
+    return TableModel(estimator=model, target="", id_columns=[], _features=features)
 
 
 def _booster(model: Any) -> Any:

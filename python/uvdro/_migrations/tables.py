@@ -5,8 +5,8 @@ from typing import Any
 MOVED: dict[str, str] = {
     "uvdro._table_model": "uvdro._io.table_model",
     "uvdro._tables": "uvdro._io.tables",
-    "uvdro._tables._features": "uvdro._io.features",
-    "uvdro._io.tables.features": "uvdro._io.features",
+    "uvdro._tables._features": "uvdro._io.features.kinds",
+    "uvdro._io.tables.features": "uvdro._io.features.kinds",
     "uvdro.sheets._answers": "uvdro._io.sheets.answers",
 }
 
@@ -20,6 +20,13 @@ def upgrade_feature(feature: dict[str, Any]) -> dict[str, Any]:
     if "scale" in feature and 0 < feature["scale"] < 1e-14 * abs(feature["center"]):
         feature["scale"] = 1.0
     return feature
+
+
+def upgrade_feature_json(feature: dict[str, Any]) -> dict[str, Any]:
+    """The same for a model file, in which no class supplies the defaults."""
+    convention = {"decimal": None, "unit": None, "na_values": [], "day_first": None}
+    convention |= feature.get("convention", {})
+    return {"codes": [], "bounds": None} | upgrade_feature(feature) | {"convention": convention}
 
 
 UPGRADES: dict[str, Any] = {"NumberFeature": upgrade_feature}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from uvdro import load, save
-from uvdro._cli.columns import drop_weightless
+from uvdro._cli.columns import DRY_RUN, TARGET, FeatureChoice, drop_weightless
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, read_file
 from uvdro._cli.outputs import MODEL, REPORT, add_force, check_outputs, write_report
@@ -32,6 +32,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--weight", metavar="COL", help="row weights (default: training's column, if FILE has it)"
     )
+    parser.add_argument("--dry-run", **DRY_RUN)
     add_force(parser)
 
 
@@ -43,16 +44,23 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     model.for_mix("training")  # one that cannot adapt says so before a long read
     table = read_file(args, [*model.columns, args.target, args.weight], model=model)
     weight = args.weight or model.weight_in(table)
-    table, _, remarks = drop_weightless(table, weight)
-    adapted, readings = model.adapt_to(table, args.target, weight)
-    remarks += readings
+    table, kept, remarks = drop_weightless(table, weight)
+    named = {args.target or model.target: TARGET, weight: "the weight"}
+    roles = {table[name].name: role for name, role in named.items() if name and name in table}
+    choice = FeatureChoice(table, kept, model._features, roles, {})
     if not (args.target or model.target):
         remarks.append("The model was saved from Python, so only --target can name any outcomes.")
     elif not (args.target or model.target in table):
         remarks.append(f"There is no column {model.target!r}; --target names other outcomes.")
+    choice.show(console, remarks)
+    columns = {"columns": choice.to_dict()["columns"], "remarks": remarks}
+    if args.dry_run:
+        return columns
 
+    adapted, readings = model.adapt_to(table, args.target, weight)
+    console.tell(readings)
+    remarks += readings
     change = adapted.estimator.change_
-    console.tell(remarks)
     console.say(f"\n{change}\n")
     if args.output:
         save(adapted if isinstance(saved, TableModel) else adapted.estimator, args.output)
@@ -60,5 +68,5 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     else:
         console.say("Nothing was saved: --output keeps the adapted model.")
     if args.report:
-        write_report(args.report, summary_of(change), console, remarks)
-    return {**change.to_dict(), "output": args.output, "report": args.report, "remarks": remarks}
+        write_report(args.report, summary_of(change), console, choice.role_table(), remarks)
+    return {**change.to_dict(), **columns, "output": args.output, "report": args.report}

@@ -21,10 +21,11 @@ from uvdro._cli.outcomes import AuditTarget, read_audit_target, read_predictions
 from uvdro._cli.parser import COLUMNS, whole_number
 from uvdro._inputs.groups import spell
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
-from uvdro._io.tables import Column, Table, encode_features
+from uvdro._io.features import encode_features
+from uvdro._io.features.outcomes import read_quantity
+from uvdro._io.tables import Column, Table
 from uvdro._io.tables.cells import parse_number
 from uvdro._io.tables.limits import check_limit
-from uvdro._io.tables.target import read_quantity
 from uvdro._results import Result
 from uvdro._results.render import as_text
 from uvdro._results.result import summary_of

@@ -17,8 +17,8 @@ from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed
 from uvdro._cli.predictions import implied_task, read_outputs
 from uvdro._cli.problem import TableProblem, read_problem
 from uvdro._io.features import encode_features
+from uvdro._io.features.outcomes import read_quantity
 from uvdro._io.tables.roles import is_id
-from uvdro._io.tables.target import read_quantity
 from uvdro._io.tables.write import write_csv
 from uvdro._results.result import summary_of
 from uvdro._utils.wording import count, listing

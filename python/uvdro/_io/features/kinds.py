@@ -5,19 +5,17 @@ same in the file's units) or "trees" (the file's units, NaN for a blank, a code 
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 
 from uvdro._inputs.bounds import bounds
-from uvdro._io.tables.cells import ERRORS
+from uvdro._io.tables.cells import is_error, ticked
 from uvdro._io.tables.column import Column, Objects, Selection, name_sign
-from uvdro._io.tables.convention import MARK_NAMES, NINES, Convention, find_codes, is_constant
+from uvdro._io.tables.convention import NINES, Convention, find_codes, is_constant
 from uvdro._io.tables.dates import is_day_first, read_days
 from uvdro._io.tables.limits import check_limit
-from uvdro._io.tables.nested import ticked
 from uvdro._io.tables.roles import MAX_LEVELS
 from uvdro._migrations import Upgraded
 from uvdro._utils.typing import BoolArray, FloatArray
@@ -30,9 +28,8 @@ _UNKNOWN = Convention()
 
 class FeatureValues(NamedTuple):
     values: FloatArray  # (n_rows, n_inputs)
-    missing: BoolArray  # the rows that were filled in
+    filled: BoolArray | None = None
     unseen: BoolArray | None = None
-    remarks: Sequence[str] = ()
     outside: BoolArray | None = None  # the rows beyond the range of training
 
 
@@ -41,20 +38,19 @@ class NumberFeature(Upgraded):
     """A quantity. A code such as -999 is missing, and has an input of its own."""
 
     kind: ClassVar[str] = "number"
-    fill_rule: ClassVar[str] = "the training median"
     column: str
     fill: float | None  # None if a blank has no value to take
     center: float
     scale: float
     convention: Convention = _UNKNOWN
     style: str = "linear"
-    codes: Sequence[float] | None = ()  # None if every number is a quantity
+    codes: tuple[float, ...] | None = ()  # None if every number is a quantity
     bounds: tuple[float, float] | None = None  # of nearly all the training values
 
     @classmethod
     def learn(cls, column: Column, rows: Selection, style: str) -> Self:
         values = column.numbers(_ADVICE)[rows]
-        codes = [] if column.forced else find_codes(values)
+        codes = () if column.forced else tuple(find_codes(values))
         is_known = ~np.isnan(values) & ~np.isin(values, codes)
         if np.abs(values[is_known]).max(initial=0) > 1e150:
             raise ValueError(f"{column} holds numbers too large to square. Rescale the column.")
@@ -62,7 +58,7 @@ class NumberFeature(Upgraded):
         values = np.where(is_known, values, fill)
         center, scale = float(values.mean()), 1.0 if is_constant(values) else float(values.std())
         is_literal = not codes and (column.forced or _are_far_nines(values, center, scale).any())
-        decimal = column.decimal or (column.decimal_elsewhere if column.origin.separator else None)
+        decimal = column.decimal or (column.origin.decimal if column.origin.separator else None)
         convention = Convention(decimal, column.unit, column.given.na_values)
         blank = None if style == "trees" and not is_known.all() else fill
         known = None if is_literal else codes, bounds(values)
@@ -76,42 +72,33 @@ class NumberFeature(Upgraded):
     def encode(self, column: Column) -> FeatureValues:
         is_boolean = self.convention.unit is None and self.fill is None and column.is_flag
         values = column.flags(blank_is_no=False) if is_boolean else column.numbers()
-        remarks = [] if is_boolean else self.departures(column, values)
+        self.check_unit(column, values)
         coded = values[:, None] == np.array(self.codes or ())
         missing = np.isnan(values) | coded.any(axis=1)
         if self.codes is not None:
             missing |= _are_far_nines(values, self.center, self.scale)
         if self.fill is None and self.style != "trees" and missing.any():
-            raise ValueError(
-                f"{column.cite(missing)} is missing, and this model cannot fill it in."
-            )
+            raise ValueError(f"{column.cite(missing)} is missing, and the model cannot fill it in.")
         low, high = self.bounds or (-np.inf, np.inf)
         outside = ~missing & ((values < low) | (values > high))
         values = np.where(missing, np.nan if self.fill is None else self.fill, values)[:, None]
         values = (values - self.center) / self.scale if self.style == "linear" else values
         values = values if self.style == "trees" else np.hstack([values, coded])
-        return FeatureValues(values, missing & (self.fill is not None), None, remarks, outside)
+        return FeatureValues(values, missing & (self.fill is not None), None, outside)
 
-    def departures(self, column: Column, values: FloatArray) -> list[str]:
-        """Say how the numbers are written otherwise than in training, or raise if unsafe."""
-        old, new, mark, remarks = self.convention.unit, column.unit, column.decimal, []
-        if column.origin.separator and mark and self.convention.decimal not in (None, mark):
-            remarks.append(
-                f"Read {column.name!r} with a decimal {MARK_NAMES[mark]}, unlike in training."
-            )
-        is_money = not (old and new) and "%" not in (old, new)  # which may go without its sign
-        if old is None or old == new or is_money or np.isnan(values).all():
-            return remarks
-        shown, size = ~np.isnan(values), abs(self.center)
+    def check_unit(self, column: Column, values: FloatArray) -> None:
+        """Money may go without its sign, and 12% may be 0.12. Refuse any other change."""
+        old, new, wrong = self.convention.unit, column.unit, ~np.isnan(values)
+        if old in (None, new) or not wrong.any() or not ((old and new) or "%" in (old, new)):
+            return
         if old == "%" and not new:  # without its sign, 0.4% looks like a share, but far too large
-            is_large = np.nanmedian(np.abs(values)) > _FAR * (size + self.scale)
-            shown &= (np.abs(values) > 1) | is_large
-        elif not old:
-            shown &= size > 1
-        contrast = f"has {name_sign(new, old)}, but the training file had {name_sign(old, new)}"
-        if shown.any():
-            raise ValueError(f"{column.cite(shown)} {contrast}. Write the column as it was there.")
-        return [*remarks, f"{column.name!r} {contrast}. Took 12% and 0.12 to be the same."]
+            is_large = np.nanmedian(np.abs(values)) > _FAR * (abs(self.center) + self.scale)
+            wrong &= (np.abs(values) > 1) | is_large
+        if wrong.any() and (old or abs(self.center) > 1):
+            raise ValueError(
+                f"{column.cite(wrong)} has {name_sign(new, old)}, but the training file had "
+                f"{name_sign(old, new)}. Write the column as it was there."
+            )
 
 
 def _are_far_nines(values: FloatArray, center: float, scale: float) -> BoolArray:
@@ -123,7 +110,6 @@ class FlagFeature(Upgraded):
     """Yes or no, as 1 or 0. One written only as 1 and 0 may be a count, and later reach 4."""
 
     kind: ClassVar[str] = "flag"
-    fill_rule: ClassVar[str] = "the commoner answer"
     column: str
     fill: float | None  # None for trees that have seen blanks
     blank_is_no: bool
@@ -144,14 +130,13 @@ class FlagFeature(Upgraded):
 
     def encode(self, column: Column) -> FeatureValues:
         ticks = self.blank_is_no or (self.in_words and column.words & {"0", "1"} == {"1"})
-        values = column.flags(blank_is_no=ticks)
+        values, numbers = column.flags(blank_is_no=ticks), column.rough_numbers
         if not self.in_words:
-            numbers = column.rough_numbers
             values = np.where(np.isfinite(numbers) & ~np.isin(numbers, NINES), numbers, values)
         unknown = np.isnan(values)
-        filled = np.where(unknown, np.nan if self.fill is None else self.fill, values)
-        missing = unknown & column.missing & (self.fill is not None)
-        return FeatureValues(filled[:, None], missing, unknown & ~column.missing)
+        values = np.where(unknown, np.nan if self.fill is None else self.fill, values)[:, None]
+        filled = unknown & column.missing & (self.fill is not None)
+        return FeatureValues(values, filled, unknown & ~column.missing)
 
 
 @dataclass(frozen=True)
@@ -159,7 +144,6 @@ class CategoryFeature(Upgraded):
     """One of several values. What one row alone wrote is not kept, and counts as unknown."""
 
     kind: ClassVar[str] = "category"
-    fill_rule: ClassVar[str] = "the average over the training categories"
     column: str
     categories: list[str]  # for trees, a blank is the category ""
     shares: list[float]
@@ -168,9 +152,7 @@ class CategoryFeature(Upgraded):
 
     @classmethod
     def learn(cls, column: Column, rows: Selection, style: str) -> Self:
-        counts = Counter(
-            key or "" for key in column.category_keys()[rows] if key or style == "trees"
-        )
+        counts = Counter(k or "" for k in column.category_keys()[rows] if k or style == "trees")
         if keeps_all := column.forced and style != "trees":
             check_limit(str(column), len(counts), "categories")
         ranked = sorted(counts, key=lambda key: (-counts[key], key))
@@ -185,8 +167,8 @@ class CategoryFeature(Upgraded):
 
     def encode(self, column: Column) -> FeatureValues:
         keys, place = column.category_keys(), {key: k for k, key in enumerate(self.categories)}
-        for error in ERRORS.intersection(place):  # an old model may have learnt one
-            keys[column.written_keys() == error] = error
+        for error in filter(is_error, map(str.upper, place)):  # an old model may have learnt one
+            keys[column.written_keys() == error.lower()] = error.lower()
         codes, given = np.array([place.get(key or "", -1) for key in keys]), keys.astype(bool)
         values = np.where(codes < 0, np.nan, codes)[:, None]
         if self.style != "trees":
@@ -199,11 +181,10 @@ class TicksFeature:
     """Any number of ticked boxes, with an input for each."""
 
     kind: ClassVar[str] = "ticks"
-    fill_rule: ClassVar[str] = "the boxes that it knows"
     column: str
     categories: list[str]
-    convention: Convention = _UNKNOWN
-    style: str = "linear"
+    convention: Convention
+    style: str
 
     @classmethod
     def learn(cls, column: Column, rows: Selection, style: str) -> Self:
@@ -217,14 +198,12 @@ class TicksFeature:
     def encode(self, column: Column) -> FeatureValues:
         cells, known = _boxes(column), set(self.categories)
         values = np.array([[box in cell for box in self.categories] for cell in cells], np.float64)
-        return FeatureValues(
-            values, np.zeros(len(cells), bool), np.array([not c <= known for c in cells])
-        )
+        return FeatureValues(values, None, np.array([not cell <= known for cell in cells]))
 
 
 def _boxes(column: Column) -> Objects:
     boxes = column.by_row(np.fromiter(map(ticked, column.spelt), object))
-    return np.where(column.category_keys().astype(bool), boxes, np.array(frozenset()))
+    return np.where(column.is_blank, np.array(frozenset()), boxes)
 
 
 @dataclass(frozen=True)
@@ -232,25 +211,21 @@ class DateFeature:
     """Time in days, and its place in each cycle that training saw twice and at several places."""
 
     kind: ClassVar[str] = "date"
-    fill_rule: ClassVar[str] = "the middle of the training dates"
     column: str
     center: float
     scale: float
     cycles: list[str]
-    convention: Convention = _UNKNOWN
-    style: str = "linear"
+    convention: Convention
+    style: str
 
     @classmethod
     def learn(cls, column: Column, rows: Selection, style: str) -> Self:
         days = read_days(column)[rows]
         days = np.zeros(1) if np.isnan(days).all() else days[~np.isnan(days)]
-        cycles = [
-            c for c, n in CYCLES.items() if np.ptp(days) > 1.5 * n and np.ptp(days % n) > n / 100
-        ]
-        convention = replace(column.given, day_first=is_day_first(column))
-        return cls(
-            column.name, float(days.mean()), float(days.std()) or 1.0, cycles, convention, style
-        )
+        span, convention = np.ptp(days), replace(column.given, day_first=is_day_first(column))
+        cycles = [c for c, n in CYCLES.items() if span > 1.5 * n and np.ptp(days % n) > n / 100]
+        center, scale = float(days.mean()), 1.0 if is_constant(days) else float(days.std())
+        return cls(column.name, center, scale, cycles, convention, style)
 
     @property
     def inputs(self) -> list[str]:
@@ -261,7 +236,7 @@ class DateFeature:
         days = read_days(column)[:, None]
         turns = days / [CYCLES[cycle] for cycle in self.cycles] % 1
         if self.style == "trees":
-            return FeatureValues(np.hstack([days, turns.round(6)]), np.zeros(len(days), bool))
+            return FeatureValues(np.hstack([days, turns.round(6)]))
         trend, angles = (days - self.center) / self.scale, 2 * np.pi * turns
         values = np.hstack([trend, np.sin(angles), np.cos(angles)])
         return FeatureValues(np.nan_to_num(values), np.isnan(days[:, 0]))

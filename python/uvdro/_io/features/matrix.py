@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uvdro._io.features.kinds import CategoryFeature, Feature, NumberFeature
+from uvdro._io.features.kinds import CategoryFeature, Feature
 from uvdro._io.tables.column import ALL, Column, Selection
 from uvdro._io.tables.dates import read_dates
 from uvdro._io.tables.limits import check_shape
@@ -35,28 +35,24 @@ def encode_features(
     columns = [table[feature.column].under(feature.convention) for feature in features]
     names = [name for feature in features for name in feature.inputs]
     check_shape(f"{table.source}, with a column for each category,", len(table), len(names))
-    blocks, filled, unseen, outside, remarks = [], {}, {}, {}, list[str]()
+    blocks, filled, unseen, outside = [], {}, {}, {}
     for feature, column in zip(features, columns, strict=True):
         encoded = feature.encode(column)
         blocks.append(encoded.values[rows])
-        remarks += encoded.remarks
-        if n_missing := int(encoded.missing[rows].sum()):
-            filled[feature.column] = n_missing
-        if isinstance(feature, NumberFeature) and feature.bounds and encoded.outside is not None:
-            outside[feature.column] = (float(encoded.outside[rows].mean()), *feature.bounds)
+        if encoded.filled is not None and encoded.filled[rows].any():
+            filled[feature.column] = int(encoded.filled[rows].sum())
+        if encoded.outside is not None and (bounds := getattr(feature, "bounds", None)):
+            outside[feature.column] = (float(encoded.outside[rows].mean()), *bounds)
         if encoded.unseen is not None and encoded.unseen[rows].any():
-            new = Counter(column.text()[rows][encoded.unseen[rows]])
-            _refuse_if_garbled(feature, column, new)
-            unseen[feature.column] = dict(new.most_common())
-            remarks.append(
-                f"{feature.column!r} has values too rare or not seen in training in "
-                f"{count(new.total(), 'row')} ({listing(unseen[feature.column])}); used "
-                f"{feature.fill_rule}."
-            )
-    for rule in dict.fromkeys(f.fill_rule for f in features if f.column in filled):
-        affected = [f.column for f in features if f.column in filled and f.fill_rule == rule]
-        total = count(sum(filled[name] for name in affected), "missing value")
-        remarks.append(f"Filled {total} of {listing(affected)} with {rule}.")
+            unseen[feature.column] = dict(Counter(column.text()[rows][encoded.unseen[rows]]))
+            _refuse_if_garbled(feature, column, unseen[feature.column])
+    remarks = [
+        f"{name!r} has values too rare or not seen in training in "
+        f"{count(sum(values.values()), 'row')} ({listing(values)}), which count as missing."
+        for name, values in unseen.items()
+    ]
+    if filled:
+        remarks.append(f"Filled {count(sum(filled.values()), 'blank')} in {listing(filled)}.")
     X = _as_frame(features, blocks) if features[0].style == "trees" else np.hstack(blocks)
     return InputMatrix(X, names, filled, unseen, remarks, outside)
 

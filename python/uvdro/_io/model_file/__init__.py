@@ -1,4 +1,4 @@
-"""Models as JSON. docs/model-format.md is the specification."""
+"""Models as JSON. docs/files.md is the specification."""
 
 from uvdro._io.model_file.document import load, save
 

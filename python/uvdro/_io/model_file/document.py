@@ -8,8 +8,7 @@ from typing import Any
 from uvdro._io.model_file.estimator import estimator_from_json, estimator_to_json
 from uvdro._io.model_file.table import table_from_json, table_to_json
 from uvdro._io.table_model import TableModel
-from uvdro._io.tables.formats import read_limited
-from uvdro._io.tables.limits import check_limit
+from uvdro._io.tables.formats import read_bytes
 from uvdro._utils.atomic import write_atomically
 from uvdro._version import __version__
 
@@ -75,9 +74,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _read_document(path: Path) -> dict[str, Any]:
-    check_limit(str(path), path.stat().st_size, "bytes")
-    with path.open("rb") as stream:
-        content = read_limited(stream, str(path))
+    content = read_bytes(path)
     foreign = f"{path} is not a uvdro model. Give a file written by uvdro compare or uvdro.save."
     try:
         document = json.loads(content)

@@ -1,16 +1,14 @@
 """The part of a model file that says how a table's columns become inputs."""
 
-from dataclasses import asdict
 from typing import Any
 
-from uvdro._io import features
-from uvdro._io.features.kinds import CYCLES
+from uvdro._io.features.kinds import CYCLES, KINDS, Feature
+from uvdro._io.model_file.records import record_from_json, record_to_json
 from uvdro._io.model_file.values import finite, strings
 from uvdro._io.table_model import TableModel
-from uvdro._io.tables.cells import read_number
-from uvdro._io.tables.convention import MARK_NAMES, Convention
+from uvdro._io.tables.convention import MARK_NAMES
 from uvdro._io.tables.limits import check_limit
-from uvdro._migrations.tables import upgrade_feature
+from uvdro._migrations.tables import upgrade_feature_json
 
 
 def table_to_json(model: TableModel) -> dict[str, Any]:
@@ -38,47 +36,19 @@ def table_from_json(table: dict[str, Any], estimator: Any) -> TableModel:
     return model
 
 
-def _feature_to_json(feature: features.Feature) -> dict[str, Any]:
-    return {"kind": feature.kind, **asdict(feature)}
+def _feature_to_json(feature: Feature) -> dict[str, Any]:
+    return {"kind": feature.kind, **record_to_json(feature)}
 
 
-def _feature_from_json(entry: dict[str, Any]) -> features.Feature:
-    entry = upgrade_feature(entry)
-    (column,), kind = strings([entry["column"]], "a feature's column"), entry["kind"]
-    if entry["style"] not in ("linear", "raw", "trees"):
-        raise ValueError(f"the style of {column!r} is unknown")
-    shared = _convention_from_json(entry.get("convention", {}), column), entry["style"]
-
-    def numbers(key: str, shape: tuple[int, ...] = ()) -> Any:
-        return finite(entry[key], f"the {key} of {column!r}", shape).tolist()
-
-    fill = None if entry.get("fill") is None else numbers("fill")
-    if kind in ("number", "date") and numbers("scale") <= 0:
-        raise ValueError(f"the scale of {column!r} is not positive")
-    if kind == "number":
-        codes = entry.get("codes", []) and numbers("codes", (len(entry["codes"]),))
-        bounds = tuple(numbers("bounds", (2,))) if entry.get("bounds") else None
-        moments = numbers("center"), numbers("scale")
-        return features.NumberFeature(column, fill, *moments, *shared, codes, bounds)
-    if kind == "flag":
-        marks = bool(entry["blank_is_no"]), bool(entry["in_words"])
-        return features.FlagFeature(column, fill, *marks, *shared)
-    if kind == "date" and set(cycles := strings(entry["cycles"], "cycles")) <= set(CYCLES):
-        return features.DateFeature(column, numbers("center"), numbers("scale"), cycles, *shared)
-    if kind in ("category", "ticks"):
-        categories = strings(entry["categories"], f"the categories of {column!r}")
-        check_limit(repr(column), len(categories), "categories")
-        if kind == "ticks":
-            return features.TicksFeature(column, categories, *shared)
-        shares = numbers("shares", (len(categories),))
-        return features.CategoryFeature(column, categories, shares, *shared)
-    raise ValueError(f"{column!r} is not a known kind of feature")
-
-
-def _convention_from_json(entry: dict[str, Any], column: str) -> Convention:
-    decimal, unit, day_first = entry.get("decimal"), entry.get("unit"), entry.get("day_first")
-    is_unit = unit is None or unit == read_number("1" + unit)[2]
-    if decimal not in (None, *MARK_NAMES) or not is_unit or day_first not in (None, True, False):
-        raise ValueError(f"the convention of {column!r} is unknown")
-    na_values = strings(entry.get("na_values", []), f"the na_values of {column!r}")
-    return Convention(decimal, unit, tuple(na_values), day_first)
+def _feature_from_json(entry: dict[str, Any]) -> Feature:
+    entry = upgrade_feature_json(entry)
+    feature: Feature = record_from_json(KINDS[entry["kind"]], entry, {}, "a feature")
+    name, n_categories = repr(feature.column), len(entry.get("categories", ()))
+    check_limit(name, n_categories, "categories")
+    finite(entry.get("shares", [0] * n_categories), f"the shares of {name}", (n_categories,))
+    finite([entry.get(key) or 0 for key in ("fill", "center", "scale")], f"the scale of {name}")
+    is_known = set(entry.get("cycles", ())) <= set(CYCLES) and entry.get("scale", 1) > 0
+    is_known &= feature.style in ("linear", "raw", "trees")
+    if not is_known or feature.convention.decimal not in (None, *MARK_NAMES):
+        raise ValueError(f"the convention of {name} is unknown")
+    return feature

@@ -34,43 +34,33 @@ class Agreement(Result):
     n_pairs: int
 
     def _summarize(self) -> Summary:
-        finding = "No row has two notes, so agreement cannot be measured."
-        if self.n_pairs:
-            finding = (
-                f"Notes on the same row have a similarity of {self.replicates:.2f} "
-                f"({count(self.n_pairs, 'pair')}), against {self.random_pairs:.2f} for random "
-                "pairs."
-            )
-        return Summary(
-            "Agreement", [finding], values=asdict(self), frames={"table": [asdict(self)]}
+        finding = (
+            f"Notes on the same row have a similarity of {self.replicates:.2f} "
+            f"({count(self.n_pairs, 'pair')}), against {self.random_pairs:.2f} for random pairs."
         )
+        if not self.n_pairs:
+            finding = "No row has two notes, so agreement cannot be measured."
+        return Summary("Agreement", [finding], [], asdict(self), {"table": [asdict(self)]})
 
 
 def measure_agreement(notes: Sequence[list[str]], embedder: Any, *, is_closed: bool) -> Agreement:
     sizes, rng = np.array(list(map(len, notes))), np.random.default_rng(0)
-    limit = None if is_closed else _MAX_ROWS
-    replicated, filled = (
-        np.sort(rng.permutation(np.flatnonzero(sizes > n))[:limit]) for n in (1, 0)
-    )
-    if not len(filled):
+    if not sizes.any():
         return Agreement(replicates=np.nan, random_pairs=np.nan, n_pairs=0)
+    limit = None if is_closed else _MAX_ROWS
+    replicated, filled = (rng.permutation(np.flatnonzero(sizes > n))[:limit] for n in (1, 0))
     rows = np.union1d(replicated, filled)
     strings, which = factorize([note for row in rows for note in notes[row]])
     vectors = sparse.csr_array(np.eye(len(strings)) if is_closed else embed(strings, embedder))
-    is_known = abs(vectors).sum(axis=1)[which] > 0
-    tally = sparse.csr_array(
-        (is_known.astype(np.float64), (np.repeat(rows, sizes[rows]), which)),
-        shape=(len(notes), len(strings)),
-    )
+    is_known = 1.0 * (abs(vectors).sum(axis=1)[which] > 0)
+    places = np.repeat(rows, sizes[rows]), which
+    tally = sparse.csr_array((is_known, places), shape=(len(notes), len(strings)))
     # The squared length of a sum of unit vectors is the sum of all their dot products.
     sums, counted = tally @ vectors, tally.sum(axis=1)
-    squares, pairs = sums.power(2).sum(axis=1), counted * (counted - 1)
-    n_same, n_other = (
-        pairs[replicated].sum(),
-        counted[filled].sum() ** 2 - (counted**2)[filled].sum(),
-    )
+    squares, sizes[rows] = sums.power(2).sum(axis=1), counted[rows]
+    n_same = (counted * (counted - 1))[replicated].sum()
+    n_other = counted[filled].sum() ** 2 - (counted**2)[filled].sum()
     across = np.square(sums[filled].sum(axis=0)).sum() - squares[filled].sum()
-    sizes[rows] = counted[rows]
     return Agreement(
         replicates=float((squares - counted)[replicated].sum() / n_same) if n_same else np.nan,
         random_pairs=float(across / n_other) if n_other else np.nan,

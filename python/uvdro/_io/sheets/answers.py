@@ -18,16 +18,16 @@ from uvdro._io.sheets.ids import (
     ID_COLUMN,
     KEY_COLUMN,
     id_positions,
-    ids_as_column,
-    unique_ids,
+    read_ids,
 )
 from uvdro._io.sheets.label_studio import read_export
 from uvdro._io.sheets.submissions import Submission, read_submissions, sheet_column
 from uvdro._io.tables import Table, table_from_frame
 from uvdro._io.tables.cells import label_key
+from uvdro._io.tables.column import Origin
 from uvdro._io.tables.convention import ReadOptions
-from uvdro._io.tables.formats import JSON, read_bytes
-from uvdro._io.tables.read import is_frame, parse_table
+from uvdro._io.tables.formats import read_bytes
+from uvdro._io.tables.read import JSON, is_frame, parse_table
 from uvdro._migrations import Upgraded
 from uvdro._results import Result, Summary
 from uvdro._utils.messages import InputError
@@ -106,9 +106,7 @@ def describe_answers(answers: Answers) -> list[str]:
     noun = "note" if answers.labels is None else "answer"
     sizes = np.array([len(notes) for notes in answers.notes])
     whole = (
-        f"{len(sizes):,} rows"
-        if answers.n_asked is None
-        else f"the {answers.n_asked:,} rows asked about"
+        f"the {answers.n_asked:,} rows asked about" if answers.n_asked else count(len(sizes), "row")
     )
     lines = [f"{count(sizes.sum(), noun)} on {np.count_nonzero(sizes):,} of {whole}."]
     if answers.labels is not None:
@@ -152,8 +150,8 @@ def read_answers(
     Parameters
     ----------
     answers : path, DataFrame, or a list of them
-        CSV, TSV, xlsx or Parquet files: sheets, or exports of Label Studio (also its JSON),
-        Qualtrics or Mechanical Turk.
+        Tables in any format that the commands read: sheets, or exports of Label Studio (also its
+        JSON), Qualtrics, Argilla or Mechanical Turk.
     ids : iterable
         The id of each row of the data, such as ``data.index`` or ``data["id"]``.
     id_column : str, default="id"
@@ -184,16 +182,16 @@ def read_answers(
     tables: dict[object, Table] = {}
     for source in answers if isinstance(answers, list | tuple) else [answers]:
         if isinstance(source, str | os.PathLike):  # a file that is named twice counts once
-            tables[Path(source).resolve()] = read_answer_file(
-                source, id_column, note_columns, **options
-            )
+            path = Path(source).resolve()
+            tables[path] = read_answer_file(Path(source), id_column, note_columns, **options)
         elif is_frame(source):
-            tables[len(tables)] = table_from_frame(source, source="answers")
+            tables[len(tables)] = table_from_frame(source, Origin("answers"))
         else:
             raise ValueError(f"answers is a {type(source).__name__}. Pass a path or a DataFrame.")
     ids = ids if isinstance(ids, pandas.Series | pandas.Index) else pandas.Index(list(ids))
-    known = unique_ids(ids_as_column(ids, source="ids"))
-    joined = join_answers(list(tables.values()), known, id_column, note_columns, choices)
+    joined = join_answers(
+        [*tables.values()], read_ids(ids, "ids"), id_column, note_columns, choices
+    )
     joined.notes.index = ids.index if isinstance(ids, pandas.Series) else ids
     if joined.labels is not None:
         joined.labels.index = joined.notes.index
@@ -202,27 +200,16 @@ def read_answers(
 
 
 def read_answer_file(
-    path: str | os.PathLike[str], id_column: str, note_columns: Sequence[str] | None, **options: Any
+    path: Path, id_column: str, notes: Sequence[str] | None, **options: Any
 ) -> Table:
     """A table of answers, with the options of `read_table`, or Label Studio's JSON."""
-    content, source = read_bytes(Path(path)), Path(path).name
-    is_lines = ".jsonl" in Path(path).suffixes or re.search(rb"}\s*\n\s*{", content[: 2**20])
+    content = read_bytes(path)
+    is_lines = ".jsonl" in path.suffixes or re.search(rb"}\s*\n\s*{", content[: 2**20])
     if JSON.match(content) and not is_lines:
-        return read_export(content, source)
-    ids = [
-        before + name for name in (id_column, ID_COLUMN, KEY_COLUMN) for before in ("", "Input.")
-    ]
-    expect = [*ids, "note", "note_1", *(note_columns or ())]
-    return parse_table(content, source, ReadOptions(expect=expect, **options))
-
-
-def notes_in(path: Path) -> set[tuple[str, str]] | None:
-    """The pairs of an id and a note that a file holds; None if it is no file of answers."""
-    try:
-        lines = read_submissions(read_answer_file(path, ID_COLUMN, None), {}, ID_COLUMN, None)
-    except ValueError:
-        return None
-    return {(line.row_id, note) for line in lines for note in line.notes}
+        return read_export(content, path.name)
+    ids = [id_column, ID_COLUMN, KEY_COLUMN]
+    expect = [*ids, *(f"Input.{name}" for name in ids), "note", "note_1", *(notes or ())]
+    return parse_table(content, Origin(path.name, ReadOptions(expect=expect, **options)))
 
 
 def join_answers(
@@ -268,10 +255,8 @@ def join_answers(
     if tables and len(sizes) == len(tables):
         asked = {positions[s.row_id] for s in submissions if s.row_id in positions}
         n_asked = int(np.nanmax([len(asked), *np.concatenate(sizes)]))
-    names = (name.removeprefix("Input.") for table in tables for name in table.names)
-    display = [
-        name[len(DISPLAY_PREFIX) :] for name in names if name.lower().startswith(DISPLAY_PREFIX)
-    ]
+    marked = re.compile(rf"(?i)(?:Input\.)?{DISPLAY_PREFIX}(.*)")
+    display = [m[1] for table in tables for m in map(marked.fullmatch, table.names) if m]
     labels = pandas.Categorical(list(map(majority, notes)), categories=allowed) if allowed else None
     return Answers(
         notes=pandas.Series(notes, index=list(ids), dtype=object, name="notes"),

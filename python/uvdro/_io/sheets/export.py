@@ -1,11 +1,8 @@
 """The sheet that annotators fill in."""
 
-import itertools
 import os
-import shutil
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,26 +11,18 @@ import numpy as np
 from uvdro._held_out.choice import choose_rows
 from uvdro._inputs.frames import is_pandas
 from uvdro._io.features import KINDS, named_frame
-from uvdro._io.sheets.answers import notes_in
+from uvdro._io.features.outcomes import check_target, read_target
+from uvdro._io.sheets import ids as keys
 from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR, check_choices
-from uvdro._io.sheets.ids import (
-    ASKED_COLUMN,
-    DISPLAY_PREFIX,
-    ID_COLUMN,
-    KEY_COLUMN,
-    KEY_PREFIX,
-    ids_as_column,
-    unique_ids,
-)
 from uvdro._io.sheets.label_studio import configuration_path, write_tasks
 from uvdro._io.tables import Column, Table, table_from_frame, write_csv
+from uvdro._io.tables.column import Origin
 from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.read import is_frame
 from uvdro._io.tables.roles import ID_LIKE, decide_role
-from uvdro._io.tables.target import as_classes, as_numbers, read_target
 from uvdro._utils.messages import InputError, Message
 from uvdro._utils.typing import IndexArray, Seed
-from uvdro._utils.validation import check_count
+from uvdro._utils.validation import check_choice, check_count
 from uvdro._utils.wording import listing
 
 DEFAULT_QUESTION = (
@@ -104,7 +93,7 @@ def export_sheet(
         "wide" has a line for each row, with the columns ``note_1`` to ``note_k``. "long"
         has a line for each note. Label Studio gets a task for each line.
     overwrite : bool, default=False
-        Replace an existing file. A sheet with answers is first copied to ``NAME.filled.csv``.
+        Replace an existing file, and with it any answers on it.
 
     Raises
     ------
@@ -113,133 +102,80 @@ def export_sheet(
     FileExistsError
         If `path` exists and `overwrite` is false.
     """
-    if not is_frame(data):
+    if not (is_frame(data) or isinstance(data, Table)):  # which the command has read
         raise ValueError("data must be a DataFrame with at least one row and one column.")
-    table = table_from_frame(data, source="data")
-    if id_column is None:
-        index = data.index if is_pandas(data) else range(len(table))
-        ids = unique_ids(ids_as_column(index, source="data's index"))
+    check_count(replicates, "replicates")
+    check_choice(layout, "layout", ["wide", "long"])
+    allowed, configuration = check_choices(choices), configuration_path(path := Path(path))
+    _check_outputs(path, configuration, overwrite)
+    table = data if isinstance(data, Table) else table_from_frame(data, Origin("data"))
+    if id_column is not None or table is data:
+        ids = keys.row_ids(table, None if id_column is None else str(id_column))
     else:
-        ids = unique_ids(table[str(id_column)])
-    write_sheet(
-        table,
-        ids,
-        path,
-        label=str(label),
-        id_column=None if id_column is None else str(id_column),
-        features=None if features is None else _names(features),
-        display=_names(display),
-        image=None if image is None else str(image),
-        question=question,
-        choices=choices,
-        rows=rows,
-        random_state=random_state,
-        replicates=replicates,
-        layout=layout,
-        overwrite=overwrite,
-    )
+        ids = keys.read_ids(data.index if is_pandas(data) else range(len(table)), "data's index")
+    check_shape(f"A sheet with {replicates:,} replicates", len(ids) * replicates, 1)
+
+    context, outcome = _columns(table, display), table[str(label)]
+    others = {*context, *_columns(table, [n for n in (label, id_column, image) if n is not None])}
+    shown = _all_but_ids(table, others) if features is None else _columns(table, features)
+    if both := set(shown) & set(context):
+        raise ValueError(f"{both.pop()} is both a feature and display-only. Give it one role.")
+    columns: dict[str, Any] = {keys.ID_COLUMN: ids}
+    columns[keys.KEY_COLUMN] = [keys.KEY_PREFIX + i for i in ids]
+    if shown:
+        described = [[f"{c.name}: {cell or 'unknown'}" for cell in _readable(c)] for c in shown]
+        columns["features"] = ["; ".join(row) for row in zip(*described, strict=True)]
+    columns |= {keys.DISPLAY_PREFIX + "_".join(c.name.split()): c.text() for c in context}
+    if image is not None:
+        columns["image"] = table[str(image)].text()
+    columns["label"] = [cell or "" for cell in outcome.labels()]
+    is_closed = allowed and question == DEFAULT_QUESTION
+    columns["question"] = [_CLOSED_QUESTION if is_closed else question] * len(ids)
+    if allowed:
+        columns[CHOICES_COLUMN] = [SEPARATOR.join(allowed)] * len(ids)
+    if rows is not None:
+        asked = _worth_asking(shown, outcome, rows, random_state, named=features is not None)
+        columns = {name: [cells[i] for i in asked] for name, cells in columns.items()}
+        columns[keys.ASKED_COLUMN] = [rows] * rows
+
+    blanks = [f"note_{k + 1}" for k in range(replicates)]
+    if layout == "long":  # a whole pass for each replicate, so that nobody copies the note above
+        columns = {name: list(cells) * replicates for name, cells in columns.items()}
+        columns["replicate"] = np.repeat(np.arange(replicates) + 1, rows or len(ids))
+        blanks = ["note"]
+    if configuration:
+        write_tasks(path, configuration, columns, allowed)
+    else:
+        empty = [""] * len(columns["label"])
+        write_csv(path, columns | dict.fromkeys(blanks, empty), for_excel=True)
 
 
-def _names(columns: Iterable[Hashable]) -> list[str]:
-    return [columns] if isinstance(columns, str) else [str(name) for name in columns]
-
-
-def write_sheet(
-    table: Table,
-    ids: Sequence[str],
-    path: str | os.PathLike[str],
-    *,
-    label: str,
-    id_column: str | None,
-    features: Sequence[str] | None,
-    display: Sequence[str],
-    image: str | None,
-    question: str,
-    choices: Iterable[object] | None,
-    rows: int | None,
-    random_state: Seed,
-    replicates: int,
-    layout: str,
-    overwrite: bool,
-) -> list[str]:
-    """`export_sheet` for a table that has been read already. It returns remarks."""
-    if not isinstance(replicates, Integral) or replicates < 1:
-        raise ValueError(f"replicates is {replicates!r}. Ask for at least 1 note a row.")
-    if layout not in ("wide", "long"):
-        raise ValueError(f"layout must be 'wide' or 'long'; got {layout!r}.")
-    allowed = check_choices(choices)
-    if (suffix := Path(path).suffix.lower()) not in ("", *SUFFIXES):
+def _check_outputs(path: Path, configuration: Path | None, overwrite: bool) -> None:
+    if path.suffix.lower() not in ("", *SUFFIXES):
         raise ValueError(
-            f"Cannot write {Path(path).name}: a sheet is CSV, and programs would take it for "
-            f"{suffix}. End its name in .csv or .tsv, or in .json for Label Studio."
+            f"Cannot write {path.name}: a sheet is CSV, and programs would take it for "
+            f"{path.suffix}. End its name in .csv or .tsv, or in .json for Label Studio."
         )
-    configuration = configuration_path(Path(path))
-    for output in filter(None, (path, configuration)):
-        if not overwrite and Path(output).exists():
+    for output in (path, configuration):
+        if output and output.exists() and not overwrite:
             raise SheetExistsError(
                 "{path} exists and may hold answers. Choose another name, or replace it with "
                 "{arg.overwrite:True}.",
                 path=output,
             )
-    check_shape(f"A sheet with {replicates:,} replicates", len(ids) * replicates, 1)
-
-    others = {table[name].name for name in (label, id_column, image, *display) if name is not None}
-    remarks = []
-    if features is None:
-        hidden = [c.name for c in table if c.name not in others and _identifies(c)]
-        shown = [column for column in table if column.name not in {*others, *hidden}]
-        remarks += [f"Did not show {listing(hidden)}, as ids (see --features)."] * bool(hidden)
-    else:
-        shown = [table[name] for name in features]
-    if both := {column.name for column in shown} & {table[name].name for name in display}:
-        raise ValueError(f"{both.pop()!r} is both a feature and display-only. Give it one role.")
-
-    columns: dict[str, Any] = {ID_COLUMN: ids, KEY_COLUMN: [KEY_PREFIX + i for i in ids]}
-    if shown:
-        described = [[f"{c.name}: {cell or 'unknown'}" for cell in _readable(c)] for c in shown]
-        columns["features"] = ["; ".join(row) for row in zip(*described, strict=True)]
-    for column in (table[name] for name in display):
-        columns[DISPLAY_PREFIX + "_".join(column.name.split())] = column.text()
-    if image is not None:
-        columns["image"] = table[image].text()
-    columns["label"] = [cell or "" for cell in table[label].labels()]
-    if allowed and question == DEFAULT_QUESTION:
-        question = _CLOSED_QUESTION
-    columns["question"] = [question] * len(ids)
-    if allowed:
-        columns[CHOICES_COLUMN] = [SEPARATOR.join(allowed)] * len(ids)
-    if rows is not None:
-        asked = _worth_asking(shown, table[label], rows, random_state, named=features is not None)
-        columns = {name: [cells[i] for i in asked] for name, cells in columns.items()}
-        columns[ASKED_COLUMN] = [rows] * rows
-
-    n_lines = len(columns[ID_COLUMN])
-    blanks = [f"note_{k + 1}" for k in range(replicates)]
-    if layout == "long":  # a whole pass for each replicate, so that nobody copies the note above
-        columns = {name: list(cells) * replicates for name, cells in columns.items()}
-        columns["replicate"] = np.repeat(np.arange(replicates) + 1, n_lines)
-        blanks, n_lines = ["note"], n_lines * replicates
-    if kept := _keep_answers(Path(path)):
-        remarks.append(f"Copied the answers in the old sheet to {kept}.")
-    if configuration:
-        write_tasks(Path(path), configuration, columns, allowed)
-    else:
-        write_csv(path, columns | dict.fromkeys(blanks, ("",) * n_lines), for_excel=True)
-    return remarks
 
 
-def _identifies(column: Column) -> bool:
-    with suppress(ValueError):  # people can read a column that a model cannot
-        return decide_role(column) == ID_LIKE
-    return False
+def _columns(table: Table, names: Iterable[Hashable]) -> list[Column]:
+    return table.select([names] if isinstance(names, str) else map(str, names))
 
 
-def _keep_answers(path: Path) -> Path | None:
-    """Copy a sheet that is about to be replaced, if anyone has written on it."""
-    if not path.is_file() or not notes_in(path):
-        return None
-    names = (f"{path.stem}.filled{k if k > 1 else ''}{path.suffix}" for k in itertools.count(1))
-    return shutil.copy(path, next(p for p in map(path.with_name, names) if not p.exists()))
+def _all_but_ids(table: Table, others: set[Column]) -> list[Column]:
+    hidden = []
+    for column in table:
+        with suppress(ValueError):  # people can read a column that a model cannot
+            hidden += [column.name] * (column not in others and decide_role(column) == ID_LIKE)
+    table.remarks += [f"Did not show {listing(hidden)}, as ids (see --features)."] * bool(hidden)
+    return [column for column in table if column not in others and column.name not in hidden]
 
 
 def _worth_asking(
@@ -248,16 +184,12 @@ def _worth_asking(
     """The positions that `choose_rows` gives, in the table's order, which hints at nothing."""
     check_count(n, "rows")
     task, y, lacking = read_target(label, None)
-    rows = np.flatnonzero(~lacking)
-    if n > len(rows):
-        raise InputError(
-            "{arg.rows} is {n:,}, but only {available:,} rows have a label. Ask for fewer.",
-            n=n,
-            available=len(rows),
-        )
+    if n > len(rows := np.flatnonzero(~lacking)):
+        fault = "{arg.rows} is {n:,}, but only {most:,} rows have a label. Ask for fewer."
+        raise InputError(fault, n=n, most=len(rows))
     kinds = {}
     for column in shown:
-        with suppress(ValueError):  # people can read a column that a model cannot
+        with suppress(ValueError):
             if kind := KINDS.get(decide_role(column, rows, named=named)):
                 kind.learn(column, rows, "trees")
                 kinds[column] = kind
@@ -266,8 +198,8 @@ def _worth_asking(
             "{arg.rows} picks the rows that the features predict worst, but none of the features "
             "holds numbers, flags or categories. Name some with {arg.features}."
         )
-    y, _ = (as_classes if task == "classification" else as_numbers)(label, y[rows])
-    return np.sort(rows[choose_rows(named_frame(kinds, rows), y, n, random_state=random_state)])
+    X, y = named_frame(kinds, rows), check_target(label, task, y[rows])
+    return np.sort(rows[choose_rows(X, y, n, random_state=random_state)])
 
 
 def _readable(column: Column) -> Iterable[str]:

@@ -4,9 +4,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from uvdro._io.tables import Column, Table, table_from_frame
+from uvdro._io.tables import Column, Table
 from uvdro._io.tables.cells import BLANKS, name_key
-from uvdro._utils.optional import require
+from uvdro._io.tables.column import Origin
+from uvdro._io.tables.read import table_from_records
+from uvdro._utils.labels import is_null
 
 ID_COLUMN = "id"
 DISPLAY_PREFIX = "display_"
@@ -16,16 +18,17 @@ KEY_COLUMN, KEY_PREFIX = "uvdro_id", "id:"
 ASKED_COLUMN = "rows_asked"  # on a sheet of only some rows: how many
 
 
-def ids_as_column(ids: Iterable[object], *, source: str) -> Column:
-    pandas = require("pandas", extra="cli", purpose="Working with annotation sheets")
-    frame = pandas.DataFrame({ID_COLUMN: pandas.Series(list(ids), dtype=object)})
-    if frame.empty:
+def row_ids(table: Table, name: str | None) -> list[str]:
+    return _content_ids(table) if name is None else _unique_ids(table[name])
+
+
+def read_ids(ids: Iterable[object], source: str) -> list[str]:
+    if not (records := [{ID_COLUMN: "" if is_null(i) else i} for i in ids]):
         raise ValueError(f"{source} is empty. Give the id of each row.")
-    return table_from_frame(frame, source=source)[ID_COLUMN]
+    return _unique_ids(table_from_records(records, Origin(source))[ID_COLUMN])
 
 
-def unique_ids(column: Column) -> list[str]:
-    """The column's cells, each of which must name one row."""
+def _unique_ids(column: Column) -> list[str]:
     ids = column.ids()
     if (blank := ids == "").any():
         raise ValueError(f"{column.cite(blank)} is no id. Give every row an id of its own.")
@@ -39,7 +42,7 @@ def unique_ids(column: Column) -> list[str]:
     return list(ids)
 
 
-def content_ids(table: Table) -> list[str]:
+def _content_ids(table: Table) -> list[str]:
     """Ids for a table that has none. They follow a row's cells, so sorting cannot mix them up."""
     columns = [c.written_keys() for c in sorted(table, key=lambda c: name_key(c.name))]
     seen: Counter[str] = Counter()

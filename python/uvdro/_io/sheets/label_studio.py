@@ -10,10 +10,11 @@ from xml.etree import ElementTree
 
 from uvdro._io.sheets.ids import DISPLAY_PREFIX
 from uvdro._io.tables import Table
+from uvdro._io.tables.column import Origin
 from uvdro._io.tables.read import table_from_records
 from uvdro._utils.atomic import write_atomically
 
-_NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
+_UNFIT = re.compile(r"[\0-\x1f\ud800-\udfff\ufffe\uffff]|\$\S")  # for a choice in its XML
 
 
 def configuration_path(path: Path) -> Path | None:
@@ -25,24 +26,20 @@ def write_tasks(
     path: Path, configuration: Path, columns: Mapping[str, Sequence[Any]], choices: Sequence[str]
 ) -> None:
     """Write a task for each line of a sheet, and the form that shows it."""
-    if odd := [choice for choice in choices if re.search(r"\$\S", choice)]:
+    if odd := list(filter(_UNFIT.search, choices)):
         raise ValueError(
-            f"Label Studio would take the $ in the choice {odd[0]!r} for a variable. Put a space "
-            "after it, or reword the choice."
+            f"The choice {odd[0]!r} holds a control character, or a $ that Label Studio would take "
+            "for a variable. Reword it, or put a space after the $."
         )
-    if odd := [choice for choice in choices if _NOT_XML.search(choice)]:
-        raise ValueError(f"The choice {odd[0]!r} holds a control character. Remove it.")
     if "image" in columns:
         columns = {**columns, "image": [_image_url(cell) for cell in columns["image"]]}
-    shown = [name for name in columns if name.startswith(DISPLAY_PREFIX)]
+    # Under one fixed name, since a column's name may not be fit for a variable.
+    shown = {n: n.removeprefix(DISPLAY_PREFIX) for n in columns if n.startswith(DISPLAY_PREFIX)}
     tasks = []
     for cells in zip(*columns.values(), strict=True):
         data = dict(zip(columns, map(str, cells), strict=True))
-        if shown:  # under one fixed name, since a column's name may not be fit for a variable
-            data["context"] = "\n".join(
-                f"{n.removeprefix(DISPLAY_PREFIX)}: {data[n]}" for n in shown
-            )
-        tasks.append({"data": data})
+        context = "\n".join(f"{title}: {data[name]}" for name, title in shown.items())
+        tasks.append({"data": data | {"context": context} if shown else data})
 
     view = ElementTree.Element("View")
     if "image" in columns:
@@ -57,9 +54,8 @@ def write_tasks(
         for choice in choices:
             ElementTree.SubElement(group, "Choice", value=choice)
     else:
-        ElementTree.SubElement(
-            view, "TextArea", field, rows="3", maxSubmissions="1", editable="true"
-        )
+        field |= {"rows": "3", "maxSubmissions": "1", "editable": "true"}
+        ElementTree.SubElement(view, "TextArea", field)
     ElementTree.indent(view)
     write_atomically(configuration, ElementTree.tostring(view, encoding="unicode") + "\n")
     write_atomically(path, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n")
@@ -82,19 +78,15 @@ def read_export(content: bytes, source: str) -> Table:
     """The JSON or JSON-MIN export, with a line for each annotation."""
     try:
         tasks = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(
-            f"{source} is cut-off or damaged JSON ({error}). Export it again."
-        ) from error
-    try:
         lines = [line for task in ([tasks] if "data" in tasks else tasks) for line in _lines(task)]
-    except (TypeError, KeyError, AttributeError) as error:
+    except (ValueError, RecursionError, TypeError, KeyError, AttributeError) as error:
+        fault = "cut-off or damaged JSON" if isinstance(error, ValueError) else "other JSON"
         raise ValueError(
-            f"{source} is JSON, but not a Label Studio export. Export it as JSON, JSON-MIN or CSV."
+            f"{source} is {fault}, not a Label Studio export. Export it as JSON, JSON-MIN or CSV."
         ) from error
     if not lines:
         raise ValueError(f"{source} holds no tasks. Export it again once some are annotated.")
-    return table_from_records(lines, source)
+    return table_from_records(lines, Origin(source))
 
 
 def _lines(task: dict[str, Any]) -> list[dict[str, Any]]:

@@ -6,12 +6,11 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uvdro._io.sheets.ids import ID_COLUMN, KEY_COLUMN, KEY_PREFIX
 from uvdro._io.tables import Column, Table, unescape_formula
-from uvdro._io.tables.cells import fold, name_key, spell
-from uvdro._io.tables.nested import nested_value, unpack
+from uvdro._io.tables.cells import fold, name_key, nested_value, spell, unpack
+from uvdro._io.tables.column import Objects, Origin
 from uvdro._io.tables.read import table_from_records
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray
@@ -78,7 +77,7 @@ def _survey_columns(table: Table) -> tuple[str, str] | None:
     return None
 
 
-def _is_withdrawn(statuses: NDArray[np.object_]) -> BoolArray:
+def _is_withdrawn(statuses: Objects) -> BoolArray:
     return np.array([status.lower() in _WITHDRAWN for status in statuses])
 
 
@@ -124,12 +123,8 @@ def line_ids(table: Table, id_column: str, positions: Mapping[str, int]) -> list
             )
         return ids
     keys = [cell.removeprefix(KEY_PREFIX) for cell in key.ids()]
-    differ = np.array(
-        [
-            bool(k and i) and positions.get(k, k) != positions.get(i, i)
-            for k, i in zip(keys, ids, strict=True)
-        ]
-    )
+    places = ([positions.get(cell, cell) for cell in pair] for pair in zip(keys, ids, strict=True))
+    differ = np.array(["" not in (k, i) and k != i for k, i in places])
     if renumbered or 2 * differ.sum() > np.count_nonzero(key.ids() != ""):  # a tool replaced `id`
         return keys
     if (clash := differ & [cell in positions for cell in ids]).any():
@@ -140,7 +135,7 @@ def line_ids(table: Table, id_column: str, positions: Mapping[str, int]) -> list
     return [i if edited else k or i for k, i, edited in zip(keys, ids, differ, strict=True)]
 
 
-def _cells(table: Table, name: str) -> NDArray[np.object_]:
+def _cells(table: Table, name: str) -> Objects:
     return table[name].ids() if name in table else np.full(len(table), "", dtype=object)
 
 
@@ -154,7 +149,7 @@ def answer_fields(table: Table) -> Table:
         form = form[0] if isinstance(form, list) and len(form) == 1 else form
         lines.append(form if isinstance(form, dict) else {"taskAnswers": cell} if cell else {})
     fields = [{f"Answer.{name}": answer for name, answer in line.items()} for line in lines]
-    return table_from_records(fields, table.source) if any(fields) else table
+    return table_from_records(fields, Origin(table.source)) if any(fields) else table
 
 
 def named_column(table: Table, name: str) -> Column | None:

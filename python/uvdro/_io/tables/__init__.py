@@ -6,9 +6,3 @@ from uvdro._io.tables.table import Table
 from uvdro._io.tables.write import unescape_formula, write_csv
 
 __all__ = ["Column", "Table", "read_table", "table_from_frame", "unescape_formula", "write_csv"]
-
-
-def __getattr__(name: str) -> object:  # until the commands import it from `features`
-    if name != "encode_features":
-        raise AttributeError(name)
-    return __import__("uvdro._io.features", fromlist=[name]).encode_features

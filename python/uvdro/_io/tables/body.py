@@ -1,15 +1,15 @@
 """Which row of a grid is the header, and which hold data. A remark accounts for every other."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uvdro._io.tables.cells import fold, is_number, name_key, read_number, spell
+from uvdro._io.tables.column import Objects
 from uvdro._io.tables.convention import ReadOptions
-from uvdro._io.tables.names import is_id_name
+from uvdro._io.tables.roles import is_id_name
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.wording import count
 
@@ -20,29 +20,25 @@ _SUBHEADING = re.compile(
 )
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
 _IMPORT_ID = re.compile(r"""{\s*["']ImportId["']""")
-Cells = NDArray[np.object_]
 
 
 class Grid(NamedTuple):
     """Stripped or typed cells, before a header is chosen. Row i is a spreadsheet's row i + 1."""
 
-    cells: Cells
-    separator: str | None = None
+    cells: Objects
     widths: IndexArray | None = None  # the fields that each row of a text file really had
     ends_line: bool = True  # False if the last row stops short of a line break
-    is_encoding_guessed: bool = False
-    remarks: Sequence[str] = ()
     merged: Sequence[tuple[tuple[int, int], tuple[int, int]]] = ()  # their first and last cells
 
-    def text(self, rows: slice | Sequence[int] = slice(HEAD_ROWS)) -> Cells:
+    def text(self, rows: slice | int | Sequence[int] = slice(HEAD_ROWS)) -> Objects:
         return np.asarray(np.frompyfunc(spell, 1, 1)(self.cells[rows]))
 
-    def count_names(self, names: Sequence[str]) -> list[int]:
+    def count_names(self, names: Collection[str]) -> list[int]:
         keys = set(map(name_key, names))
         return [len(keys.intersection(map(name_key, row))) for row in self.text()]
 
 
-def find_header(grid: Grid, expect: Sequence[str], source: str) -> int:
+def find_header(grid: Grid, expect: Collection[str], source: str) -> int:
     """The index of the row with most expected names, or else of the first that spans the table."""
     head, matches = grid.text(), grid.count_names(expect)
     filled = np.count_nonzero(head != "", axis=1)
@@ -66,7 +62,7 @@ def find_header(grid: Grid, expect: Sequence[str], source: str) -> int:
     return best
 
 
-def _holds_names(row: Cells) -> bool:
+def _holds_names(row: Objects) -> bool:
     cells = row[row != ""]
     return len(set(cells)) == len(cells) > 1 and not any(map(is_number, cells))
 
@@ -76,47 +72,34 @@ def find_body(
 ) -> tuple[IndexArray, list[str]]:
     """The indices of the rows of data below row `header_row`, which counts from 1."""
     cells, occupied = grid.cells, (grid.cells != "").any(axis=1)
-    body, headers = header_row + np.flatnonzero(occupied[header_row:]), [header_row - 1]
-    names = (
-        grid.text([header_row - 1])[0]
-        if 0 < header_row <= len(cells)
-        else np.full(cells.shape[1], "")
-    )
-    skipped = {"row{s} above the header": np.flatnonzero(occupied[: max(header_row - 1, 0)])}
-    if header_row and len(body):
-        headers += list(body[: _n_survey_rows(grid.text([*headers, *body[:2]]))])
-        body = body[len(headers) - 1 :]
-    if len(body) == 0:
+    body = header_row + np.flatnonzero(occupied[header_row:])
+    skipped = {"above the header": np.flatnonzero(occupied[: max(header_row - 1, 0)])}
+    if header_row and len(body) and cells.shape[1] > 1:
+        n_extra = _n_survey_rows(grid.text([header_row - 1, *body[:2]]))
+        headers = [header_row - 1, *body[: n_extra or int(_is_subheading(grid, body))]]
+        is_header = np.any([(cells == cells[i]).all(axis=1) for i in headers], axis=0)
+        skipped["of further headings"] = body[is_header[body]]  # also in files joined end to end
+    elif len(body) and grid.widths is not None:
+        skipped["above the table"] = body[: np.argmax(grid.widths[body] > 1)]
+    if not len(body := np.setdiff1d(body, np.concatenate([*skipped.values()]))):
         raise ValueError(f"{source} has no rows below its header.")
-    if header_row:
-        n_extra = int(len(body) > 2 and _is_subheading(grid, body))
-        skipped["more header row{s}"] = np.r_[headers[1:], body[:n_extra]].astype(int)
-        again = np.any([(cells == cells[i]).all(axis=1)[body] for i in headers], axis=0)
-        if not again.all() and cells.shape[1] > 1:  # files joined end to end
-            skipped["repeat{s} of the header"] = body[again]
-    elif grid.widths is not None:
-        skipped["title{s}"] = body[: np.argmax(grid.widths[body] > 1)]
+    names = grid.text(header_row - 1) if header_row else np.full(cells.shape[1], "")
     if len(body) > 2 and _is_total(grid, body, names, options.every_row):
-        skipped["row{s} of totals"] = body[-1:]
-    body = np.setdiff1d(body, np.concatenate(list(skipped.values())))
+        skipped["of totals"], body = body[-1:], body[:-1]
     remarks = _check_widths(grid, header_row, body, source)
     empty = header_row + np.flatnonzero(~occupied[header_row:])
     if options.every_row and not any(map(is_id_name, names)):  # only its place identifies a row
         # An empty row is a case if it has its separators, unless it pads the end of a wider table.
         is_full = grid.widths is None or grid.widths[empty] >= len(names)
-        is_inside, is_bare = empty < body[-1], len(names) <= len(options.expect)
-        body = np.union1d(
-            body, empty[np.where(is_inside, is_full | (len(names) == 1), is_full & is_bare)]
-        )
-    skipped["empty row{s}"] = np.setdiff1d(empty[empty < body[-1]], body)
-    return body, remarks + [
-        f"Skipped {count(len(rows), what.format(s=''), what.format(s='s'))}, at row {rows[0] + 1}."
-        for what, rows in skipped.items()
-        if len(rows)
-    ]
+        is_bare = len(names) <= len(options.expect)
+        is_case = np.where(empty < body[-1], is_full | (len(names) == 1), is_full & is_bare)
+        body = np.union1d(body, empty[is_case])
+    skipped["with no cells"] = np.setdiff1d(empty[empty < body[-1]], body)
+    found = ((count(len(rows), "row"), why, rows) for why, rows in skipped.items() if len(rows))
+    return body, remarks + [f"Skipped {n} {why}, at row {rows[0] + 1}." for n, why, rows in found]
 
 
-def _n_survey_rows(top: Cells) -> int:
+def _n_survey_rows(top: Objects) -> int:
     """Below its names, Qualtrics writes the questions and, in most layouts, their import ids."""
     for n_extra, row in enumerate(top[1:], 1):
         if 2 * sum(bool(_IMPORT_ID.match(cell)) for cell in row) > np.count_nonzero(row != ""):
@@ -127,24 +110,22 @@ def _n_survey_rows(top: Cells) -> int:
             return 1
         if name_key(name) == "responseid" and below and below[0].startswith("R_"):
             return int(bool(question) and not question.startswith("R_"))  # in another language
-    return 0
+    return int(top[1, 0] == "" and any(c.endswith("Response") for c in top[1]))  # SurveyMonkey
 
 
 def _is_subheading(grid: Grid, body: IndexArray) -> bool:
-    """Whether the first row has only units, underlines or kinds of answer."""
-    row, below = grid.text([body[0]])[0], grid.cells[body[1:]]
-    said = np.flatnonzero(~np.isin(row, ["", "-", "--"]))  # a dash or two is a missing value
-    fits = [bool(_SUBHEADING.fullmatch(row[j])) and row[j] not in below[:, j] for j in said]
-    if row[0] == "" and any(row[j].endswith("Response") for j in said):  # SurveyMonkey's
-        return True
+    """Whether the first row has only units or underlines. A dash or two is a missing value."""
+    row, below = grid.text(body[0]), grid.cells[body[1:]]
+    said = np.flatnonzero(~np.isin(row, ["", "-", "--"])) if len(below) > 1 else []
+    fits = (_SUBHEADING.fullmatch(row[j]) and row[j] not in below[:, j] for j in said)
     return all(fits) and any(len(row[j]) > 2 or is_number(below[0, j]) for j in said)
 
 
-def _is_total(grid: Grid, body: IndexArray, names: Cells, needs_proof: bool) -> bool:
+def _is_total(grid: Grid, body: IndexArray, names: Objects, needs_proof: bool) -> bool:
     """Whether the last row starts with "Total", has only numbers after it, and is alone in that."""
-    row = grid.text([body[-1]])[0]
-    first, *rest = (j for j in np.flatnonzero(row) if j == np.argmax(row != "") or row[j][0] != "#")
-    above = grid.cells[body[:-1], first]
+    row = grid.text(body[-1])
+    first, *rest = np.flatnonzero(row)
+    rest, above = [j for j in rest if row[j][0] != "#"], grid.cells[body[:-1], first]
     has_words = any(re.search(r"[^\W\d]{2}", row[j]) for j in rest)
     if not _TOTAL.fullmatch(fold(row[first])) or row[first] in above or has_words:
         return False
@@ -157,24 +138,21 @@ def _is_total(grid: Grid, body: IndexArray, names: Cells, needs_proof: bool) -> 
 
 
 def _check_widths(grid: Grid, header_row: int, body: IndexArray, source: str) -> list[str]:
-    """Refuse a row that is too long or was cut off, and remark on those that stop early."""
+    """Refuse a row that is too long or was cut off. Others may leave off their empty cells."""
     if grid.widths is None:
         return []
     widths, model = grid.widths[body], header_row - 1 if header_row else body[0]
     needed = np.flatnonzero(grid.cells[model]).max(initial=-1) + 1
     room = grid.widths[model] if header_row else max(widths[0], np.bincount(widths).argmax())
-    short, long = widths < needed, (grid.cells[body, room:] != "").any(axis=1)
-    open_ended = not grid.ends_line and body[-1] == len(grid.cells) - 1 and short[-1]
-    cut_off = (open_ended or (widths[-1] == 1 and needed > 3)) and widths[-1] not in widths[:-1]
-    if long.any() or cut_off:
-        row = body[np.argmax(long) if long.any() else -1]
-        advice = "If the file was cut off, copy it again. Otherwise complete or remove that row."
-        if long.any():
-            advice = "Quote any cell that holds the separator, or set --separator or --header-row."
-        raise ValueError(
-            f"{source}, row {row + 1}, has {count(grid.widths[row], 'cell')}, but row {model + 1} "
-            f"has {grid.widths[model]}. {advice}"
-        )
-    doubt = " The last has no line break: check that the file is not cut off." * bool(open_ended)
-    remark = f"Took the cells left off the end of {count(short.sum(), 'row')} as empty, starting at"
-    return [f"{remark} row {body[short][0] + 1}.{doubt}"] if short.any() else []
+    is_open = not grid.ends_line and body[-1] == len(grid.cells) - 1 and widths[-1] < needed
+    if len(long := body[(grid.cells[body, room:] != "").any(axis=1)]):
+        row, advice = long[0], "Quote any cell that holds the separator, or set --separator."
+    elif (is_open or (widths[-1] == 1 and needed > 3)) and widths[-1] not in widths[:-1]:
+        row, advice = body[-1], "If the file was cut off, copy it again. Else complete that row."
+    else:
+        short = body[widths < needed] + 1
+        return [f"Padded {count(len(short), 'short row')}, from row {row}." for row in short[:1]]
+    raise ValueError(
+        f"{source}, row {row + 1}, has {count(grid.widths[row], 'cell')}, but row {model + 1} has "
+        f"{grid.widths[model]}. {advice}"
+    )

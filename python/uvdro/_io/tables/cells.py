@@ -1,28 +1,23 @@
 """What one cell can mean."""
 
+import ast
+import json
 import math
 import re
 import unicodedata
-from datetime import timedelta
+import warnings
+from contextlib import suppress
+from datetime import date, timedelta
 from decimal import Decimal
-from numbers import Real
+from numbers import Number, Real
+from typing import Any
 
 import numpy as np
 
 BLANKS = frozenset({"", "?"})  # missing in a column of any kind
-# So is what a spreadsheet shows where it has no value, in the commoner languages.
-ERRORS = frozenset(
-    {
-        *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"),
-        *("#error!", "#field!", "#getting_data", "#nv", "#wert!", "#zahl!", "#bezug!", "#valeur!"),
-        *("#nombre!", "#nom?", "#n/d", "#¡div/0!", "#¡valor!", "#¡num!", "#¡ref!", "#¿nombre?"),
-        *("#n/b", "#waarde!", "#deel/0!", "#getal!", "#verw!", "#naam?", "#valor!", "#núm!"),
-        *("#nome?", "#valore!", "#rif!", "#n/d!", "#saknas!", "#i/t", "#puuttuu!", "#yok"),
-        *("#\u043d/\u0434", "#знач!", "#дел/0!", "#число!", "#ссылка!", "#имя?"),
-        *("#na", "#n/a n/a", "#missing", "#unknown!", "#blocked!", "#busy!", "#connect!"),
-        *(f"err:{code}" for code in range(501, 541)),  # LibreOffice
-    }
-)
+# So is what a spreadsheet shows where it has no value, in any language.
+_NOT_AVAILABLE = r"n/?[abdv]( n/a)?|\u043d/\u0434|i/t|yok|missing|getting_data"
+is_error = re.compile(rf"#[^\sa-z#]{{2,12}}[!?]|(?i:#({_NOT_AVAILABLE})|err:5\d\d)").fullmatch
 # Missing among numbers and flags only: as a note or a category, "None" and "NA" are text.
 MISSING_MARKS = BLANKS | {
     *("na", "n/a", "n.a.", "nan", "null", "none", "nil", "missing", "<na>", "\\n"),
@@ -30,7 +25,7 @@ MISSING_MARKS = BLANKS | {
 }
 YES = frozenset({"1", "y", "yes", "t", "true", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"})
 NO = frozenset({"0", "n", "no", "f", "false"})
-UNCOMPUTED = "#UNCOMPUTED!"  # stands for a formula whose value the workbook does not hold
+UNCOMPUTED = "=formula"  # stands for a formula whose value the workbook does not hold
 
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{0,2}(?:[T '\u2019]\d{3})+|\d+)(?:[D]\d*)?|[D]\d+)(?:e[+-]?\d+)?"
 _NUMBERS = {  # by decimal mark: the pattern, and the translation to Python's spelling
@@ -47,6 +42,10 @@ _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NO_NUMBER = re.compile("[a-z]{2}|[\u00b2\u00b3\u00b9\u2070-\u2079]")
 _FULL_STOP = re.compile(r"[^.]*[^\W\d]\.")
 _PADDED_FRACTION = re.compile(r"-?\d+[.,]0+")
+# Where a mapping keeps its answers; its other keys are then offsets, ids and the like.
+_ANSWER_KEY = re.compile(r"(?i)text|choices|value|result|(note|answer|response|explanation)s?_?\d*")
+_OPENING = re.compile(r"""\[\s*["'{\[\]]|\[(null|None)|{\s*["'}]""")
+_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|None)(\s+(?=['"N]))?""")
 
 
 def fold(text: str) -> str:
@@ -93,8 +92,7 @@ def read_number(cell: object) -> tuple[float, float, str]:
 
 
 def parse_number(cell: str, decimal: str) -> float:
-    point, comma, _ = read_number(cell)
-    return comma if decimal == "," else point
+    return read_number(cell)[1 if decimal == "," else 0]
 
 
 def is_number(cell: object) -> bool:
@@ -105,6 +103,11 @@ class Nested(str):
     """The text of a cell that holds a list or a mapping, which it keeps."""
 
     value: object
+
+
+def as_cell(value: object) -> object:
+    """A number, a time and a duration keep their type, and anything else is text."""
+    return value if isinstance(value, Number | date | timedelta) else spell(value)
 
 
 def spell(value: object) -> str:
@@ -119,3 +122,46 @@ def spell(value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     return "" if value is None else value if isinstance(value, Nested) else str(value).strip()
+
+
+def nested_value(cell: str) -> Any:
+    """The list or mapping that a cell holds, as JSON or as pandas prints one; else the cell."""
+    if isinstance(cell, Nested):
+        return cell.value
+    if _OPENING.match(cell):
+        for parse in (json.loads, _parse_printed):
+            with (
+                suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+                warnings.catch_warnings(action="ignore"),  # about backslashes
+            ):
+                if isinstance(value := parse(cell), list | dict):
+                    return value
+    return cell
+
+
+def _parse_printed(cell: str) -> Any:
+    """NumPy prints no commas, and Python would join the strings of ``['a' 'b']`` into one."""
+    return ast.literal_eval(_STRING.sub(lambda found: found[1] + "," * bool(found[2]), cell))
+
+
+def unpack(cell: str) -> list[str]:
+    """The answers in a cell. Text that is no list or mapping is one answer."""
+    return _answers(nested_value(cell))
+
+
+def ticked(cell: str) -> frozenset[str]:
+    """The keys of the boxes that a cell lists, as ``bus, car`` or ``["car", "bus"]`` does."""
+    parts = (part for answer in unpack(cell) for part in re.split("(?<=.)[,;|#](?=.)", answer))
+    return frozenset(map(label_key, parts)) - {""}
+
+
+def _answers(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        if all(isinstance(entry, bool) for entry in value.values()):  # a group of tick boxes
+            return [str(key) for key, ticked in value.items() if ticked]
+        named = [entry for key, entry in value.items() if _ANSWER_KEY.fullmatch(str(key))]
+        worded = [entry for entry in value.values() if not isinstance(entry, int | float)]
+        return _answers(named or worded or list(value.values()))
+    if isinstance(value, list | tuple | np.ndarray):
+        return [answer for entry in value for answer in _answers(entry)]
+    return [text] if (text := spell(value)) else []

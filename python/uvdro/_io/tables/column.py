@@ -1,8 +1,9 @@
-"""One column, and its readings as numbers, flags, dates, labels or notes."""
+"""One column, and its readings as numbers, flags, labels or notes."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Set
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from uvdro._io.tables import cells
 from uvdro._io.tables.cells import BLANKS, MISSING_MARKS, NO, YES, drop_zero_fraction, label_key
 from uvdro._io.tables.convention import MARK_NAMES, Convention, ReadOptions
-from uvdro._io.tables.nested import ticked, unpack
+from uvdro._utils.labels import object_array
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 Objects = NDArray[np.object_]
@@ -22,15 +23,20 @@ Selection = IndexArray | slice
 ALL = slice(None)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Origin:
-    """What the columns of one table share."""
+    """What the columns of one table share. Reading fills in the last three."""
 
     source: str
-    options: ReadOptions
+    options: ReadOptions = field(default_factory=ReadOptions)
     separator: str | None = None  # None if the cells had types
     is_encoding_guessed: bool = False
-    marks: dict[str, set[str]] = field(default_factory=dict)  # the columns with each decimal mark
+    marks: Counter[str] = field(default_factory=Counter)  # how many columns show each decimal mark
+
+    @property
+    def decimal(self) -> str | None:
+        """The one mark that the file shows. Text among typed cells has a point by default."""
+        return max(self.marks) if len(self.marks) == 1 else None if self.separator else "."
 
 
 @dataclass(eq=False, repr=False)
@@ -63,18 +69,18 @@ class Column:
         twin.given = replace(trained, na_values=codes)
         return twin
 
-    def take(self, rows: IndexArray) -> "Column":
+    def take(self, rows: Selection) -> "Column":
         """Some of the cells, which alone then decide how they are read."""
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return replace(self, distinct=self.distinct[used], codes=codes, rows=self.rows[rows])
 
     def text(self) -> Objects:
         """Each cell as it was written, with one kind of line break and one Unicode form."""
-        return _objects([_tidy(cell) for cell in self.spelt])[self.codes]
+        return object_array([_tidy(cell) for cell in self.spelt])[self.codes]
 
     def ids(self) -> Objects:
         """Each cell as an identifier, in which case matters."""
-        return _objects([drop_zero_fraction(cell) for cell in self.spelt])[self.codes]
+        return object_array([drop_zero_fraction(cell) for cell in self.spelt])[self.codes]
 
     def written_keys(self) -> Objects:
         """Each cell in the form in which categories are compared."""
@@ -82,40 +88,35 @@ class Column:
 
     def category_keys(self) -> Objects:
         """The same, but None where the cell is missing."""
-        return self.by_row(np.where(_among(self._words, BLANKS), None, self._keys))
+        return self.by_row(np.where(self._among(BLANKS), None, self._keys))
 
     def notes(self) -> Objects:
         """Each cell's list of notes: none, one, or those of a list or of JSON."""
-        pairs = zip(self.spelt, self._void, strict=True)
-        return self.by_row(_objects([[] if v else list(map(_tidy, unpack(c))) for c, v in pairs]))
+        notes = map(cells.unpack, np.where(self._void, "", object_array(self.spelt)))
+        return self.by_row(object_array([list(map(_tidy, found)) for found in notes]))
 
     def labels(self) -> Objects:
         """Each cell's category under its commonest spelling; None where it is missing."""
-        keys = self._keys if self.is_numeric else _objects([ticked(c) for c in self.spelt])
-        absent = self._is_absent
+        keys = self._keys if self.is_numeric else object_array([*map(cells.ticked, self.spelt)])
+        absent = self._among(MISSING_MARKS if self.is_numeric else BLANKS)
         if self.is_flag:
-            keys = self._flag_values(self.has_ticks)
-            absent = np.isnan(keys)
+            absent = np.isnan(keys := self._flag_values(self.has_ticks))
         spellings: dict[object, str] = {}
         for i in sorted(np.flatnonzero(~absent), key=lambda i: (-self.counts[i], self.spelt[i])):
-            if spelling := unicodedata.normalize("NFC", " ".join(self.spelt[i].split())):
+            if spelling := " ".join(_tidy(self.spelt[i]).split()):
                 spellings.setdefault(keys[i], drop_zero_fraction(spelling))
-        labels = _objects([spellings.get(key, "no") for key in keys])  # "no": a blank tick box
+        labels = object_array([spellings.get(key, "no") for key in keys])  # for a blank tick box
         return self.by_row(np.where(absent, None, labels))
 
     @cached_property
     def missing(self) -> BoolArray:
         """The rows that hold a mark for a missing number."""
-        return self.by_row(_among(self._words, MISSING_MARKS))
+        return self.by_row(self._among(MISSING_MARKS))
 
     @property
     def is_blank(self) -> BoolArray:
         """The rows with no value. Among words, "NA" and "None" are values."""
-        return self._is_absent[self.codes]
-
-    @property
-    def _is_absent(self) -> BoolArray:
-        return _among(self._words, MISSING_MARKS if self.is_numeric or self.is_flag else BLANKS)
+        return self._among(MISSING_MARKS if self.is_numeric or self.is_flag else BLANKS)[self.codes]
 
     @cached_property
     def words(self) -> set[str]:
@@ -146,7 +147,7 @@ class Column:
 
     def refuse_mistyped_flag(self, advice: str) -> None:
         """Raise if nine cells in ten are yes or no, and no other value occurs twice."""
-        stray = self.by_row(~_among(self._words, YES | NO | MISSING_MARKS))
+        stray = self.by_row(~self._among(YES | NO | MISSING_MARKS))
         answers, others = self.words & (YES | NO), set(self.written_keys()[stray])
         if answers < set("ynft") and answers not in ({"y", "n"}, {"t", "f"}):
             stray &= any(key[0] in answers for key in others)  # else F for female, or N for north
@@ -158,18 +159,15 @@ class Column:
     @cached_property
     def is_numeric(self) -> bool:
         """Whether half of the filled cells are numbers, or nearly all of many different ones."""
-        parsed = ~np.isnan(self.readings).all(axis=0)
-        n_numbers, n_filled = (
-            self.counts @ parsed,
-            self.counts @ ~_among(self._words, MISSING_MARKS),
-        )
+        parsed = ~np.isnan(self._readings).all(axis=0)
+        n_numbers, n_filled = self.counts @ parsed, self.counts @ ~self._among(MISSING_MARKS)
         is_varied = parsed.sum() >= 10 and parsed.mean() >= 0.8  # as among many cells of "unknown"
         return bool(is_varied or (n_numbers and 2 * n_numbers >= n_filled))
 
     def numbers(self, advice: str = "") -> FloatArray:
         """Each cell's value, with NaN where it is missing. Any other cell is an error."""
         decimal = self.decimal or "."
-        values = self.by_row(self.readings[int(decimal == ",")])
+        values, sign = self.by_row(self._readings[int(decimal == ",")]), self.unit
         if (wrong := ~np.isfinite(values) & ~self.missing).any():
             others = f" (nor are {wrong.sum() - 1:,} more cells)" if wrong.sum() > 1 else ""
             mixed = cells.is_number(self.distinct[self.codes[wrong][0]])
@@ -178,10 +176,9 @@ class Column:
                 f"{self.cite(wrong)} is not {kind}{others}. Correct the cell, or empty it if the "
                 f"value is unknown. {advice}".rstrip()
             )
-        units, sign = self._parsed[1][self.codes], self.unit
-        # A bare number can be an amount of money, or a share of at most 1.
-        odd = (units != sign) & ((units != "") | ((sign == "%") & (np.abs(values) > 1)))
-        if (odd := odd & ~self.missing).any():
+        units = self._parsed[1][self.codes]
+        may_be_bare = (units == "") & ((sign != "%") | (np.abs(values) <= 1))  # money, or a share
+        if (odd := (units != sign) & ~may_be_bare & ~self.missing).any():
             raise ValueError(
                 f"{self.cite(odd)} has {name_sign(units[odd][0], sign)}, but row "
                 f"{self.rows[units == sign][0]} has {name_sign(sign)}. Write the column in one way."
@@ -191,59 +188,43 @@ class Column:
     @property
     def rough_numbers(self) -> FloatArray:
         """The same under whichever decimal mark fits, with NaN for any other cell."""
-        return self.by_row(np.fmin(*self.readings))
+        return self.by_row(np.fmin(*self._readings))
 
     @cached_property
     def unit(self) -> str:
-        return str(max(set(self._parsed[1][~np.isnan(self.readings).all(axis=0)]), default=""))
+        return str(max(set(self._parsed[1][~np.isnan(self._readings).all(axis=0)]), default=""))
 
     @cached_property
     def own_decimal(self) -> str | None:
         """The decimal mark under which more of this column's cells are numbers."""
-        point, comma = ~np.isnan(self.readings) @ self.counts
+        point, comma = ~np.isnan(self._readings) @ self.counts
         return None if point == comma else "." if point > comma else ","
-
-    @property
-    def decimal_elsewhere(self) -> str | None:
-        marks = [m for m, names in self.origin.marks.items() if len(names) > (self.name in names)]
-        return marks.pop() if len(marks) == 1 else None
 
     @property
     def decimal(self) -> str | None:
         """The mark by which to read the numbers; None if it makes no difference."""
-        origin, trained, (point, comma) = self.origin, self.given.decimal, self.readings
+        origin, trained, (point, comma) = self.origin, self.given.decimal, self._readings
         doubt = (point != comma) & ~np.isnan(point + comma)
         if origin.options.decimal or self.own_decimal or not doubt.any():
             return origin.options.decimal or self.own_decimal
-        if trained and (self.decimal_elsewhere in (None, trained) or not origin.separator):
+        if trained and (origin.decimal in (None, trained) or not origin.separator):
             return trained
         # Files with semicolons come from both conventions; in others, 1.234 is a small number.
         is_small = abs(point[doubt][0]) < 1000 and origin.separator != ";"
-        if not trained and (self.decimal_elsewhere or is_small):
-            return self.decimal_elsewhere or "."
-        cause = (
-            "the other columns contradict the training file" if trained else "nothing tells which"
-        )
+        if not trained and (origin.decimal or is_small):
+            return origin.decimal or "."
+        cause = "other columns contradict the training file" if trained else "nothing tells which"
         raise ValueError(
             f"{self.cite(doubt[self.codes])} is {point[doubt][0]:g} with a decimal point and "
             f"{comma[doubt][0]:g} with a comma, and {cause}. Pass --decimal point or comma."
         )
 
-    def holds(self, code: str) -> BoolArray:
-        """Which distinct cells spell `code`, as "-999.0" spells -999."""
-        if np.isnan(value := cells.parse_number(code, "," if "," in code else ".")):
-            return _among(self._written_words, {label_key(code)})
-        is_comma = (self.origin.options.decimal or self.given.decimal) == ","
-        usual, other = self._parsed[0][:: -1 if is_comma else 1]
-        return np.asarray(np.where(np.isnan(usual), other, usual) == value)
-
     def by_row(self, of_distinct: NDArray[Any]) -> NDArray[Any]:
         """Spread a reading over the rows, unless the cells have no values to be read."""
-        if (uncomputed := self._written_words == cells.UNCOMPUTED.lower()).any():
+        if cells.UNCOMPUTED in self.words:
             raise ValueError(
-                f"{self.origin.source}, row {self.rows[uncomputed[self.codes]][0]}, column "
-                f"{self.name!r}, is a formula with no saved value. Have a spreadsheet program "
-                "recalculate and save the workbook, or leave the column out."
+                f"{self.cite(self._words[self.codes] == cells.UNCOMPUTED)} has no saved value. "
+                "Have a spreadsheet program recalculate and save the workbook."
             )
         return of_distinct[self.codes]
 
@@ -256,54 +237,51 @@ class Column:
         return list(map(cells.spell, self.distinct))
 
     @cached_property
-    def readings(self) -> FloatArray:
-        """The distinct cells' values under a decimal point, and under a decimal comma."""
-        return np.where(self._void, np.nan, self._parsed[0])
+    def _keys(self) -> Objects:
+        return object_array([label_key(cell) for cell in self.spelt])
 
     @cached_property
     def _parsed(self) -> tuple[FloatArray, NDArray[np.str_]]:
+        """The distinct cells' values under a decimal point and a decimal comma, and their signs."""
         if self.distinct.dtype != object:
             return np.tile(self.distinct.astype(float), (2, 1)), np.full(len(self.distinct), "")
         found = np.fromiter(map(cells.read_number, self.distinct), "f8,f8,U1", len(self.distinct))
         return np.stack([found["f0"], found["f1"]]), found["f2"].copy()
 
     @cached_property
-    def _keys(self) -> Objects:
-        return _objects([label_key(cell) for cell in self.spelt])
+    def _readings(self) -> FloatArray:
+        return np.where(self._void, np.nan, self._parsed[0])
 
     @cached_property
-    def _written_words(self) -> Objects:
-        is_word = (np.isnan(self._parsed[0]) | np.isin(self._parsed[0], (0, 1))).all(axis=0)
-        words = _objects(["#"] * len(is_word))
+    def _words(self) -> Objects:
+        is_word = (np.isnan(self._readings) | np.isin(self._readings, (0, 1))).all(axis=0)
+        words = object_array(["#"] * len(is_word))
         words[is_word] = [label_key(cells.spell(cell)) for cell in self.distinct[is_word]]
-        return words
+        return np.where(self._void, "?", words)
 
     @cached_property
     def _void(self) -> BoolArray:
         """The distinct cells that hold a spreadsheet's error or a code for a missing value."""
-        errors = _among(self._written_words, cells.ERRORS)
-        return np.asarray(np.any([errors, *map(self.holds, self.given.na_values)], axis=0))
+        is_comma = (self.origin.options.decimal or self.given.decimal) == ","
+        usual, other = self._parsed[0][:: -1 if is_comma else 1]
+        values, codes = np.where(np.isnan(usual), other, usual), self.given.na_values
+        void = np.isin(values, [cells.parse_number(c, "," if "," in c else ".") for c in codes])
+        keys, is_word = set(map(label_key, codes)), np.isnan(values)
+        words = map(cells.spell, self.distinct[is_word])
+        void[is_word] = [bool(cells.is_error(w) or (keys and label_key(w) in keys)) for w in words]
+        return void
 
-    @cached_property
-    def _words(self) -> Objects:
-        return np.where(self._void, "?", self._written_words)
+    def _among(self, known: Set[str]) -> BoolArray:
+        return np.fromiter(map(known.__contains__, self._words), bool, len(self._words))
 
     def _flag_values(self, blank_is_no: bool) -> FloatArray:
         yes, no = (YES | {"x"}, NO | {""}) if blank_is_no else (YES, NO)
-        return np.select([_among(self._words, yes), _among(self._words, no)], [1.0, 0.0], np.nan)
+        return np.select([self._among(yes), self._among(no)], [1.0, 0.0], np.nan)
 
 
 def name_sign(unit: str, other: str = "") -> str:
     """As in "the sign €", or "no percent sign" for a bare number beside a percentage."""
     return f"the sign {unit}" if unit else f"no {'percent' if other == '%' else 'currency'} sign"
-
-
-def _objects(items: Sequence[Any]) -> Objects:
-    return np.fromiter(items, object, len(items))
-
-
-def _among(words: Objects, known: frozenset[str] | set[str]) -> BoolArray:
-    return np.fromiter(map(known.__contains__, words), bool, len(words))
 
 
 def _tidy(text: str) -> str:

@@ -1,5 +1,6 @@
 """How a file and its columns write their values."""
 
+import codecs
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -26,6 +27,14 @@ class ReadOptions:
     day_first: bool | None = None
     na_values: Sequence[str] = ()  # codes for a missing value, each perhaps as COLUMN=code
     every_row: bool = False  # for predictions, which must line up with the rows
+
+    @property
+    def encodings(self) -> list[str]:
+        """Those that a text file may be in. UTF-16 and UTF-32 need their byte-order mark."""
+        named = codecs.lookup(self.encoding or "cp1252").name.removesuffix("-sig")
+        if self.encoding and not self.as_hints:
+            return [named]
+        return ["utf-8", "utf-16", "utf-32", "cp1252" if named == "utf-8" else named]
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,7 @@ def holds_dates(column: Column) -> bool:
 
 def is_day_first(column: Column) -> bool | None:
     """Whether 01/02/2024 is in February; None if the column has no such dates."""
-    found = [_DAY_AND_MONTH.match(cell) for cell in column.spelt]
-    pairs = [(int(m[1]), int(m[3]), m[2]) for m in found if m]
+    pairs = [(int(m[1]), int(m[3]), m[2]) for m in map(_DAY_AND_MONTH.match, column.spelt) if m]
     if not pairs or column.origin.options.day_first is not None:
         return column.origin.options.day_first
     shown = {a > 12 for a, b, _ in pairs if max(a, b) > 12}
@@ -35,8 +34,8 @@ def is_day_first(column: Column) -> bool | None:
     if len(shown) == 1 or all(a == b or mark == "." for a, b, mark in pairs):
         return shown != {False}
     raise ValueError(
-        f"{column.cite(column.by_row(np.array(list(map(bool, found)))))} may start with the day or "
-        "the month, and the column does not tell which. Pass --dates day-first or month-first."
+        f"{column.cite(~column.missing)} may start with the day or the month, and the column does "
+        "not tell which. Pass --dates day-first or month-first."
     )
 
 

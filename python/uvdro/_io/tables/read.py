@@ -1,9 +1,11 @@
 """From a file or a frame to a `Table`. A file's content tells its format."""
 
+import io
+import json
 import os
+import re
+import struct
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date, timedelta
-from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -11,72 +13,76 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from uvdro._inputs.frames import is_pandas
-from uvdro._io.tables import formats
 from uvdro._io.tables.body import Grid, find_body, find_header
-from uvdro._io.tables.cells import fold, spell
+from uvdro._io.tables.cells import as_cell, fold
 from uvdro._io.tables.column import Origin
 from uvdro._io.tables.convention import ReadOptions
 from uvdro._io.tables.delimited import read_delimited
+from uvdro._io.tables.formats import ZIP, read_bytes, read_parquet, reading
 from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.table import Table
 from uvdro._io.tables.workbook import read_workbook
+from uvdro._utils.optional import require
 from uvdro._utils.wording import listing
 
-_NO_OPTIONS = ReadOptions()
+JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*]\s*\Z|(\[\s*)?{\s*"[^"]*"\s*:)')
+_STATA = re.compile(rb"<stata_dta>|[\x6e-\x73][\x01\x02]\x01")
+_XLS = b"\xd0\xcf\x11\xe0"
+is_frame = nw.dependencies.is_into_dataframe
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
     """Read a file, perhaps in gzip or zip. The options are the fields of `ReadOptions`."""
-    return parse_table(formats.read_bytes(Path(path)), Path(path).name, ReadOptions(**options))
+    return parse_table(read_bytes(Path(path)), Origin(Path(path).name, ReadOptions(**options)))
 
 
-def parse_table(content: bytes, source: str, options: ReadOptions) -> Table:
+def parse_table(content: bytes, origin: Origin) -> Table:
+    source, options = origin.source, origin.options
     if content.startswith(b"PAR1"):
-        frame, categories = formats.read_parquet(content, source)
-        return table_from_frame(frame, source, options, categories)
-    if formats.STATA.match(content):
-        return table_from_frame(formats.read_stata(content, source), source, options)
-    if formats.JSON.match(content):
-        return table_from_records(formats.read_json_lines(content, source), source, options)
-    if content.startswith(formats.WORKBOOK):
-        return _from_grid(
-            _choose_sheet(read_workbook(content, source), source, options), source, options
-        )
-    return _from_grid(read_delimited(content, source, options), source, options)
-
-
-def is_frame(data: object) -> bool:
-    return bool(nw.dependencies.is_into_dataframe(data))
+        frame, categories = read_parquet(content, source)
+        return table_from_frame(frame, origin, categories)
+    if _STATA.match(content):
+        pandas = require("pandas", extra="cli", purpose="Reading a Stata file")
+        with reading(source, "Stata file", ValueError, OverflowError, struct.error):
+            frame = pandas.read_stata(io.BytesIO(content))
+        return table_from_frame(frame, origin)
+    if JSON.match(content):
+        try:
+            records = [{**json.loads(line)} for line in content.splitlines() if line.strip()]
+        except (ValueError, TypeError, RecursionError) as error:
+            raise ValueError(f"{source} is JSON, but not JSON Lines: an object a line.") from error
+        return table_from_records(records, origin)
+    if not content.startswith((ZIP, _XLS)):
+        return _from_grid(read_delimited(content, origin), origin)
+    sheets = read_workbook(content, source)
+    table = _from_grid(sheets[title := _choose_sheet(sheets, source, options)], origin)
+    table.remarks += [f"Read the sheet {title!r} (--sheet picks another)."] * (len(sheets) > 1)
+    return table
 
 
 def table_from_frame(
-    frame: Any,
-    source: str = "the DataFrame",
-    options: ReadOptions = _NO_OPTIONS,
-    categories: Collection[str] | None = None,
+    frame: Any, origin: Origin | None = None, categories: Collection[str] | None = None
 ) -> Table:
     """View any library's frame as a table, so that its cells mean what they would in a file."""
+    origin = origin or Origin("the DataFrame")
     if is_pandas(frame):  # whose names may repeat
         columns = [nw.from_native(series, series_only=True) for _, series in frame.items()]
     else:
         columns = list(nw.from_native(frame, eager_only=True).iter_columns())
     if not columns or not len(columns[0]):
-        raise ValueError(f"{source} has no rows.")
+        raise ValueError(f"{origin.source} has no rows.")
     names = [" ".join(str(column.name).split()) for column in columns]
     if categories is None:  # but Stata may label a few values of a quantity, such as its codes
         declared = (c for c in columns if c.dtype in (nw.Categorical, nw.Enum))
         categories = [str(c.name) for c in declared if len(set(map(type, c.drop_nulls()))) == 1]
-    rows = np.arange(1, len(columns[0]) + 1)
-    return Table(Origin(source, options), names, map(_cells, columns), rows, categories)
+    return Table(origin, names, map(_cells, columns), np.arange(len(columns[0])), categories)
 
 
-def table_from_records(
-    records: Sequence[Mapping[str, Any]], source: str, options: ReadOptions = _NO_OPTIONS
-) -> Table:
+def table_from_records(records: Sequence[Mapping[str, Any]], origin: Origin) -> Table:
     names = list(dict.fromkeys(name for record in records for name in record))
-    check_shape(source, len(records), len(names), sum(map(len, records)))
-    columns = ([_tidy(record.get(name)) for record in records] for name in names)
-    return Table(Origin(source, options), names, columns, np.arange(1, len(records) + 1))
+    check_shape(origin.source, len(records), len(names), sum(map(len, records)))
+    columns = ([as_cell(record.get(name)) for record in records] for name in names)
+    return Table(origin, names, columns, np.arange(len(records)))
 
 
 def _cells(series: Any) -> Any:
@@ -85,47 +91,38 @@ def _cells(series: Any) -> Any:
     if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
         return series.to_numpy()
     cells = zip(series.to_list(), series.is_null().to_numpy(), strict=True)
-    return ["" if is_null else _tidy(cell) for cell, is_null in cells]
+    return ["" if is_null else as_cell(cell) for cell, is_null in cells]
 
 
-def _tidy(cell: object) -> object:
-    return cell if isinstance(cell, Number | date | timedelta) else spell(cell)
-
-
-def _from_grid(grid: Grid, source: str, options: ReadOptions) -> Table:
-    cells, header_row = grid.cells, options.header_row
+def _from_grid(grid: Grid, origin: Origin) -> Table:
+    cells, header_row = grid.cells, origin.options.header_row
     for (top, left), (bottom, _) in grid.merged:  # across only below, or a title would be a header
         cells[top : bottom + 1, left : left + 1] = cells[top : top + 1, left : left + 1]
     if header_row is None:
-        header_row = find_header(grid, list(options.expect), source) + 1
-    body, remarks = find_body(grid, header_row, source, options)
+        header_row = find_header(grid, origin.options.expect, origin.source) + 1
+    body, remarks = find_body(grid, header_row, origin.source, origin.options)
     for (top, left), (bottom, right) in grid.merged:
         if top >= header_row and right - left + 1 < cells.shape[1]:
             cells[top : bottom + 1, left : right + 1] = cells[top : top + 1, left : left + 1]
-    header = grid.text([header_row - 1])[0] if header_row else np.full(cells.shape[1], "")
+    header = grid.text(header_row - 1) if header_row else np.full(cells.shape[1], "")
     used = np.flatnonzero((header != "") | (cells != "")[body].any(axis=0))
     names = [" ".join(header[j].split()) or f"column{j + 1}" for j in used]
-    origin = Origin(source, options, grid.separator, grid.is_encoding_guessed)
-    table = Table(origin, names, (cells[body, j].tolist() for j in used), body + 1)
-    table.remarks[:0] = [*grid.remarks, *remarks]
+    table = Table(origin, names, (cells[body, j].tolist() for j in used), body)
+    guess = "Read it as Windows-1252, since it is not UTF-8 (see --encoding)."
+    table.remarks += [guess] * origin.is_encoding_guessed + remarks
     return table
 
 
-def _choose_sheet(sheets: dict[str, Grid], source: str, options: ReadOptions) -> Grid:
+def _choose_sheet(sheets: dict[str, Grid], source: str, options: ReadOptions) -> str:
     if not sheets:
         raise ValueError(f"{source} is empty.")
     titles = [title for title in sheets if fold(title) == fold(options.sheet or "")]
     if options.sheet is None or options.as_hints:
         scores = {
-            title: (
-                max(grid.count_names(list(options.expect))),
-                len(grid.cells) > 1,
-                title in titles,
-            )
+            title: (max(grid.count_names(options.expect)), len(grid.cells) > 1, title in titles)
             for title, grid in sheets.items()
         }
         titles = [title for title, score in scores.items() if score == max(scores.values())]
     if len(titles) != 1:
         raise ValueError(f"{source} has the sheets {listing(sheets)}. Choose one with --sheet.")
-    remark = f"Read the sheet {titles[0]!r} (--sheet picks another)."
-    return sheets[titles[0]]._replace(remarks=[remark] * (len(sheets) > 1))
+    return titles[0]

@@ -6,16 +6,28 @@ from collections import Counter
 import numpy as np
 
 from uvdro._inputs.words import MIN_SHARED_ROWS
-from uvdro._io.tables import names
+from uvdro._io.tables.cells import fold, ticked
 from uvdro._io.tables.column import ALL, Column, Selection
 from uvdro._io.tables.convention import is_constant
 from uvdro._io.tables.dates import holds_dates
-from uvdro._io.tables.nested import ticked
-from uvdro._utils.wording import listing
 
 ID_LIKE, FREE_TEXT, CONSTANT = "looks like an id", "is free text", "is constant"
 MANY = 10  # different values, below which a column is no id by its values
 MAX_LEVELS = 255  # of a category, as histogram trees allow
+
+# What a name suggests. These match its words in lower case, as in "customer id".
+_PERSON = "user|case|customer|client|patient|person|participant|student|subject|member|employee"
+_PLACE = "site|store|branch|region|district|county|precinct|ward"
+_NOT_ID = r"bid|mid|kid|grid|\w*(paid|acid|lipid|fluid|liquid|solid|valid|humid|steroid)"
+_ID = rf"(.* )?(id|uuid|guid)|index|unnamed \d+|index level \d+|({_PERSON})id"
+_KEY = rf"(id|uuid) .*|(.* )?(?!({_NOT_ID})$)\w+id|({_PERSON}) ?(no|nr|num|number|code|key)?"
+_CONTACT = rf"id .*|(full|first|last|sur|{_PERSON}) ?name|(.* )?(address|e ?mail|phone|ssn)"
+_SERIAL = (
+    r"(.* )?(no|nr|num|number|code|key|ref|serial|phone|ssn|idx|#)|column1|level \d"
+    r"|(record|row|order|account|invoice|obs|sr|s)(no|nr|num|names)?"
+)
+_CODE = rf"(.* )?(zip ?5?|zcta|(zip|post|postal)?code|postal|plz|fips)|({_PLACE})( no| number)?"
+_QUANTITY = "(.* )?(year|rank|ranking|age|day|week|month|time|position|place)s?( .*)?"
 
 _EMAIL = re.compile(r"[^@ ]+@[^@ ]+\.\w+")
 _MEASURE = re.compile(r"[+-]?\d[\d.,]* ([^\d ]{1,10})")
@@ -54,31 +66,33 @@ def decide_role(
     if 2 * shared >= counts.total() or (are_few and not are_distinct):
         column.refuse_mistyped_flag("If it is a third answer, use --as-category.")
         return "category"
-    is_prose &= not names.suggests(names.PERSONAL, column.name)
+    is_prose &= not _suggests("(.* )?name", column.name)
     reason = FREE_TEXT if is_prose else ID_LIKE if are_distinct else "has only rare values"
     if named:
         raise ValueError(f"{column} {reason}. To give each value an input, use --as-category.")
     return reason
 
 
+def is_id_name(name: str) -> bool:
+    return _suggests(_ID, name)
+
+
 def is_id(column: Column, target: Column | None = None) -> bool:
     """By its name, or as addresses, or as whole numbers that count the rows."""
     name, n_rows = column.name, len(column.rows)
-    if names.is_id_name(name) or len(column.distinct) < MANY:
-        return names.is_id_name(name)
+    if is_id_name(name) or len(column.distinct) < MANY:
+        return is_id_name(name)
     if not column.is_numeric:
-        n_addresses = sum(bool(_EMAIL.fullmatch(cell)) for cell in column.spelt[:MANY])
-        return 2 * n_addresses > MANY or names.suggests(names.ID_OF, name)
+        key = r"\S*\d\S*" if _suggests(_KEY, name) else _EMAIL
+        n_keys = sum(bool(re.fullmatch(key, cell)) for cell in column.spelt[:MANY])
+        return 2 * n_keys > MANY or _suggests(_CONTACT, name)
     values = column.rough_numbers
     known = np.unique(values[np.isfinite(values)])
     if not len(known) or known[0] < 0 or (known % 1).any() or column.unit:
         return False
-    if names.suggests(names.LIKE_ID, name) or names.suggests(names.ID_OF, name):
-        return True
-    if len(known) < n_rows or names.suggests(names.SERIAL, name):
-        return len(known) == n_rows
-    is_year = known[0] > 1600 and known[-1] < 2200
-    if np.ptp(known) >= n_rows or is_year or names.suggests(names.QUANTITY, name):
+    if _suggests(_KEY, name) or len(known) < n_rows or _suggests(_SERIAL, name):
+        return _suggests(_KEY, name) or len(known) == n_rows
+    if np.ptp(known) >= n_rows or 1600 < known[0] < known[-1] < 2200 or _suggests(_QUANTITY, name):
         return False
     if target is not None:  # whatever it is, a count that predicts nothing is no loss
         y = target.rough_numbers if target.is_numeric else target.codes
@@ -91,13 +105,17 @@ def is_id(column: Column, target: Column | None = None) -> bool:
     return True
 
 
+def _suggests(pattern: str, name: str) -> bool:
+    words = re.findall(r"[^\W_]+|#", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
+    return re.fullmatch(pattern, " ".join(words)) is not None
+
+
 def _holds_codes(column: Column) -> bool:
     """Whether numbers are names, as postal codes are."""
     digits = [cell for cell in column.distinct if isinstance(cell, str) and cell.isdigit()]
     if len(set(map(len, digits))) == 1 and re.match(r"0\d\d", min(digits)):
         return True
-    is_whole = not (np.nan_to_num(column.rough_numbers) % 1).any()
-    return is_whole and names.suggests(names.CODE, column.name)
+    return _suggests(_CODE, column.name) and not (np.nan_to_num(column.rough_numbers) % 1).any()
 
 
 def _holds_ticks(column: Column) -> bool:
@@ -114,16 +132,16 @@ def _holds_ticks(column: Column) -> bool:
         return False
     if max(map(len, lists), default=3) > 2:
         return True
-    mark = column.origin.options.decimal or column.decimal_elsewhere  # is 1,2 a fraction?
-    ascend = all(int(a) < int(b) for a, b in lists) and len({b for _, b in lists}) > 1
-    return mark == "." or (mark is None and ascend)
+    marks, given = column.origin.marks, column.origin.options.decimal  # is 1,2 a fraction?
+    if given or marks["."] or marks[","] > 1:
+        return given == "." or (not given and marks[","] < 2)
+    return all(int(a) < int(b) for a, b in lists) and len({b for _, b in lists}) > 1
 
 
 def _refuse_numbers_in_words(column: Column, keys: list[str]) -> None:
-    advice = "Write plain numbers, or name the column with --as-category or --exclude."
     units = {match[1] if (match := _MEASURE.fullmatch(key)) else None for key in keys}
-    if len(keys) > 5 and len(units) == 1 and None not in units:
-        raise ValueError(f"{column.cite(~column.missing)} is a number with a unit. {advice}")
-    signs = {(m[1] or m[2]).upper() if (m := _MONEY.fullmatch(key)) else "" for key in keys}
-    if len(keys) > 5 and len(signs) > 1 and "" not in signs:
-        raise ValueError(f"{column} mixes the currencies {listing(sorted(signs))}. {advice}")
+    if len(keys) > 5 and ((len(units) == 1 and all(units)) or all(map(_MONEY.fullmatch, keys))):
+        raise ValueError(
+            f"{column.cite(~column.missing)} is a number with a unit or a currency. Write plain "
+            "numbers in one unit, or name the column with --as-category or --exclude."
+        )

@@ -8,12 +8,11 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uvdro._io.tables.cells import fold, name_key
 from uvdro._io.tables.column import Column, Origin
 from uvdro._io.tables.convention import Convention
-from uvdro._utils.labels import positions
+from uvdro._utils.labels import object_array, positions
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.wording import listing
 
@@ -26,40 +25,26 @@ class Table:
         origin: Origin,
         names: Sequence[str],
         columns: Iterable[Any],
-        rows: IndexArray,
+        places: IndexArray,
         categories: Collection[str] = (),
     ) -> None:
-        self.source, self.rows, self.remarks = origin.source, rows, list[str]()
-        codes = {setting: _split_code(setting, names) for setting in origin.options.na_values}
+        self.source, self.rows, self.remarks = origin.source, places + 1, list[str]()
         self._columns: dict[str, Column] = {}
         self._by_key: dict[str, list[str]] = {}
-        self._twins: dict[str, str] = {}  # a dropped copy's name, had it been kept
+        settings = [setting.rpartition("=") for setting in origin.options.na_values]
         for written, cells in zip(names, columns, strict=True):
-            name = written
+            name, own = written, ("", name_key(written))
             if written in self._columns:  # numbered as pandas would
-                taken = {*names, *self._columns, *self._twins}
-                name = next(new for k in count(1) if (new := f"{written}.{k}") not in taken)
-            own = tuple(code for key, code in codes.values() if key in (None, name_key(written)))
-            given, is_category = Convention(na_values=own), written in categories
-            self._add(Column(name, *_factorize(cells), rows, origin, given, is_category), written)
-        for column in self:
+                numbered = (f"{written}.{k}" for k in count(1))
+                name = next(new for new in numbered if new not in names and new not in self)
+            given = Convention(na_values=tuple(c for k, _, c in settings if name_key(k) in own))
+            column = Column(name, *_factorize(cells), self.rows, origin, given, name in categories)
+            if name != written and (column.written_keys() == self[written].written_keys()).all():
+                column = self[written]  # one of two equal columns answers to both names
+            self._columns[column.name] = column
+            self._by_key.setdefault(name_key(name), []).append(column.name)
             if column.own_decimal and column.is_numeric:
-                origin.marks.setdefault(column.own_decimal, set()).add(column.name)
-        if not (origin.separator or origin.marks or origin.options.decimal):
-            origin.marks["."] = {""}  # for text among typed cells
-        for setting, (_, code) in codes.items():
-            if not any(column.holds(code).any() for column in self):
-                self.remarks.append(f"No cell holds {setting!r}, which --na-values names.")
-
-    def _add(self, column: Column, written: str) -> None:
-        if column.name != written:
-            if np.array_equal(column.written_keys(), self[written].written_keys()):
-                self._twins[column.name] = written
-                self.remarks.append(f"Kept one of two equal columns named {written!r}.")
-                return
-            self.remarks.append(f"Columns named {written!r} differ; the later is {column.name!r}.")
-        self._columns[column.name] = column
-        self._by_key.setdefault(name_key(column.name), []).append(column.name)
+                origin.marks[column.own_decimal] += 1
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,9 +56,8 @@ class Table:
         return name_key(name) in self._by_key
 
     def __getitem__(self, name: str) -> Column:
-        if name in self._columns or name in self._twins:
-            return self._columns[self._twins.get(name, name)]
-        if len(matches := self._by_key.get(name_key(name), [])) == 1:
+        matches = [name] if name in self._columns else self._by_key.get(name_key(name), [])
+        if len(matches) == 1:
             return self._columns[matches[0]]
         if matches:
             raise ValueError(f"{self.source} has {listing(matches)}. Spell it exactly: {name!r}.")
@@ -102,14 +86,8 @@ class Table:
         return part
 
 
-def _factorize(cells: Any) -> tuple[NDArray[Any], IndexArray]:
-    if isinstance(cells, np.ndarray) and cells.dtype != object:
+def _factorize(cells: Any) -> tuple[Any, IndexArray]:
+    if isinstance(cells, np.ndarray):
         return np.unique(cells, return_inverse=True)
     distinct = list(dict.fromkeys(cells))
-    return np.fromiter(distinct, object, len(distinct)), positions(cells, distinct)
-
-
-def _split_code(setting: str, names: Sequence[str]) -> tuple[str | None, str]:
-    """The key of the column that a setting of `na_values` is for, if any, and its code."""
-    name, _, code = setting.rpartition("=")
-    return (name_key(name), code) if name_key(name) in map(name_key, names) else (None, setting)
+    return object_array(distinct), positions(cells, distinct)

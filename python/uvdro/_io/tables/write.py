@@ -11,7 +11,6 @@ from uvdro._utils.atomic import write_atomically
 
 _FORMULA = re.compile(r"'*\s*[=+@-].|'*[\t\r]", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[+-]\d*[.,]?\d+([eE][+-]?\d+)?")
-_OTHER_FORMATS = {".xlsx", ".xls", ".parquet", ".gz", ".zip"}
 
 
 def escape_formula(cell: str) -> str:
@@ -20,27 +19,15 @@ def escape_formula(cell: str) -> str:
 
 
 def unescape_formula(cell: str) -> str:
-    """Undo `escape_formula`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
 
 def write_csv(
-    path: str | os.PathLike[str],
-    columns: Mapping[str, Iterable[object]],
-    *,
-    for_excel: bool = False,
+    path: str | os.PathLike[str], columns: Mapping[str, Iterable[object]], for_excel: bool = False
 ) -> None:
-    """Write named columns atomically, with tabs if the name ends in .tsv.
-
-    `for_excel` adds the byte-order mark without which Excel misreads anything beyond ASCII.
-    """
-    suffix = Path(path).suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise ValueError(
-            f"Cannot write {Path(path).name}: the output is CSV. Name it .csv or .tsv."
-        )
-    stream = io.StringIO()
-    writer = csv.writer(stream, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\n")
+    """With tabs if the name ends in .tsv. Excel misreads accents without a byte-order mark."""
+    stream, separator = io.StringIO(), "\t" if Path(path).suffix.lower() == ".tsv" else ","
+    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
     for row in (columns, *zip(*columns.values(), strict=True)):
         writer.writerow([escape_formula(re.sub(r"\r\n?", "\n", str(cell))) for cell in row])
     text = stream.getvalue()
