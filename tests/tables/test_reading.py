@@ -391,7 +391,7 @@ def test_a_formula_with_no_saved_value_is_no_blank(read):
     table = read(workbook(data=rows))
     assert table["a"].numbers().tolist() == [1, 2, 3]
     for reading in (table["b"].numbers, table["b"].labels, table["b"].notes):
-        with pytest.raises(ValueError, match="row 3, column 'b'.*formula"):
+        with pytest.raises(ValueError, match=r"row 3, column 'b'.*formula"):
             reading()
 
 

@@ -255,7 +255,7 @@ def test_a_formula_counts_only_if_it_was_computed(values):
     if any(values):
         assert column.numbers().tolist() == [0, 4]
     else:
-        with pytest.raises(ValueError, match="row 2, column 'b'.*formula"):
+        with pytest.raises(ValueError, match=r"row 2, column 'b'.*formula"):
             column.numbers()
 
 

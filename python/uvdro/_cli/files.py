@@ -4,6 +4,7 @@ import argparse
 import codecs
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from uvdro._cli.parser import COLUMNS, Parser, given_options, whole_number
 from uvdro._io.table_model import TableModel
@@ -20,7 +21,7 @@ def add_file(parser: Parser) -> None:
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or utf-16-le")
     add("--separator", type=_separator, metavar="CHAR", help="a character, or tab")
     add("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
-    codes = COLUMNS | {"metavar": "[COL=]CODE"}
+    codes: dict[str, Any] = COLUMNS | {"metavar": "[COL=]CODE"}
     add("--na-values", **codes, help="codes for a missing value, such as -999 or age=99")
     add("--dates", choices=["day-first", "month-first"], help="as in 01/02/2024")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")

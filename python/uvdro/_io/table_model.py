@@ -155,7 +155,7 @@ class TableModel(Upgraded):
             return outputs
         rng, quantiles = np.random.default_rng(0), (np.arange(_DRAWS) + 0.5) / _DRAWS
         draws = [np.searchsorted(np.cumsum(s), rng.permutation(quantiles)) for s in shares.values()]
-        classes = getattr(self.estimator, "classes_", None)
+        classes: Any = getattr(self.estimator, "classes_", None)
         predict = self.estimator.predict if classes is None else self.estimator.predict_proba
         mean = sum(
             predict(X[rows].fillna(dict(zip(shares, codes, strict=True)))) * (times / _DRAWS)

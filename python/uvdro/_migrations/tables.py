@@ -24,8 +24,8 @@ def upgrade_feature(feature: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_feature_json(feature: dict[str, Any]) -> dict[str, Any]:
     """The same for a model file, in which no class supplies the defaults."""
-    convention = {"decimal": None, "unit": None, "na_values": [], "day_first": None}
-    convention |= feature.get("convention", {})
+    unknown: dict[str, Any] = {"decimal": None, "unit": None, "na_values": [], "day_first": None}
+    convention = unknown | feature.get("convention", {})
     return {"codes": [], "bounds": None} | upgrade_feature(feature) | {"convention": convention}
 
 

@@ -90,7 +90,8 @@ def _export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     configuration, args.force = configuration_path(args.output), args.overwrite
     check_outputs(args, [(args.output, _SHEET), (configuration, _SETUP)], inputs=[args.file])
     table = read_file(args, [args.target, args.id])
-    options = given_options(args, _SHEET_OPTIONS) | {"features": args.features or None}
+    options = given_options(args, _SHEET_OPTIONS)
+    options["features"] = args.features or None
     options |= {"id_column": id_column(table, args), "random_state": args.seed}
     export_sheet(table, args.output, label=args.target, overwrite=args.force, **options)
     remarks = describe_file(table)

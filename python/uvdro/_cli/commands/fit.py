@@ -24,7 +24,7 @@ from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import draw_share
 from uvdro._inputs import Rows, read_rows
 from uvdro._io.features import encode_features
-from uvdro._results import Summary
+from uvdro._results import Section, Summary
 from uvdro._results.render import as_text
 from uvdro._utils.messages import OutlierWarning
 from uvdro._utils.wording import count
@@ -63,8 +63,13 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     table, choice, times = problem.table, problem.choice, problem.times
     design = encode_features(choice.features, table, problem.rows)
     fitted = make_estimator(problem.task, args, verbose=console.shows_progress)
-    given = {"sample_weight": problem.weights, "clusters": problem.clusters, "task": problem.task}
-    rows = read_rows(design.X, problem.y, **given)
+    rows = read_rows(
+        design.X,
+        problem.y,
+        sample_weight=problem.weights,
+        clusters=problem.clusters,
+        task=problem.task,
+    )
     held = draw_share(args.holdout, rows, find_clusters(rows), np.random.default_rng(args.seed))
     if times is not None:  # the latest rows
         held = np.flatnonzero(times > np.quantile(times, 1 - args.holdout))
@@ -78,7 +83,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
 
     job = f"The job is to fit {count(len(rows), 'row')} by {count(len(design.names), 'input')}."
     console.announce(job, is_long=args.tune or len(rows) > _LONG_JOB_ROWS)
-    start, holdout, sections = time.perf_counter(), None, []
+    start, holdout, sections = time.perf_counter(), None, list[Section]()
     if problem.columns:  # embedded once, for every fit
         options = {"annotation_metric": problem.metrics, **problem.text_options}
         notes = EncodedAnnotations(problem.columns, sample_weight=problem.weights, **options)

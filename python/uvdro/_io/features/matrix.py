@@ -25,7 +25,7 @@ class InputMatrix(NamedTuple):
     filled: dict[str, int]
     unseen: dict[str, dict[str, int]]
     remarks: list[str]
-    outside: dict[str, tuple[float, float, float]]  # a share of rows, and the range of training
+    outside: dict[str, Any]  # a share of rows, and the range of training
 
 
 def encode_features(

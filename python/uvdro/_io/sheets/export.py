@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from uvdro._held_out.choice import choose_rows
-from uvdro._inputs.frames import is_pandas
+from uvdro._inputs.frames import first_index
 from uvdro._io.features import KINDS, named_frame
 from uvdro._io.features.outcomes import check_target, read_target
 from uvdro._io.sheets import ids as keys
@@ -112,7 +112,8 @@ def export_sheet(
     if id_column is not None or table is data:
         ids = keys.row_ids(table, None if id_column is None else str(id_column))
     else:
-        ids = keys.read_ids(data.index if is_pandas(data) else range(len(table)), "data's index")
+        index = first_index(data)
+        ids = keys.read_ids(range(len(table)) if index is None else index, "data's index")
     check_shape(f"A sheet with {replicates:,} replicates", len(ids) * replicates, 1)
 
     context, outcome = _columns(table, display), table[str(label)]

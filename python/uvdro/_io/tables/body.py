@@ -116,7 +116,7 @@ def _n_survey_rows(top: Objects) -> int:
 def _is_subheading(grid: Grid, body: IndexArray) -> bool:
     """Whether the first row has only units or underlines. A dash or two is a missing value."""
     row, below = grid.text(body[0]), grid.cells[body[1:]]
-    said = np.flatnonzero(~np.isin(row, ["", "-", "--"])) if len(below) > 1 else []
+    said = np.flatnonzero(~np.isin(row, ["", "-", "--"])) if len(below) > 1 else body[:0]
     fits = (_SUBHEADING.fullmatch(row[j]) and row[j] not in below[:, j] for j in said)
     return all(fits) and any(len(row[j]) > 2 or is_number(below[0, j]) for j in said)
 

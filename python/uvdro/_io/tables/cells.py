@@ -92,7 +92,7 @@ def read_number(cell: object) -> tuple[float, float, str]:
 
 
 def parse_number(cell: str, decimal: str) -> float:
-    return read_number(cell)[1 if decimal == "," else 0]
+    return read_number(cell)[:2][decimal == ","]
 
 
 def is_number(cell: object) -> bool:

@@ -88,7 +88,7 @@ class Column:
 
     def category_keys(self) -> Objects:
         """The same, but None where the cell is missing."""
-        return self.by_row(np.where(self._among(BLANKS), None, self._keys))
+        return self.by_row(np.where(self._among(BLANKS), np.array(None), self._keys))
 
     def notes(self) -> Objects:
         """Each cell's list of notes: none, one, or those of a list or of JSON."""
@@ -97,7 +97,7 @@ class Column:
 
     def labels(self) -> Objects:
         """Each cell's category under its commonest spelling; None where it is missing."""
-        keys = self._keys if self.is_numeric else object_array([*map(cells.ticked, self.spelt)])
+        keys: Any = self._keys if self.is_numeric else [*map(cells.ticked, self.spelt)]
         absent = self._among(MISSING_MARKS if self.is_numeric else BLANKS)
         if self.is_flag:
             absent = np.isnan(keys := self._flag_values(self.has_ticks))
@@ -106,7 +106,7 @@ class Column:
             if spelling := " ".join(_tidy(self.spelt[i]).split()):
                 spellings.setdefault(keys[i], drop_zero_fraction(spelling))
         labels = object_array([spellings.get(key, "no") for key in keys])  # for a blank tick box
-        return self.by_row(np.where(absent, None, labels))
+        return self.by_row(np.where(absent, np.array(None), labels))
 
     @cached_property
     def missing(self) -> BoolArray:
@@ -255,7 +255,7 @@ class Column:
     @cached_property
     def _words(self) -> Objects:
         is_word = (np.isnan(self._readings) | np.isin(self._readings, (0, 1))).all(axis=0)
-        words = object_array(["#"] * len(is_word))
+        words = object_array(["#"] * len(self.distinct))
         words[is_word] = [label_key(cells.spell(cell)) for cell in self.distinct[is_word]]
         return np.where(self._void, "?", words)
 

@@ -52,8 +52,8 @@ class Table:
     def __iter__(self) -> Iterator[Column]:
         return iter(self._columns.values())
 
-    def __contains__(self, name: str) -> bool:
-        return name_key(name) in self._by_key
+    def __contains__(self, name: object) -> bool:
+        return name_key(str(name)) in self._by_key
 
     def __getitem__(self, name: str) -> Column:
         matches = [name] if name in self._columns else self._by_key.get(name_key(name), [])
