@@ -25,7 +25,7 @@ MISSING_MARKS = BLANKS | {
 }
 YES = frozenset({"1", "y", "yes", "t", "true", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"})
 NO = frozenset({"0", "n", "no", "f", "false"})
-UNCOMPUTED = "=formula"  # stands for a formula whose value the workbook does not hold
+UNCOMPUTED = "#formula"  # stands for a formula whose value the workbook does not hold
 
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{0,2}(?:[T '\u2019]\d{3})+|\d+)(?:[D]\d*)?|[D]\d+)(?:e[+-]?\d+)?"
 _NUMBERS = {  # by decimal mark: the pattern, and the translation to Python's spelling
