@@ -1,6 +1,6 @@
 """Whether `uvdro.diagnose` is right, and how fast, beside sliceline and pysubgroup.
 
-python -m bench.diagnose null planted verdict   # simulations
+python -m bench.diagnose null planted digits    # simulations
 python -m bench.diagnose real                   # needs UVDRO_DATA and LightGBM
 python -m bench.diagnose speed scale            # CPU seconds and memory
 
@@ -22,11 +22,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import CountVectorizer
 
-from uvdro import compare, diagnose
+from uvdro import diagnose
 from uvdro._results.formatting import format_table
+from uvdro.datasets import make_confounded_digits, simulate_notes
 
 N_ROWS = 6000
 Rng = np.random.Generator
@@ -253,26 +254,20 @@ def planted(args: argparse.Namespace) -> Table:
     return rates(PLANTED, is_first, args)
 
 
-def verdict(args: argparse.Namespace) -> Table:
-    """What `compare` says of `labels` from the same rows, where a group is only noisier."""
-    yield ["Model", "no group found", "unclear", "harms", "helps"]
-    trees = HistGradientBoostingRegressor(max_iter=20, learning_rate=0.2, max_depth=2)
-    for label, estimator in (("linear", None), ("boosted trees", trees)):
-        said = Counter[str]()
-        for seed in args.seeds[:: 2 if estimator is None else 5]:
-            rng = np.random.default_rng(seed)
-            X, notes = table(rng, 1500)
-            X, is_noisy = X.iloc[:, :5], notes.str.contains(r"\bw[1-3]\b") & (X.x2 > 0)
-            y = (X.x0 > 0) * 1.0 if estimator else X.x0
-            y += rng.standard_normal(len(X)) * np.where(is_noisy, 1.8, 1)
-            options = {"estimator": estimator, "random_state": seed}
-            found = diagnose(X, y, notes, **options)
-            if found.findings:
-                with warnings.catch_warnings(action="ignore"):
-                    said[compare(X, y, found.labels, **options).verdict] += 1
-            else:
-                said["none"] += 1
-        yield [label, *(str(said[key]) for key in ("none", "unclear", "harms", "helps"))]
+def digits(args: argparse.Namespace) -> Table:
+    """1,257 digits, a tenth upside down, with simulated notes: what the first group is made of."""
+    pixels, labels = load_digits(return_X_y=True)
+    said = Counter[str]()
+    for seed in args.seeds[::5]:
+        rows = np.random.default_rng(seed).permutation(len(labels))[:1257]
+        X, y, how = make_confounded_digits(
+            pixels[rows] / 16, labels[rows], rotated=0.1, random_state=seed
+        )
+        found = diagnose(X, y, simulate_notes(how, random_state=seed), random_state=seed).findings
+        share = np.mean(how[found[0].rows] == "rotated") if found else None
+        said["none" if share is None else "upside down" if share >= 0.5 else "other"] += 1
+    yield ["Mostly upside down", "another group", "none"]
+    yield [str(said[key]) for key in ("upside down", "other", "none")]
 
 
 # The file, its target, whether to take the target's log, and the columns to drop.
@@ -388,7 +383,7 @@ def scale(args: argparse.Namespace) -> Table:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (null, planted, verdict, real, speed, scale)}
+    parts = {part.__name__: part for part in (null, planted, digits, real, speed, scale)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (the first two)")
     parser.add_argument("--peers", action="store_true", help="run sliceline and pysubgroup too")

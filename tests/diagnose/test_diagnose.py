@@ -138,6 +138,20 @@ def test_upside_down_digits_are_named_by_their_notes():
     assert np.mean(how[first.rows] == "rotated") > 0.5
 
 
+def test_a_sparse_matrix_may_hold_measurements(rng):
+    X = rng.integers(1, 9, (N, 2))
+    errors = rng.standard_normal(N) + 4 * (X[:, 1] > 6)
+    assert names(of_errors(sparse.dok_array(X), errors)) == names(of_errors(X, errors)) != []
+
+
+@pytest.mark.parametrize("value", [0, np.inf])
+def test_a_kind_of_row_that_is_all_alike_is_not_taken_for_copies(rng, value):
+    is_alike = rng.random(N) < 0.04
+    X = np.where(is_alike[:, None], value, 1 + rng.random((N, 3)))
+    (found,) = of_errors(X, rng.standard_normal(N) + 4 * is_alike).findings
+    assert_array_equal(found.rows, is_alike)
+
+
 def test_bias_is_told_from_noise_and_the_labels_follow_the_findings(rng):
     site = rng.choice(list("abcdefghij"), N)
     result = of_errors(site, rng.normal(3 * (site == "a"), 1 + 1.5 * (site == "b")))

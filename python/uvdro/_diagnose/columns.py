@@ -68,6 +68,12 @@ class Columns:
 
 def _split(table: Any, stem: str) -> Iterator[tuple[str, Any, list[Any] | None]]:
     """Each column's name, and its numbers, its dates, or its codes and what they stand for."""
+    if sparse.issparse(table):  # a column that is often filled may be a measurement
+        table = sparse.csc_array(table)
+        for j in np.flatnonzero(np.diff(table.indptr) > table.shape[0] / 4):
+            yield f"{stem}{j}", table[:, [j]].toarray()[:, 0], None
+    elif isinstance(table, np.ndarray) and table.ndim > 2:
+        table = table.reshape(len(table), -1)
     is_notes = stem == "note" and isinstance(table, list | tuple)
     for key, part in table.items() if is_pandas(table) and table.ndim == 2 else [(None, table)]:
         if key is not None and part.dtype.kind == "O":

@@ -184,14 +184,19 @@ def _related_rows(columns: Columns, rows: Rows, errors: Errors) -> IndexArray:
         patterns = np.unique(hashes[rows.positions], return_inverse=True)[1]
         if patterns.max() + 1 == n:
             break
-        # No one match of coarse rows proves a copy, but errors that agree in most matches do.
-        agreement = errors.correlation_within(patterns, errors.objectives()[0][0])
-        if agreement > _COPIES_AGREE and patterns.max() >= _MIN_PATTERNS:
-            links = np.ones(n), (clusters, n + patterns)
-            clusters = connected_components(coo_array(links, (2 * n, 2 * n)))[1][clusters]
         # With the outcome as a column, copies are found even where other rows share their pattern.
         X = np.column_stack([patterns, rows.y])
         clusters = find_clusters(replace(rows, X=X, clusters=clusters))
+        # No one match of coarse rows proves a copy, but errors that agree in most matches do.
+        is_mixed = np.bincount(patterns, rows.y != rows.y[representatives(patterns)][patterns]) > 0
+        sizes = np.bincount(patterns)
+        is_kind = sizes > np.where(is_mixed, 10 * sizes.mean(), n / 20)  # as rows of all zeros are
+        patterns = np.where(is_kind[patterns], n + np.arange(n), patterns)
+        agreement = errors.correlation_within(patterns, errors.objectives()[0][0])
+        if agreement > _COPIES_AGREE and len(sizes) >= _MIN_PATTERNS:
+            links = np.ones(n), (clusters, n + patterns)
+            clusters = connected_components(coo_array(links, (3 * n, 3 * n)))[1][clusters]
+            clusters = np.unique(clusters, return_inverse=True)[1]
     if rows.times is not None:
         spans = rankdata(rows.times, "ordinal").astype(np.int64) // math.isqrt(n)
         clusters = spans[representatives(clusters)][clusters]
