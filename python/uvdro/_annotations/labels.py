@@ -3,15 +3,14 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from uvdro._annotations.notes import read_notes
+from uvdro._annotations.notes import Notes, column_notes
 from uvdro._annotations.variable import Variable
 from uvdro._inputs.columns import NUMBER_TYPES, InputColumn
 from uvdro._inputs.words import MIN_SHARED_ROWS, fold_case
@@ -25,7 +24,6 @@ OrderTest = Callable[[IndexArray], bool]
 _MAX_LABELS = 10
 _MAX_SHORT_LABELS, _MAX_MEAN_WORDS = 30, 2  # names of places, say, but not templated sentences
 _MAX_SPELLINGS = 10 * _MAX_SHORT_LABELS
-_ROWS_TO_GLANCE_AT = 2000
 _MIN_ROWS = 20  # fewer cannot show that their values repeat
 _ROWS_A_CODE = 10
 _MAX_LONE_SHARE = 0.25  # of values that occur once: the chance that the next one would be new
@@ -70,13 +68,14 @@ def find_labels(
     Replicate answers to one closed question map to the same column, of each row's majority. Unless
     `eagerly`, a column stays as it is where its own distances serve as well.
     """
-    texts = [c for c, metric in metrics.items() if metric == "text" and not _starts_as_prose(c)]
+    read = {column: _few_notes(column) for column, metric in metrics.items() if metric == "text"}
+    texts = {column: notes for column, notes in read.items() if notes is not None}
     numbers = [column for column, metric in metrics.items() if metric == "euclidean"]
-    answers = [column for column in texts if _REPLICATE_NAME.fullmatch(column.name)]
+    answers = {column: texts[column] for column in texts if _REPLICATE_NAME.fullmatch(column.name)}
     found: dict[InputColumn, InputColumn | None] = {}
-    if replicates and len(answers) > 1 and _share_values(answers):
+    if replicates and len(answers) > 1 and _share_values(answers.values()):
         found = dict.fromkeys(answers, _text_labels(answers))
-    found |= {column: _text_labels([column]) for column in texts if column not in found}
+    found |= {c: _text_labels({c: notes}) for c, notes in texts.items() if c not in found}
     if len(numbers) <= _MAX_CODE_COLUMNS:
         found |= {column: _number_labels(column, lack_order, eagerly) for column in numbers}
     return {
@@ -97,18 +96,20 @@ def _tell_rows_apart(labels: InputColumn) -> bool:
     return len(counts) > 1 and counts.total() >= _MIN_ROWS
 
 
-def _starts_as_prose(column: InputColumn) -> bool:
-    """A quick look, which spares a second reading of a long column of notes."""
-    masked = None if column.masked is None else column.masked[:_ROWS_TO_GLANCE_AT]
-    head = replace(column, cells=column.cells[:_ROWS_TO_GLANCE_AT], masked=masked)
-    return len(set(chain.from_iterable(read_notes([head])))) > _MAX_SPELLINGS
+def _few_notes(column: InputColumn) -> list[Notes] | None:
+    """Each row's notes, or None as soon as they prove too varied to be labels."""
+    rows, written = [], set[str]()
+    for row in column_notes(column):
+        rows.append(row)
+        written.update(row)
+        if len(written) > _MAX_SPELLINGS:
+            return None
+    return rows
 
 
 def _usual_spellings(strings: Iterable[str]) -> dict[str, str] | None:
     """Map each string to the commonest way to write it, or give None unless they are labels."""
     written = Counter(strings)
-    if len(written) > _MAX_SPELLINGS:
-        return None
     usual: dict[str, str] = {}
     spellings = {
         string: usual.setdefault(_fold(string), string)
@@ -129,20 +130,19 @@ def _are_few_and_repeated(counts: list[int], limit: int) -> bool:
     return 0 < len(counts) <= limit and counts.count(1) <= _MAX_LONE_SHARE * sum(counts)
 
 
-def _share_values(columns: Sequence[InputColumn]) -> bool:
+def _share_values(columns: Iterable[list[Notes]]) -> bool:
     """Whether the columns could answer one question: each that has values shares one."""
-    notes = (set(chain.from_iterable(read_notes([column]))) for column in columns)
-    values = [set(map(_fold, distinct)) for distinct in notes]
+    values = [set(map(_fold, set(chain.from_iterable(notes)))) for notes in columns]
     return all(not own or own & max(values, key=len) for own in values)
 
 
-def _text_labels(columns: Sequence[InputColumn]) -> InputColumn | None:
-    rows = read_notes(columns)
+def _text_labels(columns: Mapping[InputColumn, list[Notes]]) -> InputColumn | None:
+    rows = [sum(row, ()) for row in zip(*columns.values(), strict=True)]
     spellings = _usual_spellings(chain.from_iterable(rows))
     if spellings is None:
         return None
     label_of = {row: _majority([spellings[note] for note in row]) for row in set(rows)}
-    key = columns[0].key
+    key = next(iter(columns)).key
     if len(columns) > 1:
         key = None if isinstance(key, int) else ", ".join(column.name for column in columns)
     return InputColumn(key, object_array([label_of[row] for row in rows]))

@@ -1,6 +1,6 @@
 """Free-text annotations: from the notes of each row to the mean of their embeddings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -26,7 +26,7 @@ _NARROW = 1 / 3  # two notes are typically 0.15 to 0.2 apart under e5, and 0.5 t
 
 def read_notes(columns: Sequence[InputColumn]) -> list[Notes]:
     """Gather each row's notes from all the columns, leaving out the null and the blank."""
-    return [sum(row, ()) for row in zip(*map(_column_notes, columns), strict=True)]
+    return [sum(row, ()) for row in zip(*map(column_notes, columns), strict=True)]
 
 
 def text_variable(
@@ -80,7 +80,7 @@ def _place_missing(
     return np.where(is_empty[:, None], missing, np.pad(points, [(0, 0), (0, 1)]))
 
 
-def _column_notes(column: InputColumn) -> list[Notes]:
+def column_notes(column: InputColumn) -> Iterator[Notes]:
     if not isinstance(column.cells, np.ndarray):
         raise InputError(
             f'{column.label} is a matrix of numbers, not text. Use annotation_metric="cosine" '
@@ -89,7 +89,6 @@ def _column_notes(column: InputColumn) -> list[Notes]:
     cells = column.cells.tolist()
     if column.masked is not None:
         cells = [None if hide else cell for cell, hide in zip(cells, column.masked, strict=True)]
-    notes = []
     for row, cell in enumerate(cells):
         kept = []
         for note in cell if isinstance(cell, SEQUENCE_TYPES) else (cell,):
@@ -102,8 +101,7 @@ def _column_notes(column: InputColumn) -> list[Notes]:
                     'note a string or None, or set annotation_metric to "categorical" for labels '
                     'or "cosine" for notes that are embedded already.'
                 )
-        notes.append(tuple(kept))
-    return notes
+        yield tuple(kept)
 
 
 def mean_embeddings(

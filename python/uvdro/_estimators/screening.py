@@ -16,6 +16,8 @@ from uvdro._annotations import Variable
 from uvdro._estimators.data import TrainingData
 from uvdro._held_out import HeldOut
 from uvdro._held_out.echoes import echoes_outcome, says_more_than_outcome
+from uvdro._held_out.linear import fit_linear
+from uvdro._held_out.predictions import Predictions
 from uvdro._held_out.selection import only_hard_rows
 from uvdro._inputs import Rows
 from uvdro._inputs.matrices import sample_rows
@@ -32,6 +34,8 @@ _MIN_ECHO_ROWS = 100  # on fewer, a real group's trace in the features is too of
 _N_LANDMARKS, _N_THEMES = 32, (2, 8)
 _SUSPICIOUS_SHARE = 0.05  # of the outcome's variance, forecast by an annotation alone
 _ROWS_A_LABEL, _LEVEL = 10, 0.01
+_L2 = 0.01
+_HARDER = 1.2  # times the other rows' mean loss, below which annotated rows are not suspected
 _ROUGH = 0.4  # von Neumann's ratio, over its value where there is no order
 _OWN_PATTERN = 0.95  # times the loss of the plain predictions, recalibrated
 
@@ -87,12 +91,17 @@ def _left_out(variable: Variable, fault: str) -> Variable:
 
 def _marks_hard_rows(is_annotated: BoolArray, plain: HeldOut) -> bool:
     """A rare group that alone is labelled is hard too, but its rows follow a model of their own."""
-    rows, values = plain.rows, plain.predictions.values
-    in_sample = replace(plain.predictions, values=plain.model.outputs(plain.matrix))
+    rows = plain.rows
+    classes = None if rows.classes is None else np.arange(len(rows.classes))
+    fit = fit_linear(rows.X, rows.y, rows.weights, 0 if classes is None else len(classes), _L2)
+    in_sample = Predictions(rows.y, fit.outputs(rows.X), classes, rows.weights)
+    if in_sample.losses[is_annotated].mean() < _HARDER * in_sample.losses[~is_annotated].mean():
+        return False
     if not any(only_hard_rows(ranking, is_annotated) for ranking in (plain.predictions, in_sample)):
         return False
     totals = np.bincount(is_annotated, rows.weights)
     balanced = replace(rows, weights=rows.weights / totals[1 * is_annotated])
+    values = plain.predictions.values
     scores = values[:, None] if rows.classes is None else np.log(values)
     refitted, recalibrated = (
         _plain(replace(balanced, X=X)).predictions.average_loss for X in (rows.X, scores)
@@ -101,7 +110,7 @@ def _marks_hard_rows(is_annotated: BoolArray, plain: HeldOut) -> bool:
 
 
 def _plain(rows: Rows) -> HeldOut:
-    return HeldOut(None, replace(rows, clusters=None), np.random.default_rng(0), l2=0.01)
+    return HeldOut(None, replace(rows, clusters=None), np.random.default_rng(0), l2=_L2)
 
 
 def _mean_errors(rows: Rows, codes: IndexArray) -> tuple[FloatArray, IndexArray]:

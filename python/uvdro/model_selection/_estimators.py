@@ -14,7 +14,7 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
 
     Each fold builds its distances once and walks the grid with the exact solver, starting every
     fit from its neighbour's. The best point is refitted on all rows. Ties go to the smaller
-    `lipschitz`, and then to the larger `l2`. A default grid grows to suit the units of X, and
+    `lipschitz`, and then to the larger `l2`. A default grid suits the units of X, and grows
     while its best value is at an edge. Any other grid is kept as given, and warns of such an edge.
 
     Parameters

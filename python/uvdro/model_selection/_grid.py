@@ -31,17 +31,15 @@ def read_grid(grid: Any, name: str, check: Callable[[Any], float]) -> set[float]
 
 
 def in_units(l2_grid: set[float], scales: FloatArray) -> set[float]:
-    """Repeat a grid made for features of size 1, for those whose size is far from it.
+    """Move a grid made for features of size 1 to their usual size, and stretch it to far ones.
 
     A penalty acts relative to a feature's variance. Far from that, the scores are flat, and give
     no hint of which way to extend the grid.
     """
-    powers = np.quantile(2 * np.log10(scales), [0, 0.5, 1]).round()
-    return l2_grid | {
-        float(f"{l2 * 10**power:.3g}")
-        for power in powers[abs(powers) >= [4, 2, 4]]
-        for l2 in l2_grid
-    }
+    low, usual, high = np.quantile(2 * np.log10(scales), [0, 0.5, 1]).round().astype(int).tolist()
+    usual *= abs(usual) >= 2
+    low, high = (power if abs(power - usual) >= 4 else usual for power in (low, high))
+    return {float(f"{l2 * 10**power:.3g}") for power in range(low, high + 1) for l2 in l2_grid}
 
 
 def snake(l2: set[float], lipschitz: set[float]) -> list[GridPoint]:
