@@ -5,6 +5,7 @@ Each function draws on `ax`, or on a new figure without one, and returns the axe
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 __all__ = ["convergence", "distance_matrix", "shuffle_curve", "tradeoff", "weights_against_loss"]
 
 _LABEL_SIZE = 0.07  # as a share of an axis
+_MAX_COLOURS = 10
+_LINE = 40  # characters
 
 
 def distance_matrix(
@@ -43,8 +46,9 @@ def distance_matrix(
 
     Parameters
     ----------
-    annotations : fitted UV-DRO estimator, RowDistances, or annotations as for `fit`
-        A model shows the scaled distances that it was trained on. Wrap a square matrix as
+    annotations : fitted estimator, RowDistances, or annotations as for `fit`
+        A UV-DRO model shows the scaled distances that it was trained on, and a ShiftRobust one
+        those between its rows' memberships. Wrap a square matrix as
         ``RowDistances(matrix, metric="precomputed")``.
     groups : array-like of shape (n_rows,), optional
         A known label for each row. Without it the rows keep their order.
@@ -97,6 +101,7 @@ def weights_against_loss(
         A ShiftRobust model's losses are plain training's, held out.
     groups : array-like of shape (n_rows,), optional
         A known label for each training row, shown by colour. The default is any subpopulations.
+        Of more than ten, the nine with the largest mean weight are named.
     ax : matplotlib Axes, optional
     """
     weights, shares, losses, index, _, own = read_worst_case(model)
@@ -104,15 +109,19 @@ def weights_against_loss(
     names, codes = _named_groups(groups, index, len(losses))
     ax = get_axes(ax)
     ax.axhline(1, color="grey", linewidth=0.8, linestyle="--")
-    for code, name in enumerate(names):
-        rows = (codes == code) & (shares > 0)
-        label = None if groups is None else name
-        ax.scatter(losses[rows], weights[rows], s=12, alpha=0.6, linewidths=0, label=label)
+    if len(names) > _MAX_COLOURS:
+        order = np.argsort(-Groups(tuple(names), codes).means(weights, shares))
+        codes = np.minimum(np.argsort(order), _MAX_COLOURS - 1)[codes]
+        names = [*(names[code] for code in order[: _MAX_COLOURS - 1]), "(other groups)"]
+    members = [(codes == code) & (shares > 0) for code in range(len(names))]
+    dots = [ax.scatter(losses[k], weights[k], s=12, alpha=0.6, linewidths=0) for k in members]
     ax.set(xlabel="Training loss", ylabel="Worst-case weight (1 is average)")
     ax.update_datalim([(losses.min(), 0)])  # or equal weights would show their rounding errors
     ax.autoscale_view()
     if groups is not None:
-        ax.legend(markerscale=2, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        ax.legend(
+            dots, names, markerscale=2, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+        )
     return ax
 
 
@@ -130,7 +139,7 @@ def convergence(model: Any, *, label: str | None = None, ax: Axes | None = None)
     """
     history = fitted_model(model, "history_").history_
     seconds, gaps = np.asarray(history["seconds"]), np.asarray(history["duality_gap"])
-    known = np.isfinite(gaps)
+    known, label = np.isfinite(gaps), label and textwrap.fill(label, _LINE)
     ax = get_axes(ax)
     if known.any():
         floored = np.maximum(gaps[known], np.finfo(np.float64).eps)  # a log scale has no 0
@@ -180,7 +189,7 @@ def tradeoff(
         raise InputError("average_loss or worst_case_loss is not finite. Leave those models out.")
 
     ax = get_axes(ax)
-    ax.plot(average, worst, marker="o", label=label)
+    ax.plot(average, worst, marker="o", label=label and textwrap.fill(label, _LINE))
     if values is not None:
         texts = [
             f"{v:.3g}" if isinstance(v, float) else str(v) for v in np.asarray(values).tolist()
@@ -212,6 +221,7 @@ def _label_path(ax: Axes, points: FloatArray, texts: list[str]) -> None:
             continue
         step = scaled[min(k + 1, len(texts) - 1)] - scaled[max(k - 1, 0)]
         offset, side = ((5, -5), "top") if step[0] * step[1] > 0 else ((5, 5), "bottom")
+        text = textwrap.fill(text, _LINE)
         ax.annotate(text, points[k], offset, textcoords="offset points", va=side, size="small")
         written.append(k)
     ax.margins(0.12)
@@ -243,11 +253,13 @@ def _annotation_distances(source: Any) -> tuple[RowDistances, Any]:
     if not hasattr(source, "get_params"):
         encoded = EncodedAnnotations(source)
         return encoded.distances(normalize=len(encoded.variables) > 1), first_index(source)
-    _, shares, _, index, variables, _ = read_worst_case(source)
-    if not variables:
+    _, shares, _, index, variables, groups = read_worst_case(source)
+    if groups is not None:
+        return RowDistances(groups.memberships), index
+    model = fitted_model(source, "training_losses_")
+    if not (variables and hasattr(model, "normalize_distances")):
         raise InputError(
-            "The model holds no distances: it is a ShiftRobust one, or was pickled, or was fitted "
-            "without annotations. Pass the annotations instead."
+            "The model holds no distances: it was pickled, was fitted without annotations, or "
+            "found no subpopulations. Pass the annotations instead."
         )
-    normalize = fitted_model(source, "normalize_distances").normalize_distances
-    return training_distances(variables, shares, normalize=normalize).total, index
+    return training_distances(variables, shares, normalize=model.normalize_distances).total, index

@@ -90,6 +90,27 @@ def test_the_shuffle_curve_starts_at_the_real_score(ax):
     assert_allclose(ax.lines[0].get_xydata(), [[0, 0.9], [50, 0.6], [100, 0.2]])
 
 
+LONG = (
+    "Thinking back over the past four weeks, and going by what you told the nurse, how bad was it"
+)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda model, ax: plot.distance_matrix(model, [LONG + "!", LONG + "?"] * 100, ax=ax),
+        lambda model, ax: plot.weights_against_loss(model, np.arange(200) % 60, ax=ax),
+        lambda model, ax: plot.weights_against_loss(model, ["_" + LONG, "_"] * 100, ax=ax),
+        lambda model, ax: plot.convergence(model, label=LONG, ax=ax),
+        lambda _, ax: plot.tradeoff([1, 2], [2, 1], values=[0, 1], parameter=LONG, ax=ax),
+    ],
+)
+def test_long_or_many_labels_leave_room_for_the_plot(patients, draw):
+    ax = draw(patients.model, Figure(layout="constrained").subplots())
+    ax.figure.draw_without_rendering()
+    assert min(ax.get_position().size) > 0.35
+
+
 def test_bad_input_is_named(patients, ax):
     with pytest.raises(ValueError, match="have shapes"):
         plot.tradeoff([1, 2], [1], ax=ax)

@@ -23,11 +23,11 @@ def test_the_worst_case_is_the_hard_subpopulation(patients, model):
     assert "denial" in set(explain.overrepresented(model, annotations=patients.notes).term)
 
 
-def test_weights_are_coloured_by_subpopulation_and_other_plots_say_why_not(model):
+def test_weights_are_coloured_by_subpopulation_and_distances_follow_them(model):
     ax = plot.weights_against_loss(model, ax=Figure().subplots())
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["misreports", "reports"]
-    with pytest.raises(ValueError, match=r"ShiftRobust.*Pass the annotations instead"):
-        plot.distance_matrix(model, ax=ax)
+    image = plot.distance_matrix(model, ax=Figure().subplots()).images[0].get_array()
+    assert image[0, model.memberships_.argmax(axis=1) != model.memberships_[0].argmax()].min() > 1
     with pytest.raises(ValueError, match="with no history_"):
         plot.convergence(model, ax=ax)
 
