@@ -345,7 +345,7 @@ def speed(args: argparse.Namespace) -> Table:
     from sliceline.slicefinder import Slicefinder
 
     yield ["Levels a column", "uvdro", "sliceline", "ratio"]
-    for levels in (4, 10, 20):
+    for levels in (4, 10):
         rng = np.random.default_rng(args.seeds[0])
         X = rng.integers(levels, size=(100_000, 12))
         y = rng.standard_normal(len(X)) + 1.25 * ((X[:, 0] == 1) & (X[:, 1] == 2))

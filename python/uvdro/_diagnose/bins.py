@@ -49,7 +49,7 @@ def from_levels(name: str, codes: IndexArray, phrases: Sequence[str]) -> BinnedC
     blank = len(common) + 1
     bins = np.where(is_blank, blank, blank - 1).astype(np.min_scalar_type(blank))
     bins[common] = np.arange(len(common))
-    names = {(k, k + 1): phrases[level] for k, level in enumerate(common)}
+    names = {(k, k + 1): phrases[level] for k, level in enumerate(common.tolist())}
     names |= _blank_runs(name, blank, counts[is_blank].sum(), len(codes))
     runs = [(*run, k) for k, run in enumerate(names)]
     return BinnedColumn(name, bins[codes], runs, blank + 1, lambda *run: names[run])

@@ -199,7 +199,7 @@ def _dates(name: str, dates: NDArray[np.datetime64]) -> Iterator[BinnedColumn]:
     unit, length = ("s", 1) if has_hours and days < 100 else ("D", 86_400)
 
     def write(ticks: float) -> str:
-        return str(np.datetime64(int(np.ceil(ticks)), unit)).replace("T", " ")
+        return str(np.int64(np.ceil(ticks)).astype(f"M8[{unit}]")).replace("T", " ")
 
     yield from_numbers(name, np.floor(seconds / length), write)
     if has_hours and days > 3:

@@ -35,7 +35,7 @@ def read_predictions(predictions: Any, rows: Rows) -> tuple[Predictions, BoolArr
     """For every row, and which rows have one. Decisions become chances of 0 and 1."""
     if _is_table(predictions):
         values = as_floats(_in_class_order(predictions, rows.classes), "predictions")
-        is_known = ~np.isnan(values).any(axis=1)
+        is_known: BoolArray = ~np.isnan(values.sum(axis=1))
         values = values[is_known]
     else:
         values, is_known = known_outcomes(predictions)

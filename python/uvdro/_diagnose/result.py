@@ -13,6 +13,7 @@ from uvdro._diagnose.findings import Finding
 from uvdro._diagnose.plot import draw_groups
 from uvdro._inputs.groups import spell
 from uvdro._results import Figure, Result, Section, Summary, TextTable, format_number
+from uvdro._results.summary import Block
 from uvdro._utils.wording import count, listing
 
 GIVEAWAY = "gives the target away"
@@ -73,8 +74,9 @@ class Diagnosis(Result):
         )
         draw = partial(draw_groups, self.findings, self.detectable, self.loss_name)
         plots = [Figure("groups", draw, caption, 3.8)] if self.n_conditions else []
+        table: list[Block] = [self._table(), self._bias_note()] if self.findings else []
         sections = [
-            Section("", [*plots, *([self._table(), self._bias_note()] if self.findings else [])]),
+            Section("", [*plots, *table]),
             Section("What to do", [self._advice()]),
             Section("How far to trust this", [self._limits()]),
         ]
