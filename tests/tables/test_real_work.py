@@ -68,6 +68,15 @@ def train(frame, y, style="linear"):
         ("patient", DISTINCT // 30_000, ID_LIKE),
         ("contact", draw([f"p{i}@example.org" for i in range(12)]), ID_LIKE),
         ("id_checked", draw(["yes", "no"]), "flag"),
+        ("SK_ID_CURR", DISTINCT, ID_LIKE),
+        ("patient", [f"P{i // 5}" for i in range(N)], ID_LIKE),
+        ("subject", draw([*"abcdefghijkl"]), "category"),
+        ("name", [f"Jo {'o' * (i // 4)}" for i in range(N)], ID_LIKE),
+        ("zip", DISTINCT // 5000 + 10_000, "has only rare values"),
+        ("month", draw(["2021-08", "2021-12"]), "date"),
+        ("played", draw(["2010-11", "2011-12", "2012-13"]), "category"),
+        ("version", draw(["1.2.10", "1.4.11"]), "category"),
+        ("ratio", [np.inf, *DISTINCT[1:] / 7], "number"),
         ("season", np.arange(N) + 1900, "number"),
         ("rank", np.arange(N) + 1, "number"),
         ("area", np.sort(DISTINCT), "number"),
@@ -97,6 +106,17 @@ def test_a_count_of_the_rows_that_predicts_the_target_must_be_settled():
         decide_role(table["q"], target=table["y"])
 
 
+def test_long_distinct_numbers_are_ids_unless_they_predict_the_target():
+    table = through_csv(q=DISTINCT + 2 * 10**6, y=DISTINCT / 7, z=np.arange(N) % 3)
+    assert decide_role(table["q"], target=table["z"]) == ID_LIKE
+    assert decide_role(table["q"], target=table["y"]) == "number"
+
+
+def test_an_infinite_number_is_refused_rather_than_taken_for_a_constant():
+    with pytest.raises(ValueError, match=r"row 1.*not a finite number"):
+        train(pd.DataFrame({"x": [np.inf, 1, 2]}), [1, 2, 3])
+
+
 def test_decimal_commas_are_no_ticks():
     table = read_table(write("a;b\n" + "1;0,25\n2;1\n1,5;1\n2,5;1\n5;1\n"))
     assert decide_role(table["a"]) == "number"
@@ -115,7 +135,7 @@ def test_ticks_add_up():
     )
 
 
-@pytest.mark.parametrize("code", [-999, 9999, -1, -99.9])
+@pytest.mark.parametrize("code", [-999, 9999, -1, -99.9, 888, 1e20])
 def test_a_code_is_no_quantity_in_training_or_later(code):
     age = draw(np.arange(20.0, 80))
     model = train(pd.DataFrame({"age": np.where(np.arange(N) % 10, age, code)}), age)
@@ -130,7 +150,11 @@ def test_a_code_amid_the_values_shows_by_recurring():
 
 @pytest.mark.parametrize(
     ("cells", "cause", "kind"),
-    [(["sick", "well", "NA"], "'NA'", "category"), ([1.5, 2.5, 3, -999], "-999", "number")],
+    [
+        (["sick", "well", "NA"], "'NA'", "category"),
+        (["sick", "well", "-999"], "-999", "category"),
+        ([1.5, 2.5, 3, -999], "-999", "number"),
+    ],
 )
 def test_a_doubtful_target_must_be_settled(cells, cause, kind):
     column = through_csv(y=draw(cells))["y"]
@@ -179,6 +203,9 @@ def test_the_order_of_day_and_month():
         ("id,a\np,1\n,\nq,2\n", 2),
         ("k,a\nx,1\nx,2\nTotal,5\n", 3),
         ("k,a\nx,1\nx,2\nTotal,3\n", 2),
+        ("k,a\nx,1\nx,2\nTotal,\n", 3),
+        ("k,a\n(none),\nx,1\nx,2\n", 3),
+        ("id,a\n,-\np,1\nq,2\n", 2),
         ("k,a\n-,$\nx,1\nx,2\n", 2),
         ("k,a\n(blank),\nx,1\n(blank),2\n", 3),
     ],

@@ -15,7 +15,7 @@ from uvdro._io.tables.limits import check_limit
 from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro._utils.wording import listing
 
-_DOUBTFUL_CLASSES = MISSING_MARKS - {"none", "nil", "missing"}
+_DOUBTFUL_CLASSES = [*MISSING_MARKS - {"", "none", "nil", "missing"}, "-99", "-999", "-9999"]
 
 
 def read_quantity(column: Column, advice: str = "") -> FloatArray:
@@ -54,7 +54,7 @@ def read_target(column: Column, task: str | None) -> tuple[str, NDArray[Any], Bo
     if task is None:
         column.refuse_mistyped_flag("If it is a third class, pass --task classification.")
     lacking = ~(labels := column.labels()).astype(bool)
-    doubt = np.isin(column.written_keys(), [*_DOUBTFUL_CLASSES - {""}]) & ~lacking
+    doubt = np.isin(column.written_keys(), _DOUBTFUL_CLASSES) & ~lacking
     if doubt.any() and not (column.forced or column.is_category):
         raise ValueError(
             f"{column.cite(doubt)} may be a class or a missing value. Name it with --na-values, "

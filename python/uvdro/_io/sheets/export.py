@@ -118,7 +118,7 @@ def export_sheet(
 
     context, outcome = _columns(table, display), table[str(label)]
     others = {*context, *_columns(table, [n for n in (label, id_column, image) if n is not None])}
-    shown = _all_but_ids(table, others) if features is None else _columns(table, features)
+    shown = _all_but_ids(table, others, outcome) if features is None else _columns(table, features)
     if both := set(shown) & set(context):
         raise ValueError(f"{both.pop()} is both a feature and display-only. Give it one role.")
     columns: dict[str, Any] = {keys.ID_COLUMN: ids}
@@ -170,11 +170,11 @@ def _columns(table: Table, names: Iterable[Hashable]) -> list[Column]:
     return table.select([names] if isinstance(names, str) else map(str, names))
 
 
-def _all_but_ids(table: Table, others: set[Column]) -> list[Column]:
+def _all_but_ids(table: Table, others: set[Column], label: Column) -> list[Column]:
     hidden = []
-    for column in table:
+    for column in (column for column in table if column not in others):
         with suppress(ValueError):  # people can read a column that a model cannot
-            hidden += [column.name] * (column not in others and decide_role(column) == ID_LIKE)
+            hidden += [column.name] * (decide_role(column, target=label) == ID_LIKE)
     table.remarks += [f"Did not show {listing(hidden)}, as ids (see --features)."] * bool(hidden)
     return [column for column in table if column not in others and column.name not in hidden]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uvdro._io.tables.cells import fold, is_number, name_key, read_number, spell
+from uvdro._io.tables.cells import UNCOMPUTED, fold, is_number, name_key, read_number, spell
 from uvdro._io.tables.column import Objects
 from uvdro._io.tables.convention import ReadOptions
 from uvdro._io.tables.roles import is_id_name
@@ -19,6 +19,7 @@ _SUBHEADING = re.compile(
     r"|([kcmµ]?[gm][²³23]?|m?[lLs]|min|h|k?Wh?|k?Pa|mmHg|years|days)(/\w{1,3})?"
 )
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
+_WORD = re.compile(r"(?!#).*[^\W\d]{2}")  # but no spreadsheet error
 _IMPORT_ID = re.compile(r"""{\s*["']ImportId["']""")
 
 
@@ -73,17 +74,17 @@ def find_body(
     """The indices of the rows of data below row `header_row`, which counts from 1."""
     cells, occupied = grid.cells, (grid.cells != "").any(axis=1)
     body = header_row + np.flatnonzero(occupied[header_row:])
+    names = grid.text(header_row - 1) if header_row and len(body) else np.full(cells.shape[1], "")
     skipped = {"above the header": np.flatnonzero(occupied[: max(header_row - 1, 0)])}
     if header_row and len(body) and cells.shape[1] > 1:
         n_extra = _n_survey_rows(grid.text([header_row - 1, *body[:2]]))
-        headers = [header_row - 1, *body[: n_extra or int(_is_subheading(grid, body))]]
+        headers = [header_row - 1, *body[: n_extra or int(_is_subheading(grid, body, names))]]
         is_header = np.any([(cells == cells[i]).all(axis=1) for i in headers], axis=0)
         skipped["of further headings"] = body[is_header[body]]  # also in files joined end to end
     elif len(body) and grid.widths is not None:
         skipped["above the table"] = body[: np.argmax(grid.widths[body] > 1)]
     if not len(body := np.setdiff1d(body, np.concatenate([*skipped.values()]))):
         raise ValueError(f"{source} has no rows below its header.")
-    names = grid.text(header_row - 1) if header_row else np.full(cells.shape[1], "")
     if len(body) > 2 and _is_total(grid, body, names, options.every_row):
         skipped["of totals"], body = body[-1:], body[:-1]
     remarks = _check_widths(grid, header_row, body, source)
@@ -113,28 +114,32 @@ def _n_survey_rows(top: Objects) -> int:
     return int(top[1, 0] == "" and any(c.endswith("Response") for c in top[1]))  # SurveyMonkey
 
 
-def _is_subheading(grid: Grid, body: IndexArray) -> bool:
+def _is_subheading(grid: Grid, body: IndexArray, names: Objects) -> bool:
     """Whether the first row has only units or underlines. A dash or two is a missing value."""
     row, below = grid.text(body[0]), grid.cells[body[1:]]
     said = np.flatnonzero(~np.isin(row, ["", "-", "--"])) if len(below) > 1 else body[:0]
     fits = (_SUBHEADING.fullmatch(row[j]) and row[j] not in below[:, j] for j in said)
-    return all(fits) and any(len(row[j]) > 2 or is_number(below[0, j]) for j in said)
+    lacks_id = not len(said) and len(below) > 1 and any(map(is_id_name, names))
+    return lacks_id or (
+        all(fits) and any(row[j][0] in "-=" or is_number(below[0, j]) for j in said)
+    )
 
 
 def _is_total(grid: Grid, body: IndexArray, names: Objects, needs_proof: bool) -> bool:
     """Whether the last row starts with "Total", has only numbers after it, and is alone in that."""
     row = grid.text(body[-1])
     first, *rest = np.flatnonzero(row)
-    rest, above = [j for j in rest if row[j][0] != "#"], grid.cells[body[:-1], first]
-    has_words = any(re.search(r"[^\W\d]{2}", row[j]) for j in rest)
+    above, has_words = grid.cells[body[:-1], first], any(map(_WORD.match, row[rest]))
     if not _TOTAL.fullmatch(fold(row[first])) or row[first] in above or has_words:
         return False
-    if not needs_proof or is_number(above[0]) or is_id_name(names[first]) or not rest:
+    if not needs_proof or is_number(above[0]) or is_id_name(names[first]) or UNCOMPUTED in row:
         return len(row) > 1
     # Total may be a category, unless most of the numbers beside it are their columns' sums.
-    numbers = np.array([[read_number(cell)[:2] for cell in grid.cells[body, j]] for j in rest])
-    sums, totals = np.nansum(numbers[:, :-1], axis=1), numbers[:, -1]
-    return bool((np.isclose(sums, totals, rtol=0.005) & (totals != 0)).any(axis=1).mean() > 0.5)
+    numbers = (np.array([read_number(cell)[:2] for cell in grid.cells[body, j]]) for j in rest)
+    sums = [
+        any(np.isclose(np.nansum(n[:-1], 0), n[-1], rtol=0.005) & (n[-1] != 0)) for n in numbers
+    ]
+    return 2 * sum(sums) > len(sums)
 
 
 def _check_widths(grid: Grid, header_row: int, body: IndexArray, source: str) -> list[str]:

@@ -60,7 +60,8 @@ def find_codes(values: FloatArray) -> list[float]:
             gap, recur = abs(rest[0] - codes[-1]), times[:k].min() > 1 and k < len(rest)
             alone = codes.max() < 0 <= rest.min() and gap > 5 * np.median(np.diff(rest))
             nines = np.isin(codes, NINES).all() and (recur or len(values) >= 20)
-            if (nines and (alone or gap > np.ptp(rest))) or (recur and alone):
+            far = gap > 2 * np.ptp(rest) and len(rest) >= 10 and times[:k].min() > 2
+            if (nines and (alone or gap > np.ptp(rest))) or (recur and alone) or far:
                 found += codes.tolist()
                 distinct, counts = rest[::end], times[k:][::end]
                 break

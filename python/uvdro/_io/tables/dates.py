@@ -11,16 +11,20 @@ from uvdro._utils.typing import FloatArray
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DATE = re.compile(
-    rf"(?i)(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d(\d\d)?"
-    rf"|{_MONTH}\.? \d\d?,? \d{{4}})(,?[ t]\d\d?:.*)?"
+    r"(?i)(?!(\d\.\d+|\d+\.\d)\.\d\d$)"  # 1.2.10 is a version
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d(\d\d)?"
+    rf"|{_MONTH}\.? \d\d?,? \d{{4}}|\d{{4}}-(0[1-9]|1[0-2]))(,?[ t]\d\d?:.*)?"
 )
 _DAY_AND_MONTH = re.compile(r"^(\d\d?)([-/. ])(\d\d?)[-/. ]")
+_SEASON = re.compile(r"\d{4}-(00|1[3-9]|[2-9]\d)")
 _ZONE = re.compile(r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|GMT)?([+-]\d\d(:?\d\d)?)?$")  # local hours matter
 
 
 def holds_dates(column: Column) -> bool:
+    """Whether most cells are dates. Among seasons such as 2013-14, 2011-12 is none."""
     is_date = [bool(_DATE.fullmatch(cell)) for cell in column.spelt]
-    return bool(2 * (column.counts @ is_date) > np.count_nonzero(~column.missing))
+    are_most = 2 * (column.counts @ is_date) > np.count_nonzero(~column.missing)
+    return bool(are_most) and not any(map(_SEASON.fullmatch, column.spelt))
 
 
 def is_day_first(column: Column) -> bool | None:

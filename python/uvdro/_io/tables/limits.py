@@ -25,8 +25,8 @@ def check_shape(subject: str, n_rows: int, n_columns: int, n_filled: float = mat
     """A table that is nearly all gaps would take far more memory than its file."""
     if n_rows * n_columns > max(100 * n_filled, 2_000_000):
         raise ValueError(
-            f"{subject} reaches row {n_rows:,} and column {n_columns:,}, but has only {n_filled:,} "
-            "cells. Delete the stray cells at its edges."
+            f"{subject} reaches row {n_rows:,} and column {n_columns:,}, but fills only "
+            f"{n_filled:,}. Delete the stray cells at its edges."
         )
     check_limit(subject, n_rows, "rows")
     check_limit(subject, n_columns, "columns")

@@ -16,17 +16,20 @@ MANY = 10  # different values, below which a column is no id by its values
 MAX_LEVELS = 255  # of a category, as histogram trees allow
 
 # What a name suggests. These match its words in lower case, as in "customer id".
-_PERSON = "user|case|customer|client|patient|person|participant|student|subject|member|employee"
-_PLACE = "site|store|branch|region|district|county|precinct|ward"
+_PERSON = "user|case|customer|client|patient|person|participant|respondent|student|subject|member"
+_PLACE = "site|store|branch|region|district|county|precinct|ward|hospital|clinic|school|dept"
 _NOT_ID = r"bid|mid|kid|grid|\w*(paid|acid|lipid|fluid|liquid|solid|valid|humid|steroid)"
 _ID = rf"(.* )?(id|uuid|guid)|index|unnamed \d+|index level \d+|({_PERSON})id"
-_KEY = rf"(id|uuid) .*|(.* )?(?!({_NOT_ID})$)\w+id|({_PERSON}) ?(no|nr|num|number|code|key)?"
-_CONTACT = rf"id .*|(full|first|last|sur|{_PERSON}) ?name|(.* )?(address|e ?mail|phone|ssn)"
+_KEY = rf"(.* )?((uu)?id .*|(?!({_NOT_ID})$)\w+id)|({_PERSON}|employee) ?(no|nr|num|number|key)?"
+_CONTACT = rf"id .*|((full|first|last|sur|{_PERSON}) ?)?name|(.* )?(address|e ?mail|phone|ssn)"
 _SERIAL = (
-    r"(.* )?(no|nr|num|number|code|key|ref|serial|phone|ssn|idx|#)|column1|level \d"
-    r"|(record|row|order|account|invoice|obs|sr|s)(no|nr|num|names)?"
+    r"(.* )?(no|nr|num|number|\w*code|key|ref|serial|\w*phone|ssn|mrn|sku|idx|#)|column1|level \d"
+    r"|(record|row|order|account|invoice|ticket|cust|obs|sr|s) ?(no|nr|num|names)?"
 )
-_CODE = rf"(.* )?(zip ?5?|zcta|(zip|post|postal)?code|postal|plz|fips)|({_PLACE})( no| number)?"
+_CODE = (
+    r"(.* )?(zip ?5?|zcta|(zip|post|postal|pin)?code|postal|plz|cep|fips|naics|icd ?\d*)"
+    rf"|({_PLACE})( no| number)?"
+)
 _QUANTITY = "(.* )?(year|rank|ranking|age|day|week|month|time|position|place)s?( .*)?"
 
 _EMAIL = re.compile(r"[^@ ]+@[^@ ]+\.\w+")
@@ -50,7 +53,7 @@ def decide_role(
     if _holds_ticks(column):
         return "ticks"
     if column.is_numeric and not (column.is_category or _holds_codes(column)):
-        is_clean = (np.isnan(column.rough_numbers) == column.missing).all()
+        is_clean = (np.isfinite(column.rough_numbers) | column.missing).all()
         return CONSTANT if is_clean and is_constant(column.rough_numbers[rows]) else "number"
     counts = Counter(filter(None, column.category_keys()[rows]))
     if len(counts) < 2:
@@ -67,7 +70,8 @@ def decide_role(
         column.refuse_mistyped_flag("If it is a third answer, use --as-category.")
         return "category"
     is_prose &= not _suggests("(.* )?name", column.name)
-    reason = FREE_TEXT if is_prose else ID_LIKE if are_distinct else "has only rare values"
+    is_key = are_distinct and not column.is_numeric
+    reason = FREE_TEXT if is_prose else ID_LIKE if is_key else "has only rare values"
     if named:
         raise ValueError(f"{column} {reason}. To give each value an input, use --as-category.")
     return reason
@@ -78,7 +82,7 @@ def is_id_name(name: str) -> bool:
 
 
 def is_id(column: Column, target: Column | None = None) -> bool:
-    """By its name, or as addresses, or as whole numbers that count the rows."""
+    """By its name, or as addresses, or as whole numbers that count the rows or are long."""
     name, n_rows = column.name, len(column.rows)
     if is_id_name(name) or len(column.distinct) < MANY:
         return is_id_name(name)
@@ -92,21 +96,27 @@ def is_id(column: Column, target: Column | None = None) -> bool:
         return False
     if _suggests(_KEY, name) or len(known) < n_rows or _suggests(_SERIAL, name):
         return _suggests(_KEY, name) or len(known) == n_rows
-    if np.ptp(known) >= n_rows or 1600 < known[0] < known[-1] < 2200 or _suggests(_QUANTITY, name):
+    if 1600 < known[0] < known[-1] < 2200 or _suggests(_QUANTITY, name):
         return False
-    if target is not None:  # whatever it is, a count that predicts nothing is no loss
-        y = target.rough_numbers if target.is_numeric else target.codes
-        ranks = np.unique(y, return_inverse=True)[1]
-        if ranks.any() and abs(np.corrcoef(values, ranks)[0, 1]) * np.sqrt(n_rows) > 4:
-            raise ValueError(
-                f"{column} counts the rows as an id does, but goes with the target as a quantity "
-                "does. Name it with --exclude or with --as-number."
-            )
-    return True
+    counts_rows, is_long = np.ptp(known) < n_rows, 1e6 < known[0] < known[-1] < 10 * known[0]
+    if target is None or not (counts_rows or is_long):
+        return bool(counts_rows)
+    y = np.unique(target.rough_numbers if target.is_numeric else target.codes, return_inverse=True)[
+        1
+    ]
+    predicts = y.any() and abs(np.corrcoef(values, y)[0, 1]) * np.sqrt(n_rows) > 4
+    if predicts and counts_rows:
+        raise ValueError(
+            f"{column} counts the rows as an id does, but goes with the target as a quantity does. "
+            "Name it with --exclude or with --as-number."
+        )
+    return not predicts  # whatever it is, it is then no loss
 
 
 def _suggests(pattern: str, name: str) -> bool:
-    words = re.findall(r"[^\W_]+|#", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
+    words = re.findall(
+        r"[^\W_]+|#", fold(re.sub("(?<=[a-z])(?=[A-Z])|(?<=ID)(?=[A-Z][a-z])", " ", name))
+    )
     return re.fullmatch(pattern, " ".join(words)) is not None
 
 

@@ -53,7 +53,8 @@ def _inspected(content: bytes, source: str) -> bytes:
             if "worksheets/" in name and (filled := _FILLED.findall(part)):
                 last = max({column for column, _ in filled}, key=lambda c: (len(c), c))
                 width = sum((letter - 64) * 26**k for k, letter in enumerate(last[::-1]))
-                check_shape(source, max(int(row) for _, row in filled), width, len(filled))
+                height = max(int(row) for _, row in filled)
+                check_shape(f"A sheet of {source}", height, width, len(filled))
                 part = _mark_formulas(part, bool(is_stale))
             new.writestr(name, part)
     return stream.getvalue()
