@@ -5,6 +5,7 @@ python -m bench.diagnose real                   # needs UVDRO_DATA and LightGBM
 python -m bench.diagnose speed scale            # CPU seconds and memory
 
 --peers adds sliceline and pysubgroup, which must be installed. `speed` always needs sliceline.
+pysubgroup asks for an old NumPy but runs on ours: install it with --no-deps, beside statsmodels.
 """
 
 import argparse
@@ -178,13 +179,16 @@ def for_peers(case: Case) -> pd.DataFrame:
 
 
 def by_sliceline(X: pd.DataFrame, losses: np.ndarray, n_known: int) -> list[np.ndarray]:
-    """Its five best slices of the first `n_known` rows. It needs numbers cut: seven bins each."""
+    """Its five best slices of the first `n_known` rows. It needs numbers cut: seven bins each.
+
+    At its usual alpha of 0.95 the penalty for size rules out any group of 2%.
+    """
     from sliceline.slicefinder import Slicefinder
 
     cut = {k: pd.qcut(v, 7, duplicates="drop") for k, v in X.select_dtypes("number").items()}
     codes = X.assign(**{k: v for k, v in cut.items() if X[k].nunique() > 7})
     codes = np.column_stack([column.factorize()[0] for _, column in codes.items()])
-    finder = Slicefinder(alpha=0.95, k=5, max_l=2, min_sup=20, verbose=False)
+    finder = Slicefinder(alpha=0.99, k=5, max_l=2, min_sup=20, verbose=False)
     slices = finder.fit(codes[:n_known], losses[:n_known]).top_slices_[:5]
     return [
         np.all([codes[:, j] == v for j, v in enumerate(rule) if v is not None], axis=0)
@@ -222,18 +226,18 @@ def groups_by(name: str, case: Case, seed: int, n_known: int = N_ROWS) -> list[n
 
 
 def rates(cases: dict[str, Any], judge: Callable[..., bool], args: argparse.Namespace) -> Table:
-    """The peers are slow, so they get a tenth of the runs."""
+    """The peers are slow. They get a twentieth of the runs, and are spared notes that are noise."""
     yield ["", *args.methods]
     for label, make in cases.items():
         row = [label]
         for name in args.methods:
-            seeds = args.seeds if name == "uvdro" else args.seeds[::10]
-            drawn = ((make(np.random.default_rng(seed)), seed) for seed in seeds)
-            hits = [
-                judge(groups_by(name, case, seed), case)
-                for case, seed in drawn
-                if name == "uvdro" or case.predictions is not None
-            ]
+            hits = []
+            for seed in args.seeds if name == "uvdro" else args.seeds[::20]:
+                case = make(np.random.default_rng(seed))
+                if name != "uvdro" and label != "A word":
+                    case.notes = None
+                if name == "uvdro" or case.predictions is not None:
+                    hits.append(judge(groups_by(name, case, seed), case))
             row.append(f"{sum(hits)} of {len(hits)}" if hits else "")
         yield row
 
@@ -315,10 +319,10 @@ def real(args: argparse.Namespace) -> Table:
     totals = {name: Counter[str]() for name in args.methods}
     for source in REAL:
         counts = {name: Counter[str]() for name in args.methods}
-        for seed in args.seeds[::50]:
+        for seed in args.seeds[::25]:
             case, n_known = real_case(*source, np.random.default_rng(seed))
             fresh = case.losses[n_known:]
-            for name in args.methods:
+            for name in args.methods if seed == args.seeds[0] else ["uvdro"]:
                 covered = np.zeros(len(fresh), dtype=bool)
                 for rows in (mask[n_known:] for mask in groups_by(name, case, seed, n_known)):
                     is_worse = rows.any() and fresh[rows].mean() > fresh[~rows].mean()
@@ -331,7 +335,10 @@ def real(args: argparse.Namespace) -> Table:
         ]
         totals = {name: totals[name] + counts[name] for name in totals}
     yield ["All", *("{worse} of {listed}".format_map(total) for total in totals.values())]
-    yield ["Worse, and mostly new rows", *(str(total["distinct"]) for total in totals.values())]
+    yield [
+        "Worse, and mostly new rows",
+        *("{distinct} of {listed}".format_map(t) for t in totals.values()),
+    ]
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
