@@ -127,7 +127,12 @@ def quapy(task: Move, fitted: Any, plain: np.ndarray) -> Outputs:
     from quapy.method.aggregative import EMQ, PACC
 
     if not task.is_regression:
-        yield "QuaPy, classes", None, EMQ.EM(np.bincount(task.y) / len(task.y), plain)[1]
+        before = np.bincount(task.y) / len(task.y)
+        peer = PACC(LogisticRegression(C=0.1)).fit(task.X, task.y)
+        found = {"EMQ": EMQ.EM(before, plain)[0], "PACC": peer.predict(task.X_later)}
+        for (name, after), trust in product(found.items(), (0.25, 0.5, 1)):
+            chances = plain * (1 - trust + trust * after / before)
+            yield "QuaPy, classes", (name, trust), chances / chances.sum(axis=1, keepdims=True)
     for kind in (EMQ, PACC):
         peer = kind(LogisticRegression(C=0.1)).fit(task.X, task.group.astype(int))
         mix = dict(zip((False, True), np.clip(peer.predict(task.X_later), 0, 1), strict=True))

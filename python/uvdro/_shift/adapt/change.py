@@ -118,12 +118,9 @@ class Change(Result):
         outcomes = count(self.n_outcomes, "outcome")
         if self.loss is not None:
             name, before, after, gain = self.loss
-            figures = f"{format_number(before)} before, and {format_number(after)} after"
-            verdict = "lowers" if gain.low > 0 else "raises" if gain.high < 0 else ""
-            verdict = f"{verdict} the" if verdict else "makes no clear difference to the"
             return [
-                f"On {outcomes}, adapting {verdict} cross-validated {name}: {figures}, a gain of "
-                f"{gain:z.0%}."
+                f"On {outcomes}, adapting takes the cross-validated {name} from "
+                f"{format_number(before)} to {format_number(after)}, a gain of {gain:z.0%}."
             ]
         if self.has_one_class:
             why = (
