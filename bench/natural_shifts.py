@@ -142,8 +142,10 @@ def quapy(task: Move, fitted: Any, plain: np.ndarray) -> Outputs:
 def measure_move(task: Move, model: str, seed: int, rivals: list[str]) -> Iterator[Record]:
     X, y, fitted = task.X_later, task.y_later, fit(task, task.group, model, seed)
     plain, unlabelled = predict(fitted.for_mix("training"), X), fitted.adapt(X)
+    share = task.group_later.mean()
     found = [
         ("Worst mix", None, predict(fitted, X)),
+        ("The true mix", None, predict(fitted.for_mix({True: share, False: 1 - share}), X)),
         ("adapt, no outcomes", None, predict(unlabelled, X)),
         ("adapt, 100 outcomes", None, predict(fitted.adapt(X, with_outcomes(y)), X)),
     ]
@@ -160,7 +162,7 @@ def measure_move(task: Move, model: str, seed: int, rivals: list[str]) -> Iterat
     for method, setting, outputs in found:
         gain = 100 - 100 * losses(y, outputs)[N_OUTCOMES:].mean() / usual
         yield {"method": method, "setting": str(setting), "gain": gain}
-    yield describe_mix(unlabelled, "True", task.group_later.mean())
+    yield describe_mix(unlabelled, "True", share)
 
 
 def draw_batch(

@@ -165,7 +165,7 @@ def test_the_order_and_the_scale_of_weights_do_not_matter(model):
 
 
 def test_features_are_ranked_by_effect_so_a_large_table_does_not_flag_all(model):
-    X = draw(50_000, 0.1, 1).X + [0.1, 0.1, 0.1, 0.5, 20]
+    X = draw(50_000, 0.1, 1).X + np.array([0.1, 0.1, 0.1, 0.5, 20])
     change = model.adapt(X).change_
     found = change.to_frame().set_index("name")
     assert found.index[found.moved].tolist() == ["e", "d"]

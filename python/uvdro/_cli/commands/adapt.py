@@ -15,12 +15,9 @@ from uvdro._results.result import summary_of
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(
-        commands, "adapt", run, example="uvdro adapt model.json new.csv --output new-model.json"
-    )
-    parser.add_argument(
-        "model", type=Path, metavar="MODEL", help="from uvdro compare, adapt or uvdro.save"
-    )
+    example = "uvdro adapt model.json new.csv --output new-model.json"
+    parser = add_command(commands, "adapt", run, example=example)
+    parser.add_argument("model", type=Path, metavar="MODEL", help="from compare, adapt or Python")
     add_file(parser)
     parser.add_argument("--output", type=Path, metavar="JSON", help="where to save the new model")
     parser.add_argument("--report", type=Path, metavar="HTML", help="a page on what changed")

@@ -19,24 +19,18 @@ from uvdro._cli.parser import COLUMNS, Commands, add_command
 from uvdro._io.table_model import as_table_model
 from uvdro._io.tables import write_csv
 from uvdro._io.tables.write import unescape_formula
-from uvdro._utils.wording import count
+from uvdro._utils.wording import count, listing
 
 _PREDICTIONS = OutputKind("a file of predictions", "CSV", [".csv", ".tsv", ".txt"], lambda _: True)
 _SHARE = re.compile(r"(.+?)=(-?\d*\.?\d+(?:e-\d+)?)(%?)(?:,\s*|$)")
-_MAX_HEADER = 2**16
-_MAX_NAMED = 5
+_MAX_HEADER, _MAX_NAMED = 2**16, 5
+_OUTSIDE = "{share:.0%} of {feature!r} lies outside its training range, {low:.10g} to {high:.10g}."
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(
-        commands,
-        "predict",
-        run,
-        example="uvdro predict model.json new.csv --output predictions.csv",
-    )
-    parser.add_argument(
-        "model", type=Path, metavar="MODEL", help="from uvdro compare, adapt, fit or uvdro.save"
-    )
+    example = "uvdro predict model.json new.csv --output predictions.csv"
+    parser = add_command(commands, "predict", run, example=example)
+    parser.add_argument("model", type=Path, metavar="MODEL", help="saved by a command, or Python")
     add_file(parser)
     parser.add_argument("--output", type=Path, required=True, metavar="CSV", help="where to write")
     parser.add_argument("--keep", **COLUMNS, help="copy these to the output, besides any ids")
@@ -72,8 +66,15 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     copies = {("input_" if c.name in results else "") + c.name: c.text() for c in kept}
     write_csv(args.output, copies | results)
 
-    outside = {name: found for name, found in design.outside.items() if found[0] > 0.5}
-    remarks = [*describe_file(table), *design.remarks, *_describe_outside(outside), *remarks]
+    outside = [
+        {"feature": name, "share": share, "low": low, "high": high}
+        for name, (share, low, high) in design.outside.items()
+        if share > 0.5
+    ]
+    remarks += map(_OUTSIDE.format_map, outside[:_MAX_NAMED])
+    if rest := outside[_MAX_NAMED:]:
+        remarks.append(f"So does most of {listing(row['feature'] for row in rest)}.")
+    remarks = [*describe_file(table), *design.remarks, *remarks]
     console.tell([*remarks, f"Wrote {count(len(table), 'prediction')} to {args.output}."])
     return {
         "n_rows": len(table),
@@ -81,10 +82,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         "mix": getattr(model.estimator, "mix_", None),
         "filled": design.filled,
         "unseen": design.unseen,
-        "outside": {
-            name: dict(zip(("share", "low", "high"), found, strict=True))
-            for name, found in outside.items()
-        },
+        "outside": outside,
         "remarks": remarks,
     }
 
@@ -117,17 +115,3 @@ def _holds_only_predictions(columns: Container[str], path: Path) -> bool:
     return all(
         name in columns or name.removeprefix("input_") in columns for name in copies
     ) and all(name.startswith("probability_") for name in header[place + 1 :])
-
-
-def _describe_outside(outside: dict[str, tuple[float, float, float]]) -> list[str]:
-    ranked = sorted(outside.items(), key=lambda item: -item[1][0])
-    remarks = [
-        f"{name!r} is outside its training range, {low:,.10g} to {high:,.10g}, in {share:.0%} of "
-        "the rows."
-        for name, (share, low, high) in ranked[:_MAX_NAMED]
-    ]
-    if len(ranked) > _MAX_NAMED:
-        remarks.append(f"So are most values of {len(ranked) - _MAX_NAMED:,} more; see --json.")
-    if remarks:
-        remarks.append("The model has seen nothing there, so check it against some outcomes.")
-    return remarks

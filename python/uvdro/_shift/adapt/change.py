@@ -85,7 +85,9 @@ class Change(Result):
         else:
             loss, inputs = self._loss_findings(), self._mix_findings() + self._feature_findings()
             findings = loss + inputs if self.loss else inputs + loss
-        sections = [*self._mix_sections(), *self._feature_sections(), *self._loss_sections()]
+        sections = [*self._mix_sections(), *self._feature_sections()]
+        if self.loss is not None:
+            sections.append(Section("The loss", [plots.loss(*self.loss[:3])]))
         return Summary("What changed in the new rows", findings, sections, values, frames)
 
     def _mix_findings(self) -> list[str]:
@@ -160,10 +162,6 @@ class Change(Result):
         ]:
             table = TextTable([["feature", "training range", "new rows outside"], *rows])
             yield Section("Values outside the training range", [table])
-
-    def _loss_sections(self) -> Iterator[Section]:
-        if self.loss is not None:
-            yield Section("The loss", [plots.loss(*self.loss[:3])])
 
 
 def _percent(share: float) -> str:

@@ -75,23 +75,16 @@ class CorrectionProblem:
     def solve(self, rows: IndexArray, y: FloatArray, weights: FloatArray) -> Correction:
         """From the outcomes and weights of some of the batch's `rows`."""
         weights = weights * (count_effective(weights) / weights.sum())
-        solve = self._solve_classes if self.classifies else self._solve_numbers
-        point = solve(self.offsets[rows], self.inputs[rows], self.scores[rows], y, weights)
+        point = (self._solve_classes if self.classifies else self._solve_numbers)(rows, y, weights)
         start, own, slope = self.start, self._by_score(point), float(point[-1] / self.score_scale)
         coef = self.axes @ own[:-1]
         level = own[-1] - self.centres @ coef - slope * self.score_means
         return Correction(start.n_rows, start.slope + slope, start.level + level, start.coef + coef)
 
-    def _solve_numbers(
-        self,
-        offsets: FloatArray,
-        inputs: FloatArray,
-        scores: FloatArray,
-        y: FloatArray,
-        weights: FloatArray,
-    ) -> FloatArray:
+    def _solve_numbers(self, rows: IndexArray, y: FloatArray, weights: FloatArray) -> FloatArray:
         """Exact: the noise's variance has a conjugate prior, and scales those of the blocks."""
-        residuals, design = _winsorize(y - offsets[:, 0], self.noise), np.hstack([inputs, scores])
+        residuals = _winsorize(y - self.offsets[rows, 0], self.noise)
+        design = np.hstack([self.inputs[rows], self.scores[rows]])
         total = weights @ residuals**2 + _NOISE_PRIOR_ROWS * self.noise
         if not total:
             return np.zeros(design.shape[1])
@@ -103,15 +96,9 @@ class CorrectionProblem:
         weighted = design.T * weights
         return posterior_mean(weighted @ design, weighted @ residuals, self.sizes, log_likelihood)
 
-    def _solve_classes(
-        self,
-        offsets: FloatArray,
-        inputs: FloatArray,
-        scores: FloatArray,
-        y: FloatArray,
-        weights: FloatArray,
-    ) -> FloatArray:
+    def _solve_classes(self, rows: IndexArray, y: FloatArray, weights: FloatArray) -> FloatArray:
         """Newton's method, with Laplace's approximation of the evidence at the averaged fit."""
+        offsets, inputs, scores = self.offsets[rows], self.inputs[rows], self.scores[rows]
 
         def move(point: FloatArray) -> FloatArray:
             return np.asarray(inputs @ self._by_score(point) + point[-1] * scores)

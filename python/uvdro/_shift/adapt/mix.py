@@ -26,7 +26,7 @@ _MAX_STEPS, _TOLERANCE, _ROUNDING = 200, 1e-4, 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class GroupMoments:
+class GroupProfiles:
     """How the training rows of each subpopulation look to a gate that never saw them."""
 
     shares: FloatArray
@@ -67,7 +67,7 @@ class MixEstimate(NamedTuple):
 
 
 def estimate_mix(
-    known: GroupMoments, parts: Parts, unclipped: FloatArray, weights: FloatArray
+    known: GroupProfiles, parts: Parts, unclipped: FloatArray, weights: FloatArray
 ) -> MixEstimate:
     """The average of "nothing changed" and the likeliest new mix, weighted by their evidence."""
     training, n_rows = known.shares, count_effective(weights)
@@ -99,7 +99,7 @@ def estimate_mix(
 
 
 def _feature_gaps(
-    known: GroupMoments, clipped: FloatArray, unclipped: FloatArray, weights: FloatArray
+    known: GroupProfiles, clipped: FloatArray, unclipped: FloatArray, weights: FloatArray
 ) -> FloatArray:
     """From the batch's means to each group's, in deviations."""
     # Clipping would pass off values far beyond training's as those of a group at its edge.

@@ -1,7 +1,7 @@
 """What `fit` keeps of the training rows for later, and the update that stands on it."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from uvdro._results import Estimate
 from uvdro._shift.adapt.change import MIN_ROWS, Change, LossChange, Share
 from uvdro._shift.adapt.correction import Correction, CorrectionProblem
 from uvdro._shift.adapt.drift import ColumnMoments, find_shifts
-from uvdro._shift.adapt.mix import GroupMoments, estimate_mix
+from uvdro._shift.adapt.mix import GroupProfiles, estimate_mix
 from uvdro._shift.mixture import Mixture, Parts
 from uvdro._utils.typing import FloatArray, IndexArray
 
@@ -30,7 +30,7 @@ class Reference:
     n_rows: int
     noise: float  # the held-out loss
     class_weights: FloatArray | None
-    groups: GroupMoments | None
+    groups: GroupProfiles | None
     columns: ColumnMoments
 
     @classmethod
@@ -50,19 +50,10 @@ class Reference:
             class_weights = np.bincount(rows.y, weights) / np.maximum(np.bincount(rows.y), 1)
             weights = weights / class_weights[rows.y]
         capped = np.minimum(losses, np.quantile(losses, 0.99, method="lower"))
-        return cls(
-            len(rows),
-            float(np.average(capped, weights=weights)),
-            class_weights,
-            GroupMoments.learn(parts, memberships, weights) if len(parts.shares) > 1 else None,
-            ColumnMoments.learn(view, parts.matrix, weights),
-        )
-
-
-class Update(NamedTuple):
-    mix: FloatArray
-    correction: Correction | None
-    change: Change
+        noise = float(np.average(capped, weights=weights))
+        groups = GroupProfiles.learn(parts, memberships, weights) if len(parts.shares) > 1 else None
+        columns = ColumnMoments.learn(view, parts.matrix, weights)
+        return cls(len(rows), noise, class_weights, groups, columns)
 
 
 def adapt(
@@ -75,12 +66,12 @@ def adapt(
     mix: FloatArray,
     correction: Correction | None,
     rng: np.random.Generator,
-) -> Update:
-    """`outputs`, `mix` and `correction` are those of the model so far."""
+) -> tuple[FloatArray, Correction | None, Change]:
+    """Update `mix` and `correction`. They and `outputs` are those of the model so far."""
     known = np.flatnonzero(batch.has_outcome)
     change = Change(n_rows=len(batch), n_outcomes=len(known), was_corrected=correction is not None)
     if len(batch) < MIN_ROWS:
-        return Update(mix, correction, change)
+        return mix, correction, change
 
     names = mixture.features.view.names
     shifts, n_moved = find_shifts(reference.columns, names, parts.matrix, batch.weights)
@@ -95,13 +86,13 @@ def adapt(
         shares = tuple(Share(name, *row) for name, row in zip(mixture.names, ends, strict=True))
         change = replace(change, mix=shares)
     if len(known) < MIN_ROWS:
-        return Update(mix, correction, change)
+        return mix, correction, change
 
     labelled, outputs = batch.take(known), outputs[known]
     if reference.class_weights is not None:
         labelled = replace(labelled, weights=labelled.weights * reference.class_weights[labelled.y])
     if len(known) < len(batch) and _lacks_other_classes(labelled, outputs):
-        return Update(mix, correction, replace(change, has_one_class=True))
+        return mix, correction, replace(change, has_one_class=True)
     features, uncorrected = parts.features, parts.at(mix)
     start = correction or Correction.identity(features, uncorrected, reference.n_rows)
     problem = CorrectionProblem(start, features, uncorrected, reference.noise)
@@ -113,7 +104,7 @@ def adapt(
     for train, test in make_splits(_FOLDS, labelled, clusters, rng) if np.ptp(clusters) else ():
         held_out[test] = correct(train)(features[known[test]], uncorrected[known[test]])
     loss = _compare(labelled, outputs, held_out, reference)
-    return Update(mix, correct(np.arange(len(known))), replace(change, loss=loss))
+    return mix, correct(np.arange(len(known))), replace(change, loss=loss)
 
 
 def _lacks_other_classes(rows: Rows, outputs: FloatArray) -> bool:
