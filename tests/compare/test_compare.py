@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -153,10 +154,17 @@ def test_an_unclear_verdict_says_what_would_settle_it():
 def test_labels_on_the_hardest_rows_or_of_the_outcome_settle_nothing():
     errors = np.abs(y - Ridge().fit(X, y).predict(X))
     hardest = quick(X, y, np.where(errors > np.quantile(errors, 0.7), labels, None))
-    echo = quick(X, y, y > 1.5)
+    echo = quick(X, y, y > 1.5, baselines=["feature"])
     assert (hardest.verdict, echo.verdict) == ("unclear", "unclear")
     assert "Only hard rows are annotated" in " ".join(hardest.summary)
     assert "give the outcome away" in " ".join(echo.summary)
+    assert "make it a feature" not in " ".join(echo.summary)
+
+
+def test_a_mistyped_outcome_is_pointed_out():
+    found = quick(X, np.where(np.arange(400) == 3, 1e4, y), labels)
+    assert found.verdict == "unclear"
+    assert "whose outcome is 10,000" in found.summary[-1]
 
 
 def test_a_spurious_correlation_is_judged_within_classes():
@@ -201,7 +209,9 @@ def test_groups_that_may_echo_a_quantity_help_only_once_the_rows_show_more():
 def test_test_rows_that_were_trained_on_are_not_judged():
     X_new, y_new, _ = make_medical(100, q=0.8, random_state=1)
     fresh = quick(X, y, labels, test=(X_new, y_new))
-    mixed = quick(X, y, labels, test=(np.vstack([X_new, X[:50]]), np.append(y_new, y[:50])))
+    mixed = quick(
+        X, y, labels, test=(sparse.csr_array(np.vstack([X_new, X[:50]])), np.append(y_new, y[:50]))
+    )
     assert mixed.worst_group_change == pytest.approx(fresh.worst_group_change)
     assert mixed.summary[-1].endswith("were not judged: 50.")
 

@@ -69,7 +69,7 @@ def test_rows_chosen_by_loss_are_weighted_back_to_all_rows():
         usual, rare = judged.means(by_group=True).estimates(losses)
         estimates.append([usual.value, rare.value, judged.groups.shares(judged.weights)[1]])
         assert losses[is_labelled & ~is_rare].mean() > 1.5
-        assert not judged.doubt
+        assert "Only hard rows" not in judged.doubt
     assert np.mean(estimates, axis=0) == pytest.approx([1, 3, 0.1], rel=0.04)
 
 
@@ -109,3 +109,11 @@ def test_a_group_of_one_cluster_has_no_bound():
 )
 def test_a_bound_near_zero_keeps_its_sign(high, text):
     assert format_change(Estimate(-0.1, -0.19, high)) == f"-10% [-19%, {text}]"
+
+
+def test_one_huge_loss_does_not_make_its_own_change_certain():
+    before = np.append(np.random.default_rng(0).exponential(size=99), 3600)
+    after = before * np.append(np.full(99, 1.1), 0.96)
+    change = GroupMeans(np.zeros(100, int), np.ones(100)).worst_change(before, after)
+    assert change.value < -0.03
+    assert change.high > 0.1

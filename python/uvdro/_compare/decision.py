@@ -26,7 +26,7 @@ def decide(change: Estimate, judged: JudgedRows) -> Verdict:
 def format_loss(loss: float, scores: dict[str, MethodScores]) -> str:
     """To the precision that gives plain training's worst group three digits."""
     decimals = 2 - math.floor(math.log10(scores["plain"].worst_group_loss))
-    return f"{loss:,.{max(decimals, 0)}f}" if -13 < decimals < 12 else f"{loss:.2e}"
+    return f"{round(loss, decimals):,.{max(decimals, 0)}f}" if abs(decimals) < 12 else f"{loss:.2e}"
 
 
 def format_change(change: Estimate) -> str:
@@ -54,8 +54,8 @@ def explain(
     plain, robust, sentences = scores["plain"], scores["robust"], []
     if fallback is not None:
         sentences.append(f"The robust model fell back to plain training. {fallback.reason}")
-        if fallback.route == "plain" and (names := "; ".join(fallback.names)):
-            sentences.append(f"Label about 200 rows, or name one of these: {names}.")
+        if fallback.route == "plain" and fallback.names and judged.source != "labels":
+            sentences.append(f"Label about 200 rows, or name one of: {'; '.join(fallback.names)}.")
     if judged.doubt:
         return [*sentences, judged.doubt, *judged.remarks]
     if fallback is None:

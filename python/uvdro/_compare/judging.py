@@ -11,6 +11,7 @@ from uvdro._held_out.folds import time_blocks
 from uvdro._inputs import Groups, Rows
 from uvdro._inputs.groups import spell
 from uvdro._inputs.view import as_numbers
+from uvdro._results.formatting import format_number
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 
@@ -84,14 +85,15 @@ def choose_groups(
     weights = rows.weights
     if not given.is_known.all():
         weights = selection.fair_weights(plain, robust, given.is_known)
-    doubt = ""
-    if not np.array_equal(plain.values, robust.values):
-        doubt = _outcome_doubt(rows, given.codes, plain, by_class)
+    doubt = _outcome_doubt(rows, given.codes, plain, by_class)
     known, is_left_out = replace(plain, weights=weights), given.is_known & ~groups.is_known
     worst = known.worst_group_loss(groups.codes)
     if is_left_out.sum() > _STRAY_ROWS and known.take(is_left_out).average_loss > worst:
         doubt = "The rows with the highest loss are in groups too small to judge. Add more of them."
     remarks = *_describe(rows, given, source, by_class), *small
+    if rows.classes is None and plain.losses.max() > plain.losses.sum() / 2:
+        outcome = format_number(rows.y[plain.losses.argmax()])
+        remarks += (f"One row, whose outcome is {outcome}, has most of the loss. Is it mistyped?",)
     return JudgedRows(rows, source, groups, weights, remarks, doubt)
 
 

@@ -58,7 +58,7 @@ class GroupMeans:
         (old, old_relative), (new, new_relative) = self._means(before), self._means(after)
         ratios = np.log(new[:, None] / old)
         variances = self._variances(new_relative)[:, None] + self._variances(old_relative)
-        np.fill_diagonal(variances, self._variances(new_relative - old_relative))
+        np.fill_diagonal(variances, self._paired_variances(old_relative, new_relative))
         freedom = np.minimum.outer(self._freedom, self._freedom)
         margins = _margins(_TAIL / len(old), freedom, variances)
         low, high = (ratios - margins).max(axis=0).min(), (ratios + margins).min(axis=1).max()
@@ -72,6 +72,15 @@ class GroupMeans:
 
     def _variances(self, deviations: FloatArray) -> FloatArray:
         return self._sums_of_squares(deviations) * (1 + 1 / self._freedom)
+
+    def _paired_variances(self, old: FloatArray, new: FloatArray) -> FloatArray:
+        """By the jackknife: one huge loss would otherwise make its own change look certain."""
+        sums = []
+        for units, groups in self._units:
+            rests = (1 - np.bincount(units, self._shares * (1 + each)) for each in (old, new))
+            before, after = (np.log(np.maximum(rest, 1e-15)) for rest in rests)
+            sums.append(np.bincount(groups, (after - before) ** 2))
+        return np.asarray(np.max(sums, axis=0))
 
     def _sums_of_squares(self, values: FloatArray) -> FloatArray:
         sums = [

@@ -35,7 +35,10 @@ def find_clusters(rows: Rows) -> IndexArray:
 
 def copies_of_training(X: Matrix, y: NDArray[Any], X_new: Matrix, y_new: NDArray[Any]) -> BoolArray:
     """Whether each new row is a copy of a training row."""
-    both = sparse.vstack([X, X_new], format="csr") if sparse.issparse(X) else np.vstack([X, X_new])
+    if sparse.issparse(X) or sparse.issparse(X_new):
+        both = sparse.vstack([sparse.csr_array(X), sparse.csr_array(X_new)], format="csr")
+    else:
+        both = np.vstack([X, X_new])
     codes = _copies(both, np.concatenate([y, y_new]))
     return (
         np.zeros(len(y_new), bool) if codes is None else np.isin(codes[len(y) :], codes[: len(y)])
