@@ -35,7 +35,7 @@ from uvdro._solver.training.rows import TrainingRows
 from uvdro._solver.training.settings import Settings, solving_threads
 from uvdro._utils.memory import require_memory
 from uvdro._utils.messages import Message, OutlierWarning, warn
-from uvdro._utils.typing import FloatArray, Matrix
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 
 def _require_room_for_plan(n_rows: int, item_size: int) -> None:
@@ -122,7 +122,7 @@ class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMe
         """As `_solve`, and give the data first, with no weight on any rows that were left out."""
         outcome = self._solve(data, settings, previous)
         while self.converged_ and is_screened(data, settings):
-            rows = find_outliers(self, data.rows, partial(self._fit_plainly, data, settings))
+            rows = find_outliers(self, data.rows, partial(self._fit_without, data))
             if not rows.size:
                 break
             for row in rows.tolist():
@@ -134,14 +134,14 @@ class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMe
                         weight=self.worst_case_weights_[row],
                     )
                 )
-            outcome = self._solve(data := data.without(rows), settings, {})
+            outcome = self._solve(data := data.without(rows, data.rows.weights), settings, {})
         return data, *outcome
 
-    def _fit_plainly(self, data: TrainingData, settings: Settings, weights: FloatArray) -> Self:
+    def _fit_without(self, data: TrainingData, rows: IndexArray, weights: FloatArray) -> Self:
         trial = copy(self)
         trial.__dict__.pop("feature_names_in_", None)  # it is asked about the matrix
-        plain = Settings(l2=settings.l2, fit_intercept=settings.fit_intercept, tol=0.01)
-        trial._solve(TrainingData(replace(data.rows, weights=weights), []), plain, {})
+        plain = Settings(l2=float(self.l2), fit_intercept=bool(self.fit_intercept), tol=0.01)
+        trial._solve(data.without(rows, weights)._replace(variables=[]), plain, {})
         return trial
 
     def _fit_path(

@@ -22,8 +22,9 @@ class TrainingData(NamedTuple):
         """On a scale that cannot overflow."""
         return check_sample_weight(self.rows.weights, len(self.rows))
 
-    def without(self, positions: IndexArray) -> "TrainingData":
-        weights = np.where(np.isin(self.rows.positions, positions), 0.0, self.rows.weights)
+    def without(self, positions: IndexArray, weights: FloatArray) -> "TrainingData":
+        """Under these weights, but with none at `positions`."""
+        weights = np.where(np.isin(self.rows.positions, positions), 0.0, weights)
         return self._replace(rows=replace(self.rows, weights=weights))
 
 

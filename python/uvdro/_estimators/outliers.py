@@ -18,11 +18,12 @@ _MAX_SHARE = 0.04  # of the rows, unless they are one or two
 _ISOLATED = 2.5  # times the next row's weight
 _FAR_OUT = 2, 7  # times the tenth-largest, and the median, distance from the median outcome
 _SPOILT = 0.15  # the share by which they raise the other rows' objective, beyond plain training
-_LEARNT = 0.6  # times their plain loss, to which the rows of a real group bring each other
+_TEACHING = 20.0  # the suspects' total weight, over the data's, when they predict each other
+_LEARNT = 0.5  # times their plain loss, to which the rows of a real group bring each other
 
 
-def find_outliers(model: Any, rows: Rows, fit_plainly: Callable[[FloatArray], Any]) -> IndexArray:
-    """`fit_plainly` fits `model` under some sample weights, without a worst case."""
+def find_outliers(model: Any, rows: Rows, fit_without: Callable[..., Any]) -> IndexArray:
+    """`fit_without(rows, weights)` fits `model` to the other rows, with no worst case."""
     weights, shares = model.worst_case_weights_, model.training_weights_
 
     def losses(fit: Any, part: Any) -> FloatArray:
@@ -31,17 +32,17 @@ def find_outliers(model: Any, rows: Rows, fit_plainly: Callable[[FloatArray], An
 
     def spoil(found: IndexArray) -> bool:
         masses = shares * (weights + 0.01)  # the worst case may leave the other rows no weight
-        rest = fit_plainly(_zeroed(masses, found))
+        rest = fit_without(found, masses)
         before = rest.training_weights_ @ model.training_losses_
         before += model.l2 / 2 * np.sum(model.coef_**2)
         added = 1 - weights[found].max() ** -2  # harm goes with the weight's square
         return bool(added * (before - rest.objective_) > _SPOILT * rest.objective_)
 
     def predict_each_other(found: IndexArray) -> bool:
-        group = np.isin(rows.positions, found) * 4.0 / len(found)
+        group = np.isin(rows.positions, found) * _TEACHING / len(found)
         folds = [found[k::3] for k in range(3)]
-        taught = sum(losses(fit_plainly(_zeroed(shares + group, f)), f).sum() for f in folds)
-        return bool(taught < _LEARNT * losses(fit_plainly(_zeroed(shares, found)), found).sum())
+        taught = sum(losses(fit_without(fold, shares + group), fold).sum() for fold in folds)
+        return bool(taught < _LEARNT * losses(fit_without(found, shares), found).sum())
 
     if np.count_nonzero(shares) <= 2 * _FEW:
         return np.arange(0)
@@ -52,10 +53,6 @@ def find_outliers(model: Any, rows: Rows, fit_plainly: Callable[[FloatArray], An
     if not (_are_few(found, rows) and spoil(found)):
         return found[:0]
     return found[:0] if len(found) > _TOO_FEW_FOR_A_GROUP and predict_each_other(found) else found
-
-
-def _zeroed(weights: FloatArray, rows: IndexArray) -> FloatArray:
-    return np.where(np.isin(np.arange(len(weights)), rows), 0.0, weights)
 
 
 def _is_far_out(rows: Rows) -> BoolArray:

@@ -61,7 +61,7 @@ class UVDRORegressorCV(BaseSearch, UVDRORegressor):
     --------
     >>> from uvdro.datasets import make_medical
     >>> X, y, c = make_medical(random_state=0)
-    >>> UVDRORegressorCV(lipschitz_grid=[0, 3, 10], l2_grid=[0]).fit(X, y, c).lipschitz_ > 0
+    >>> UVDRORegressorCV(l2_grid=[0]).fit(X, y, c).lipschitz_ > 0
     True
     """
 
