@@ -5,6 +5,7 @@ python -m bench.tables --rows 50000 200000
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -17,9 +18,9 @@ from uvdro._results.formatting import format_table
 from uvdro.sheets import export_sheet
 
 JOBS = {
-    "pandas.read_csv": ["-c", "import pandas; pandas.read_csv('data.csv')"],
-    "audit": ["-m", "uvdro", "audit", "data.csv", "--target", "y", "--group", "site", "--n-resamples", "40"],
-    "annotate import": ["-m", "uvdro", "annotate", "import", "data.csv", "sheet.csv", "--output", "notes.csv"],
+    "pandas.read_csv": """-c 'import pandas; pandas.read_csv("data.csv")'""",
+    "audit": "-m uvdro audit data.csv --target y --group site --n-resamples 40",
+    "annotate import": "-m uvdro annotate import data.csv sheet.csv --output notes.csv",
 }
 
 
@@ -35,7 +36,7 @@ def write_files(folder: Path, n_rows: int) -> None:
     pd.read_csv(folder / "sheet.csv").assign(**notes).to_csv(folder / "sheet.csv", index=False)
 
 
-def measure(arguments: list[str], folder: str) -> list[str]:
+def measure(arguments: str, folder: str) -> list[str]:
     """Started from a small process, since a child's peak starts at its parent's size."""
     probe = (
         "import resource, subprocess, sys; "
@@ -43,7 +44,7 @@ def measure(arguments: list[str], folder: str) -> list[str]:
         "use = resource.getrusage(resource.RUSAGE_CHILDREN); "
         "print(use.ru_utime + use.ru_stime, use.ru_maxrss)"
     )
-    command = [sys.executable, "-c", probe, sys.executable, *arguments]
+    command = [sys.executable, "-c", probe, sys.executable, *shlex.split(arguments)]
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     seconds, peak = map(float, subprocess.check_output(command, cwd=folder, env=one_thread).split())
     return [f"{seconds:.1f}", f"{peak / (2**20 if sys.platform == 'darwin' else 2**10):,.0f}"]

@@ -158,9 +158,12 @@ def choose_features(
     *,
     roles: Mapping[str, str],
     left_out: Mapping[str, str] | None = None,
-    needed: bool = True,
+    needed: bool | None = True,
 ) -> FeatureChoice:
-    """Apply the options of `add_feature_options` to the columns that have no other role."""
+    """Apply the options of `add_feature_options` to the columns that have no other role.
+
+    If `needed` is False there are no features, and if it is None there may be none.
+    """
     for name in (table[name].name for name in args.features if name in table):
         if name in roles:
             raise ValueError(f"{name!r} is {roles[name]}, so it cannot be a feature as well.")
@@ -171,11 +174,12 @@ def choose_features(
     barred = {*roles, *reasons, *(column.name for column in table.select(args.exclude))}
     target = next((table[name] for name, role in roles.items() if role == TARGET), None)
     features = []
-    for column in (c for c in (named if args.features else table) if c.name not in barred):
-        role = needed and decide_role(column, rows, named=bool(args.features), target=target)
+    candidates = () if needed is False else named if args.features else table
+    for column in (column for column in candidates if column.name not in barred):
+        role = decide_role(column, rows, named=bool(args.features), target=target)
         if role in KINDS:
             features.append(KINDS[role].learn(column, rows, "linear"))
-        elif role:
+        else:
             reasons[column.name] = role
     if needed and not features:
         causes = "; ".join([f"{name!r} {why}" for name, why in reasons.items()][:8])

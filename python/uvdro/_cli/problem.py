@@ -75,7 +75,7 @@ def read_problem(
     *,
     groups: Iterable[Column] = (),
     others: Mapping[str, Iterable[Column]] | None = None,
-    needs_features: bool = True,
+    needs_features: bool | None = True,
 ) -> TableProblem:
     """Give each column its role. The remarks say what was decided.
 
