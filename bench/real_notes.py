@@ -31,6 +31,7 @@ from uvdro.sheets import choose_rows
 SUITES = {
     "main": real_tasks.MAIN | real_tasks.CONTROL,
     "unseen": real_tasks.UNSEEN,
+    "validation": real_tasks.VALIDATION,
     "development": real_tasks.DEVELOPMENT,
     "medical": {"medical": real_tasks.medical},
 }

@@ -1,7 +1,7 @@
-"""Shift tasks on public tables whose notes people wrote. docs/datasets.md credits their makers.
+"""Shift tasks on public tables whose notes people wrote. docs/reproduction.md credits their makers.
 
 A task draws training rows of which a tenth are a minority, and test rows from both groups. The
-tables are read from the folder `notes` in UVDRO_DATA.
+tables are read from the folders `notes` and `drift` in UVDRO_DATA.
 """
 
 import os
@@ -53,8 +53,8 @@ class Task:
 
 
 @cache
-def read(name: str) -> pd.DataFrame:
-    path = Path(os.environ["UVDRO_DATA"], "notes", f"{name}.csv.gz")
+def read(name: str, folder: str = "notes") -> pd.DataFrame:
+    path = Path(os.environ["UVDRO_DATA"], folder, f"{name}.csv.gz")
     return pd.read_csv(path, keep_default_na=False, na_values=[""])
 
 
@@ -128,7 +128,7 @@ def _prices(seed: int, column: str, value: str, shift: str) -> Task:
     d = read("airbnb")
     by_room = column == "room_type"
     X = _listing_features(d, "borough" if by_room else "room_type")
-    keep = d.room_type != "Shared room" if by_room else True
+    keep = d.room_type != "Shared room" if by_room and value != "Shared room" else True
     return natural(seed, X, np.log(d.price), d.note, d[column] == value, shift, keep=keep)
 
 
@@ -186,6 +186,16 @@ def _wines(seed: int, target: str, column: str, value: str, shift: str) -> Task:
     return natural(seed, X, y, d.note, d[column] == value, shift, n=2500)
 
 
+def _rescues(seed: int, query: str, shift: str) -> Task:
+    d = (
+        read("animal_rescues", "drift")
+        .dropna(subset=["note", "pump_hours"])
+        .query("pump_hours > 0")
+    )
+    X = pd.get_dummies(d[["hour", "origin", "property_category"]])
+    return natural(seed, X, np.log(d.pump_hours), d.note, d.eval(query), shift, n=2000)
+
+
 def medical(seed: int) -> Task:
     """The paper's simulated task, in which a twentieth of the patients lie. It has no notes."""
     rng = np.random.default_rng(seed)
@@ -195,7 +205,7 @@ def medical(seed: int) -> Task:
 
 
 TECH, COLLEGES = "Computing or Tech", "Education (Higher Education)"
-LIBRARIES = "Galleries, Libraries, Archives & Museums"
+LIBRARIES, SCHOOLS = "Galleries, Libraries, Archives & Museums", "Education (Primary/Secondary)"
 
 # Strong shifts, picked from 26 candidates as ones where the true groups help.
 MAIN: dict[str, Callable[[int], Task]] = {
@@ -237,8 +247,8 @@ DEVELOPMENT: dict[str, Callable[[int], Task]] = {
     "wines_cabernet": lambda s: _wines(s, "price", "variety", "Cabernet Sauvignon", "Cabernet"),
     "wines_chardonnay": lambda s: _wines(s, "points", "variety", "Chardonnay", "Chardonnay"),
 }
-# The same, but written once every setting was fixed.
-UNSEEN: dict[str, Callable[[int], Task]] = {
+# These set no constant. They only decided which rules and methods to keep.
+VALIDATION: dict[str, Callable[[int], Task]] = {
     "airbnb_whole_home": lambda s: _prices(s, "room_type", "Entire home/apt", "a whole apartment"),
     "injuries_home": lambda s: _injuries(s, "location == 'HOME'", "at home"),
     "injuries_teen": lambda s: _injuries(s, "13 <= age < 20", "teenager"),
@@ -251,4 +261,27 @@ UNSEEN: dict[str, Callable[[int], Task]] = {
     "films_animation": lambda s: _films(s, "Animation|Family", "a story for children"),
     "films_space": lambda s: _films(s, "Science Fiction", "science fiction"),
     "wines_us": lambda s: _wines(s, "price", "country", "US", "Californian wine"),
+}
+# Written down before any run, and first run once every setting was fixed.
+UNSEEN: dict[str, Callable[[int], Task]] = {
+    "airbnb_shared": lambda s: _prices(s, "room_type", "Shared room", "a bed in a shared room"),
+    "airbnb_dear_home": lambda s: _dear_listings(
+        s, "room_type", "Entire home/apt", "a whole apartment", 3000
+    ),
+    "injuries_very_old": lambda s: _injuries(s, "age >= 80", "a very old person"),
+    "injuries_floor": lambda s: _injuries(
+        s, "product.str.startswith('FLOOR')", "fell to the floor"
+    ),
+    "injuries_public": lambda s: _injuries(s, "location == 'PUBLIC'", "in a public building"),
+    "salaries_law": lambda s: _salaries(s, "function", "Law", "lawyer"),
+    "salaries_school": lambda s: _salaries(s, "industry", SCHOOLS, "school teacher"),
+    "salaries_high_law": lambda s: _salaries(s, "function", "Law", "lawyer", 100_000),
+    "films_thriller": lambda s: _films(s, "Thriller", "a tense thriller"),
+    "films_romance": lambda s: _films(s, "Romance", "a love story"),
+    "wines_blend": lambda s: _wines(s, "price", "variety", "Red Blend", "a blend of red grapes"),
+    "rescues_water": lambda s: _rescues(
+        s, "service_category.str.endswith('water')", "in the water"
+    ),
+    "rescues_large": lambda s: _rescues(s, "animal in ['Horse', 'Cow', 'Deer']", "a large animal"),
+    "rescues_dog": lambda s: _rescues(s, "animal == 'Dog'", "a dog"),
 }
