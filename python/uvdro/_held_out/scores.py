@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from uvdro._held_out import estimators
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import Split, make_splits
+from uvdro._held_out.introspection import picked_columns
 from uvdro._held_out.linear import PlainFit, fit_linear
 from uvdro._held_out.predictions import Predictions, smooth_chances
 from uvdro._inputs import Rows, take_rows
@@ -70,7 +71,9 @@ class HeldOut:
 
     @cached_property
     def view(self) -> NumericView:
-        return NumericView.learn(self.rows.X)
+        """It has only the columns that the estimator reads."""
+        places = None if self.estimator is None else picked_columns(self.model, self.rows.X)
+        return NumericView.learn(self.rows.X, places)
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -90,10 +93,6 @@ class HeldOut:
     def l2(self) -> float:
         """The linear model's penalty on all rows."""
         return self._plain[1] if self._given_l2 is None else self._given_l2
-
-    @property
-    def tunes_l2(self) -> bool:
-        return self._given_l2 is None
 
     @cached_property
     def model(self) -> Any:

@@ -1,9 +1,12 @@
 """Samples, scales and components of dense or sparse matrices."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
+from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 _MAX_SAMPLE = 20_000
@@ -39,6 +42,19 @@ def column_scales(X: Matrix, weights: FloatArray) -> FloatArray:
 
 def divide_columns(X: Matrix, scales: FloatArray) -> Matrix:
     return X @ sparse.diags_array(1 / scales, format="csr") if sparse.issparse(X) else X / scales
+
+
+def side_by_side(parts: Sequence[Matrix]) -> Matrix:
+    if any(map(sparse.issparse, parts)):
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def within_classes(values: FloatArray, classes: IndexArray) -> FloatArray:
+    """Subtract each class's mean."""
+    members = one_hot(classes, classes.max() + 1)
+    means = (members / np.maximum(members.sum(axis=0), 1)).T @ values
+    return np.asarray(values - means[classes])
 
 
 def principal_axes(matrix: Matrix, width: int, rng: np.random.Generator) -> FloatArray:

@@ -11,6 +11,7 @@ from sklearn.preprocessing import normalize
 
 from uvdro._inputs.columns import InputColumn, split_columns
 from uvdro._inputs.groups import spell
+from uvdro._inputs.matrices import side_by_side
 from uvdro._inputs.words import MIN_SHARED_ROWS, word_presence
 from uvdro._utils.labels import factorize, is_null
 from uvdro._utils.messages import InputError
@@ -59,10 +60,7 @@ class NumericView:
             columns = [InputColumn(None, np.column_stack([_numbers(c) for c in columns]))]
         if len(columns) != len(self.codings):
             raise InputError("{arg.X} has other columns than the training rows had.")
-        parts = list(map(_encode, self.codings, columns))
-        if any(map(sparse.issparse, parts)):
-            return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
+        return side_by_side(list(map(_encode, self.codings, columns)))
 
 
 def as_numbers(X: Any) -> Matrix:

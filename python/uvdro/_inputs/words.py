@@ -11,9 +11,10 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from uvdro._utils.labels import positions
-from uvdro._utils.typing import Matrix
+from uvdro._utils.typing import FloatArray, Matrix
 
 MIN_SHARED_ROWS = 5  # a word or a label that fewer rows use is never stored or shown
+_N_TYPICAL, _MIN_Z, _MIN_LIFT = 5, 3.0, 1.5
 
 # Kana and Han, which are written without spaces.
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff]+)")
@@ -72,3 +73,19 @@ def weighted_words(presence: Matrix) -> Matrix:
     """TF-IDF over the words that two or more rows share."""
     shared = presence[:, presence.sum(axis=0) > 1]
     return sparse.csr_array(TfidfTransformer().fit_transform(shared)) if shared.nnz else shared
+
+
+def typical_words(
+    presence: Matrix, vocabulary: Sequence[str], memberships: FloatArray
+) -> tuple[tuple[str, ...], ...]:
+    """For each group, the words that its notes use most clearly more often than all notes do."""
+    has_words = np.diff(presence.indptr) > 0
+    rates = presence.sum(axis=0) / max(int(has_words.sum()), 1)
+    found, expected = presence.T @ memberships, np.outer(rates, has_words @ memberships)
+    scores = (found - expected) / np.sqrt(np.maximum(expected, 1))
+    scores[(found < MIN_SHARED_ROWS) | (found < _MIN_LIFT * expected)] = 0
+    best = np.argsort(-scores, axis=0, kind="stable")[:_N_TYPICAL]
+    return tuple(
+        tuple(vocabulary[word] for word in words if scores[word, k] >= _MIN_Z)
+        for k, words in enumerate(best.T)
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,18 +15,13 @@ from uvdro._estimators.data import unchanged_on_failure
 from uvdro._held_out import HeldOut
 from uvdro._held_out.estimators import frozen_classes
 from uvdro._held_out.linear import TOL
-from uvdro._inputs import read_rows
+from uvdro._inputs import Groups, read_rows
 from uvdro._inputs.view import NumericView
 from uvdro._migrations import Upgraded
-from uvdro._shift.adapt import Reference
-from uvdro._shift.evidence import Evidence, read_evidence, read_shifts
+from uvdro._shift.evidence import Evidence, check_labels, read_evidence, read_shifts
 from uvdro._shift.fitted import FittedMixin
-from uvdro._shift.introspection import picked_columns
-from uvdro._shift.review import review
-from uvdro._shift.routes import check_labels
-from uvdro._shift.state import State
-from uvdro._shift.study import Options, study
-from uvdro._utils.messages import InputError, UnconvergedWarning, warn
+from uvdro._shift.study import Options, Study
+from uvdro._utils.messages import InputError, Message, RobustnessWarning, UnconvergedWarning, warn
 from uvdro._utils.parallel import progress_bar
 from uvdro._utils.typing import Seed
 from uvdro._utils.validation import check_alpha, check_flag, check_number, check_share, make_rng
@@ -114,8 +109,7 @@ class BaseShiftRobust(Upgraded, FittedMixin, MetaEstimatorMixin, BaseEstimator):
     def _fit(
         self, X: Any, y: Any, annotations: Any, sample_weight: Any, groups: Any, fit_params: Any
     ) -> None:
-        self._read_options()
-        l2, rng = self._read_l2(), make_rng(self.random_state)
+        l2, rng = self._read_options().l2, make_rng(self.random_state)
         if fit_params and self.estimator is None:
             raise InputError(
                 "fit got {names}, which the linear model does not take. Other arguments are only "
@@ -150,7 +144,7 @@ class BaseShiftRobust(Upgraded, FittedMixin, MetaEstimatorMixin, BaseEstimator):
                 getattr(self, name)[present] = values
             self._given_weights = rows.weights
         if annotations is not None:
-            review(self.subpopulations_, evidence)
+            self._warn_if_unused(evidence)
 
     def _read_options(self) -> Options:
         shares = np.ravel(np.asarray(self.shift_share, dtype=object))
@@ -168,7 +162,7 @@ class BaseShiftRobust(Upgraded, FittedMixin, MetaEstimatorMixin, BaseEstimator):
         if self.by_class and not is_classifier(self):
             raise InputError("{arg.by_class} crosses the groups with classes, so it needs some.")
         shares = np.resize(shares.astype(np.float64), n_shifts)
-        return Options(shares, bool(self.by_class), check_alpha(self.alpha))
+        return Options(shares, bool(self.by_class), check_alpha(self.alpha), self._read_l2())
 
     def _read_l2(self) -> float | None:
         if isinstance(self.l2, str) and self.l2 == "auto":
@@ -180,51 +174,51 @@ class BaseShiftRobust(Upgraded, FittedMixin, MetaEstimatorMixin, BaseEstimator):
             )
         return check_number(self.l2, "l2", hint='Pass "auto" to cross-validate it.')
 
-
-Model = TypeVar("Model", bound=BaseShiftRobust)
+    def _warn_if_unused(self, evidence: Evidence) -> None:
+        table = self.subpopulations_
+        if table.route == "plain":
+            advice = Message("Name the shift in words ({arg.shift}), or label about 200 rows.")
+            if evidence.label_names:
+                advice = Message("Label a circumstance that may shift, on about 200 rows.")
+            elif evidence.shifts:
+                advice = Message("Try other words, or label about 200 rows.")
+            found = f"Candidates: {'; '.join(table.names)}." if table.names else ""
+            text = "Trained plainly, with no robustness. {reason} {advice} {found}"
+            warn(RobustnessWarning(text, reason=table.reason, advice=advice, found=found))
+        elif evidence.shifts and (evidence.labels >= 0).all():
+            warn(
+                RobustnessWarning(
+                    "{arg.shift} is not used, because every row has a label, and the labels are "
+                    "the subpopulations. To guard against the shift instead, pass the notes alone."
+                )
+            )
 
 
 def fit_held_out(
-    model: Model, held_out: HeldOut, evidence: Evidence, rng: np.random.Generator
-) -> Model:
-    """Fit `model` on the rows of `held_out`, whose fits it shares. `evidence` is for those rows."""
-    rows, view, matrix = held_out.rows, held_out.view, held_out.matrix
+    model: BaseShiftRobust, held_out: HeldOut, evidence: Evidence, rng: np.random.Generator
+) -> Groups | None:
+    """Fit `model` on the rows of `held_out`, whose fits it shares. `evidence` is for those rows.
+
+    Unless the route is "plain", give the groups that the annotations alone make.
+    """
+    rows, view = held_out.rows, held_out.view
     if held_out.estimator is None:
-        model.n_features_in_ = matrix.shape[1]
+        model.n_features_in_ = held_out.matrix.shape[1]
         if hasattr(model, "feature_names_in_") and len(view.codings) == 1:
             view = NumericView([replace(view.codings[0], names=list(model.feature_names_in_))])
     else:
         validate_data(model, rows.X, skip_check_array=True)
-        if (places := picked_columns(held_out.model)) is not None:
-            view = NumericView.learn(rows.X, places)
-            matrix = view(rows.X)
-    found = study(held_out, evidence, view, matrix, model._read_options(), rng)
+    study = Study(held_out, evidence, view, model._read_options(), rng)
 
     if rows.classes is not None:
         model.classes_ = rows.classes
-    model.route_, model.subpopulations_ = found.table.route, found.table
-    model.held_out_risks_, model.memberships_ = found.risks, found.memberships
+    model.route_, model.subpopulations_ = study.table.route, study.table
+    model.held_out_risks_, model.memberships_ = study.risks, study.memberships
     model._given_weights, model.training_losses_ = rows.weights, held_out.losses
     model.training_weights_ = rows.weights / rows.weights.sum()
-    weighs_classes = getattr(model, "class_weight", None) is not None
-    state = State(
-        mixture=found.mixture,
-        reference=Reference.learn(
-            held_out, found.parts, found.memberships, view, weighs_classes=weighs_classes
-        ),
-        worst_mix=found.worst_mix,
-        worst_linear=found.worst_linear,
-        mix=found.worst_mix,
-    )
-    for fit in (found.mixture.linear, found.worst_linear):
+    model._set_state(study.state(weighs_classes=getattr(model, "class_weight", None) is not None))
+    for fit in (study.mixture.linear, study.worst_linear):
         if fit is not None and fit.gap > TOL:
-            warn(
-                UnconvergedWarning(
-                    "The fit stopped at a relative duality gap of {gap:.1e}, above {tol:g}. Raise "
-                    "{arg.l2}, which is {l2:g}.",
-                    gap=fit.gap,
-                    tol=TOL,
-                    l2=fit.l2,
-                )
-            )
-    return model._set_state(state)
+            text = "The fit stopped at a duality gap of {gap:.1e}. Raise {arg.l2}, which is {l2:g}."
+            warn(UnconvergedWarning(text, gap=fit.gap, l2=fit.l2))
+    return study.groups

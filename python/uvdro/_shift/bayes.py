@@ -65,21 +65,19 @@ def fit_membership(
 
 def match_shift(
     blocks: Sequence[FloatArray],
-    similarities: FloatArray,
-    weights: FloatArray,
+    scores: FloatArray,
     share: float,
+    weights: FloatArray,
     rng: np.random.Generator,
 ) -> FloatArray:
     """Each row's chance of belonging to a shift, of which its similarity is a noisy sign.
 
     The best matches are a blurred sample of the shift. A few rounds of expectation-maximisation
-    sharpen it by whatever else its rows have in common. `similarities` is NaN without a note.
+    sharpen it by whatever else its rows have in common. `scores` are standardised, or NaN.
     """
     inputs, widths = _stack(blocks)
-    has_note = ~np.isnan(similarities)
+    has_note, signs = ~np.isnan(scores), _TRUST_IN_WORDS * scores
     rows = sample_rows(np.flatnonzero(has_note), _MAX_ROWS, rng)
-    noted = similarities[has_note]
-    signs = _TRUST_IN_WORDS * (similarities - noted.mean()) / (noted.std() or 1.0)
 
     def calibrated(log_odds: FloatArray, among: IndexArray | BoolArray) -> FloatArray:
         """Move all log-odds alike, until the rows `among` have the stated share."""

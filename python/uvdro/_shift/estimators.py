@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from uvdro._held_out.introspection import decide
 from uvdro._shift.base import BaseShiftRobust
-from uvdro._shift.introspection import decide
 from uvdro._shift.mixture import to_scores
 from uvdro._utils.typing import FloatArray, Seed
 

@@ -12,14 +12,16 @@ from scipy import sparse
 from uvdro._annotations import Variable, encode_annotations
 from uvdro._annotations.embedders import check_embedder
 from uvdro._annotations.notes import Notes, mean_embeddings
-from uvdro._inputs.groups import spell
-from uvdro._inputs.matrices import column_scales, divide_columns
-from uvdro._inputs.words import word_presence
-from uvdro._utils.labels import factorize, read_groups
+from uvdro._inputs import Groups
+from uvdro._inputs.matrices import column_scales, components, divide_columns, side_by_side
+from uvdro._inputs.words import weighted_words, word_presence
+from uvdro._utils.labels import factorize
 from uvdro._utils.messages import InputError, InputWarning, warn
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
+from uvdro._utils.wording import count
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+MIN_LABELS = 20
 
 _KINDS = {"categorical": "labels", "text": "notes", "precomputed": "distances"}
 _FEW_NUMBERS = 4  # columns; more are an embedding
@@ -47,11 +49,43 @@ class Evidence:
     def shape(self) -> tuple[int]:
         return (len(self.labels),)
 
+    @property
+    def is_matched(self) -> BoolArray:
+        """Whether each row has a note to match with the shifts."""
+        return np.asarray(np.isfinite(self.similarities).any(axis=1))
+
     def __getitem__(self, rows: Any) -> Self:
-        by_row = [
-            field.name for field in fields(self) if hasattr(getattr(self, field.name), "shape")
-        ]
-        return replace(self, **{name: getattr(self, name)[rows] for name in by_row})
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: part[rows] for k, part in parts.items() if hasattr(part, "ndim")})
+
+    def components(self, width: int, rng: np.random.Generator) -> FloatArray:
+        """All but the labels as a few columns of about unit size, or 0 where there is none."""
+        rows = np.flatnonzero(self.is_described)
+        notes = self.embeddings if self.embeddings.shape[1] else weighted_words(self.words)
+        parts = [notes, self.vectors, self.quantities, np.nan_to_num(self.similarities)]
+        blocks = [components(part, width, rng, rows) for part in parts if part.shape[1]]
+        return np.hstack([np.empty((*self.shape, 0)), *blocks]) * self.is_described[:, None]
+
+
+def check_labels(evidence: Evidence) -> None:
+    if not evidence.label_names:
+        return
+    known, readings = evidence.labels[evidence.labels >= 0], " ".join(evidence.readings)
+    if len(known) < min(MIN_LABELS, len(evidence.labels)):
+        raise InputError(
+            "{readings} Only {rows} a label, too few to infer those of the others. Label at least "
+            "{minimum}, and about 200 for most of the gain; uvdro.sheets.choose_rows says which.",
+            readings=readings,
+            rows=count(len(known), "row has", "rows have"),
+            minimum=MIN_LABELS,
+        )
+    if known.min() == known.max():
+        raise InputError(
+            "{readings} Every label is {label!r}, and one label value makes no groups. A blank "
+            "means unknown: label some rows of the other kind too, or leave the column out.",
+            readings=readings,
+            label=evidence.label_names[known[0]],
+        )
 
 
 def read_shifts(shift: Any) -> tuple[str, ...]:
@@ -110,6 +144,7 @@ def read_evidence(
     described = [variable for variable in variables if variable.kind != "categorical"]
     numbers = [_points(variable) for variable in described if variable.kind != "text"]
     few = [part for part in numbers if _is_few_numbers(part)]
+    many = [part for part in numbers if not _is_few_numbers(part)]
     names, labels = _joint_labels(labelled, n_rows)
     return Evidence(
         labels=labels,
@@ -117,7 +152,7 @@ def read_evidence(
         words=words,
         vocabulary=vocabulary,
         embeddings=embeddings,
-        vectors=_side_by_side([part for part in numbers if not _is_few_numbers(part)] or [empty]),
+        vectors=side_by_side(many or [empty]),
         quantities=np.hstack([empty, *few]),
         is_described=np.any([np.zeros(n_rows, bool), *(~v.missing for v in described)], axis=0),
         shifts=shifts,
@@ -150,11 +185,9 @@ def _joint_labels(variables: Sequence[Variable], n_rows: int) -> tuple[list[str]
             "one column of labels, or fill them in on the same rows.",
             names=[variable.name for variable in variables],
         )
-    columns = [variable.values[rows] for variable in variables]
-    joint = columns[0] if len(columns) == 1 else np.array([c.astype(object) for c in columns]).T
-    _, codes[rows] = read_groups(joint)
-    examples = np.unique(codes[rows], return_index=True)[1]
-    return [" & ".join(spell(column[row]) for column in columns) for row in examples], codes
+    groups = Groups.read(np.transpose([v.values[rows].astype(object) for v in variables]))
+    codes[rows] = groups.codes
+    return groups.names, codes
 
 
 def _embed(
@@ -196,11 +229,3 @@ def _points(variable: Variable) -> Matrix:
 
 def _is_few_numbers(points: Matrix) -> bool:
     return not sparse.issparse(points) and points.shape[1] <= _FEW_NUMBERS
-
-
-def _side_by_side(parts: Sequence[Matrix]) -> Matrix:
-    if len(parts) == 1:
-        return parts[0]
-    if any(map(sparse.issparse, parts)):
-        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.hstack(parts)

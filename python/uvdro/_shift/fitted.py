@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uvdro._held_out.estimators import estimator_outputs
 from uvdro._held_out.linear import TOL
 from uvdro._inputs import read_rows
 from uvdro._shift.adapt import adapt
-from uvdro._shift.introspection import picked_columns
 from uvdro._shift.mixture import Mixture, to_outputs
 from uvdro._shift.state import State
 from uvdro._utils.messages import InputError
@@ -135,8 +135,9 @@ class FittedMixin:
         fitted = self._sole_estimator if self._state is None else self._mixture.estimator
         if fitted is None:
             return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        # LightGBM takes reordered columns in silence. A ColumnTransformer checks its own.
-        if hasattr(X, "columns") and picked_columns(fitted) is None:
+        # LightGBM takes reordered columns in silence. A step that picks some checks its own.
+        picks = self._mixture.features.view.picked if self._state else isinstance(fitted, Pipeline)
+        if hasattr(X, "columns") and not picks:
             validate_data(self, X, reset=False, skip_check_array=True)
         return X
 

@@ -1,58 +1,82 @@
-"""Reasons to distrust the rows that a shift's words have matched.
+"""Which rows a shift's words stand for, and when to distrust them.
 
 An embedder matches a topic more readily than a meaning: "friendly staff" finds the rude staff too.
-Training for such a mixture can harm the very rows that were meant.
+The notes teach what it blurs, since praise and complaint move the outcome opposite ways.
 """
 
 import numpy as np
 
-from uvdro._held_out import HeldOut
+from uvdro._held_out import Predictions
 from uvdro._inputs.matrices import components
 from uvdro._shift.evidence import Evidence
-from uvdro._shift.hardness import Forecaster
-from uvdro._shift.routes import Route
-from uvdro._utils.typing import FloatArray
+from uvdro._shift.forecast import Forecaster
+from uvdro._utils.typing import FloatArray, IndexArray
 
 _MIN_EXCESS = 0.15  # by which the matches' held-out loss must exceed the other rows'
-_N_COMPONENTS = 64
+_MIN_Z = 3.0
+_TILT = 2.5  # deviations of similarity, for a forecast of one deviation of the residual
 
 
-def too_little_harder(route: Route, held_out: HeldOut, *, by_class: bool) -> str | None:
-    rows, y = np.flatnonzero(route.groups.is_known), held_out.rows.y
-    codes, weights = route.groups.codes[rows], held_out.rows.weights[rows]
-    if by_class:
-        codes = codes * (y.max() + 1) + y[rows]
-    masses, totals = (np.bincount(codes, weights * v) for v in (1, held_out.losses[rows]))
+class Phrases:
+    """Forecasts for a row whose note was just a shift's phrase, from the rows that have notes."""
+
+    def __init__(self, evidence: Evidence, rng: np.random.Generator) -> None:
+        self._similarities, self._shifts = evidence.similarities, evidence.shifts
+        self.rows = np.flatnonzero(evidence.is_matched)
+        notes = evidence.embeddings[self.rows]
+        self._forecaster = Forecaster(components(notes, 64, rng))
+        self._overlaps = self._similarities[self.rows].T - notes @ notes.mean(axis=0)
+
+    def scores(self, residuals: FloatArray | None) -> FloatArray:
+        """Standardised similarities, tilted towards the notes that err the phrase's way."""
+        scores = self._similarities.copy()
+        for column, overlap in zip(scores.T, self._overlaps, strict=True):
+            column[self.rows] = _standardized(column[self.rows])
+            errors = np.zeros(len(self.rows)) if residuals is None else residuals[self.rows]
+            if abs(z := self._forecaster.z_score(overlap, errors)) > _MIN_Z:
+                tilt = np.sign(z) * _TILT * self._forecaster.forecast(_standardized(errors))
+                column[self.rows] = _standardized(column[self.rows] + tilt)
+        return scores
+
+    def doubt(self, ratios: FloatArray, gains: FloatArray) -> str | None:
+        """Each phrase that the worst mix favours must be forecast to gain from it."""
+        for shift, overlap, ratio in zip(self._shifts, self._overlaps, ratios, strict=False):
+            if ratio > 1 and self._forecaster.z_score(overlap, gains[self.rows]) <= _MIN_Z:
+                return (
+                    f"A note that says just {shift!r} is not forecast to gain from what suits its "
+                    "matches, so the words may be matching several things, or their opposite."
+                )
+        return None
+
+
+def best_matches(similarities: FloatArray, weights: FloatArray, shares: FloatArray) -> IndexArray:
+    """Each shift takes its share of the notes, those most like it. The rest get the last code."""
+    depths = []
+    for column in similarities.T:
+        _, ranks = np.unique(-column, return_inverse=True)  # so that equal notes stay together
+        masses = np.bincount(ranks, weights) / weights.sum()
+        # However common the best match is, it is the shift.
+        depths.append(np.where(ranks == 0, 0, (np.cumsum(masses) - masses / 2)[ranks]))
+    claims = np.transpose(depths) / shares
+    return np.where(claims.min(axis=1) <= 1, claims.argmin(axis=1), len(shares))
+
+
+def too_little_harder(
+    plain: Predictions, codes: IndexArray, n_shifts: int, *, by_class: bool
+) -> str | None:
+    """Of the rows that have notes. Crossed with the class, any group may be the hard one."""
+    codes = codes * (plain.y.max() + 1) + plain.y if by_class else codes
+    masses, totals = (np.bincount(codes, plain.weights * each) for each in (1, plain.losses))
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = totals / masses / ((totals.sum() - totals) / (masses.sum() - masses))
-    ratio = np.max(ratios, initial=0, where=~np.isnan(ratios))
+    ratio = np.nan_to_num(ratios[: None if by_class else n_shifts]).max()
     if ratio >= 1 + _MIN_EXCESS:
         return None
     return (
-        f"The rows that the shift's words match differ from the rest in held-out loss by only "
-        f"{max(ratio - 1, 0):.0%}, too little to act on from words alone."
+        f"The held-out loss of the rows that the shift's words match is {ratio:.2f} times that of "
+        "the rest. They are the easier ones, or harder by too little to act on from words alone."
     )
 
 
-def no_gain_for_phrases(
-    evidence: Evidence, ratios: FloatArray, gains: FloatArray, rng: np.random.Generator
-) -> str | None:
-    """A row whose note was the very phrase must be forecast to gain from the worst mix.
-
-    The notes teach what the embedder blurs: praise and complaint move the loss opposite ways.
-    """
-    if (ratios == 1).all():
-        return "No other mix helps: the rows that the words match may be the easier ones."
-    rows = np.flatnonzero(~np.isnan(evidence.similarities[:, 0]))
-    if not rows.size:
-        return "No row with a note is ever held out, so nothing checks what the words match."
-    notes = evidence.embeddings[rows]
-    forecaster = Forecaster(components(notes, _N_COMPONENTS, rng))
-    overlaps = evidence.similarities[rows].T - notes @ notes.mean(axis=0)
-    for shift, overlap, ratio in zip(evidence.shifts, overlaps, ratios, strict=False):
-        if ratio > 1 and not forecaster.forecasts_above_mean(overlap, gains[rows]):
-            return (
-                f"A note that says just {shift!r} is not forecast to gain from what suits its "
-                "matches, so the words may be matching several things, or their opposite."
-            )
-    return None
+def _standardized(values: FloatArray) -> FloatArray:
+    return np.asarray((values - values.mean()) / (values.std() or 1.0))

@@ -3,16 +3,16 @@
 import numpy as np
 
 from uvdro._held_out import HeldOut, Predictions
-from uvdro._inputs.matrices import components
+from uvdro._inputs.matrices import components, within_classes
 from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._shift.bayes import MembershipModel, fit_membership, match_shift
 from uvdro._shift.evidence import Evidence
-from uvdro._shift.neighbours import neighbours_votes
-from uvdro._shift.routes import Route, note_components
+from uvdro._shift.matches import Phrases
+from uvdro._shift.routes import Route
 from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
-_FEATURE_COMPONENTS, _NOTE_COMPONENTS = 64, 40
+_FEATURE_COMPONENTS, _OTHER_COMPONENTS = 64, 40
 _MAX_ROWS = 50_000
 _OUTLYING = 4.0  # times a loss that several rows reach
 
@@ -28,28 +28,29 @@ class Memberships:
         features: FloatArray,
         rng: np.random.Generator,
         *,
+        shares: FloatArray,
         by_class: bool,
     ) -> None:
-        rows, codes = held_out.rows, route.groups.codes
-        self.is_outlier = find_outliers(held_out.predictions)
+        rows, plain, codes = held_out.rows, held_out.predictions, route.groups.codes
+        self.is_outlier = _find_outliers(plain)
+        self.phrases = Phrases(evidence, rng) if route.name == "words" else None
         self._model: MembershipModel | None = None
         # Bands of a forecast are noisy themselves, so a model of them is too unsure.
         self._sharpness = 2 if route.name == "notes" else 1
-        if route.name != "words" and route.groups.is_known.all():
+        if self.phrases is not None:
+            blocks = _inputs(plain, features, self.is_outlier, rng)
+            residuals = plain.residuals * ~self.is_outlier if rows.classes is None else None
+            each = zip(self.phrases.scores(residuals).T, shares, strict=True)
+            shifts = np.transpose([match_shift(blocks, *pair, rows.weights, rng) for pair in each])
+            self.groups = self._sharpened(np.column_stack([shifts, np.prod(1 - shifts, axis=1)]))
+        elif route.groups.is_known.all():
             self.groups = route.groups.memberships
         else:
-            blocks = [_outcomes(held_out.predictions, self.is_outlier)]
-            blocks.append(components(features, _FEATURE_COMPONENTS, rng))
-            if route.name == "words":
-                self.groups = _matches(route, evidence, blocks, rows.weights, rng)
-            else:
-                if rows.classes is not None and len(rows.classes) > 2:
-                    votes = neighbours_votes(blocks[1], rows.y, codes, rng)
-                    blocks.append(components(votes, votes.shape[1], rng))
-                if evidence.is_described[codes < 0].any():
-                    blocks.append(note_components(evidence, _NOTE_COMPONENTS, rng))
-                self._model = fit_membership(blocks, codes, rng)
-                self.groups = self._sharpened(self._model.chances(slice(None)))
+            blocks = _inputs(plain, features, self.is_outlier, rng)
+            if evidence.is_described[codes < 0].any():
+                blocks.append(evidence.components(_OTHER_COMPONENTS, rng))
+            self._model = fit_membership(blocks, codes, rng)
+            self.groups = self._sharpened(self._model.chances(slice(None)))
 
         names, self.pairs, self._y = route.groups.names, None, rows.y
         if by_class and rows.classes is not None:
@@ -88,7 +89,7 @@ class Memberships:
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
-def find_outliers(plain: Predictions) -> BoolArray:
+def _find_outliers(plain: Predictions) -> BoolArray:
     """The few rows, if any, whose error is far beyond all others', as a mistyped row's is.
 
     They say nothing of their group. The log loss of held-out chances is bounded, so it has none.
@@ -99,33 +100,22 @@ def find_outliers(plain: Predictions) -> BoolArray:
     return np.asarray(losses > _OUTLYING * np.partition(losses, -MIN_SHARED_ROWS)[-MIN_SHARED_ROWS])
 
 
-def _matches(
-    route: Route,
-    evidence: Evidence,
-    blocks: list[FloatArray],
-    weights: FloatArray,
-    rng: np.random.Generator,
-) -> FloatArray:
-    """A column of chances for each shift, and one for belonging to none."""
-    shifts = np.column_stack(
-        [
-            match_shift(blocks, similarities, weights, share, rng)
-            for similarities, share in zip(evidence.similarities.T, route.shares, strict=True)
-        ]
-    )
-    chances = np.column_stack([shifts, np.prod(1 - shifts, axis=1)])
-    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
-
-
-def _outcomes(plain: Predictions, is_outlier: BoolArray) -> FloatArray:
+def _inputs(
+    plain: Predictions, features: FloatArray, is_outlier: BoolArray, rng: np.random.Generator
+) -> list[FloatArray]:
     """The outcome is a fair input, since memberships are used in training only."""
     values, residuals = plain.values, plain.residuals
+    features = components(features, _FEATURE_COMPONENTS, rng)
     if plain.classes is None:
-        columns = np.column_stack([residuals, np.abs(residuals), values])
+        blocks = [[residuals, np.abs(residuals), values]]
+    elif len(plain.classes) == 2:
+        blocks = [[plain.y, residuals[:, 1], np.diff(np.log(values)), np.sqrt(plain.losses)]]
     else:
-        parts = [residuals + values, residuals]
-        if len(plain.classes) == 2:
-            parts = [plain.y, residuals[:, 1], np.log(values[:, 1] / values[:, 0])]
-        columns = np.column_stack([*parts, np.sqrt(plain.losses)])
-    columns = (columns - columns[~is_outlier].mean(axis=0)) * ~is_outlier[:, None]
-    return np.asarray(columns / np.maximum(columns.std(axis=0), 1e-300))
+        # A group may look different in each class, but its rows are unusual for theirs in all.
+        deviations = within_classes(features, plain.y)
+        unusual = [np.linalg.norm(deviations, axis=1), np.vecdot(deviations, features - deviations)]
+        outcomes = components(np.hstack([residuals + values, residuals]), _OTHER_COMPONENTS, rng)
+        blocks = [[outcomes, np.sqrt(plain.losses)], unusual]
+    columns = [np.column_stack(block) for block in blocks]
+    columns = [(part - part[~is_outlier].mean(axis=0)) * ~is_outlier[:, None] for part in columns]
+    return [*(part / np.maximum(part.std(axis=0), 1e-300) for part in columns), features]

@@ -18,7 +18,7 @@ from uvdro._utils.typing import FloatArray
 _ROUNDING = 0.005  # by which each share may be off, so that 0.33 three times will do
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class State:
     mixture: Mixture
     worst_mix: FloatArray

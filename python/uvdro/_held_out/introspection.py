@@ -5,24 +5,45 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from uvdro._inputs import count_rows, take_rows
+from uvdro._inputs.columns import split_columns
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _INNER = ("best_estimator_", "regressor_", "estimator_")
+_N_PROBES = 200
 _ON_CHANCES = ("auto", "predict_proba")
 
 
-def picked_columns(fitted: Any) -> list[int] | None:
-    """The places of the columns that a leading ColumnTransformer keeps, if there is one.
+def picked_columns(fitted: Any, X: Any) -> list[int] | None:
+    """The places of the columns that a pipeline's first step keeps, if it chooses among them.
 
     Those that it drops may be ids, protected attributes or the outcome, so nothing may use them.
     """
     *_, first = _layers(fitted, 0)
-    if not isinstance(first, ColumnTransformer) or not hasattr(first, "transformers_"):
+    if isinstance(first, ColumnTransformer) and hasattr(first, "transformers_"):
+        return _listed_columns(first)
+    is_table = len(getattr(X, "shape", ())) == 2 and not sparse.issparse(X)
+    if not is_table or not hasattr(first, "transform") or hasattr(first, "predict"):
         return None
+    # Any other step shows its choice by handing on fewer columns, unchanged.
+    rows = np.linspace(0, count_rows(X) - 1, _N_PROBES).astype(np.int64)
+    output = first.transform(take_rows(X, rows))
+    shape = getattr(output, "shape", ())
+    if sparse.issparse(output) or len(shape) != 2 or shape[1] >= X.shape[1]:
+        return None
+    given, kept = (
+        [repr(column.cells.tolist()) for column in split_columns(table, keep_matrix=False)]
+        for table in (take_rows(X, rows), output)
+    )
+    return np.flatnonzero(np.isin(given, kept)).tolist() if set(kept) <= set(given) else None
+
+
+def _listed_columns(first: ColumnTransformer) -> list[int]:
     places = np.arange(first.n_features_in_)
     place = {name: k for k, name in enumerate(getattr(first, "feature_names_in_", ()))}
     picked: set[int] = set()
