@@ -6,18 +6,27 @@ from joblib import parallel_config
 from lightgbm import LGBMRegressor
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import (
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
+    FixedThresholdClassifier,
     GridSearchCV,
     GroupKFold,
     TimeSeriesSplit,
     TunedThresholdClassifierCV,
 )
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -108,24 +117,113 @@ def test_a_forest_with_chances_of_zero(spurious):
     model.fit(spurious.X, spurious.y, spurious.attribute)
     plain = forest.fit(spurious.X, spurious.y)
     assert model.score(*spurious.test) > plain.score(*spurious.test) + 0.15
-    assert not hasattr(model, "decision_function")
+    assert np.isfinite(model.decision_function(spurious.X)).all()
 
 
-def test_the_last_fit_gets_x_untouched_and_weights_on_the_given_scale(medical, fits):
+def test_the_estimator_is_fitted_plainly_four_times(medical, fits):
     X = pd.DataFrame(medical.X, columns=["a", "b"])
-    model = ShiftRobustRegressor(Recorder()).fit(X, medical.y, medical.c, np.full(1000, 7))
-    assert len(fits) == 3 * len(model.held_out_risks_) + 1 <= 16
-    assert fits[-1][0] is X
-    np.testing.assert_array_equal(fits[-1][1], model.sample_weight_)
-    assert model.sample_weight_.mean() == pytest.approx(7, rel=0.01)
+    model = ShiftRobustRegressor(Recorder()).fit(X, medical.y, some(medical.labels))
+    assert [weights for _, weights in fits] == [None] * 4
+    pd.testing.assert_frame_equal(max((seen for seen, _ in fits), key=len), X)
+    assert not hasattr(model, "estimator_")
 
 
-def test_rounds_stop_when_the_risk_stops_falling(medical):
-    is_noisy = np.arange(1000) % 2 == 0  # no weights can help these rows
-    noise = np.random.default_rng(0).normal(size=1000)
-    y = medical.X[:, 0] + np.where(is_noisy, 2, 1.8) * noise
-    model = ShiftRobustRegressor(Ridge(), random_state=0).fit(medical.X, y, is_noisy)
-    assert len(model.held_out_risks_) == 2
+def test_given_weights_keep_their_scale(medical, fits):
+    model = ShiftRobustRegressor(Recorder()).fit(medical.X, medical.y, medical.c, np.full(1000, 7))
+    np.testing.assert_array_equal(fits[-1][1], 7)
+    assert model.sample_weight_.mean() == pytest.approx(7)
+    with pytest.raises(ValueError, match="KNeighborsRegressor takes no sample_weight"):
+        ShiftRobustRegressor(KNeighborsRegressor()).fit(
+            medical.X, medical.y, None, np.full(1000, 7)
+        )
+
+
+def resampling():
+    imblearn = pytest.importorskip("imblearn")
+    sampler = imblearn.over_sampling.RandomOverSampler(random_state=0)
+    return imblearn.pipeline.make_pipeline(sampler, LogisticRegression())
+
+
+def catboost():
+    options = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    return pytest.importorskip("catboost").CatBoostClassifier(iterations=20, depth=3, **options)
+
+
+PAIR = [("line", LogisticRegression()), ("bayes", GaussianNB())]
+CLASSIFIERS = {
+    "calibrator": lambda: CalibratedClassifierCV(LinearSVC(), cv=2),
+    "voting": lambda: VotingClassifier(PAIR, voting="soft"),
+    "stacking": lambda: StackingClassifier(PAIR, cv=2),
+    "search": lambda: GridSearchCV(LogisticRegression(), {"C": [1, 2]}, cv=2),
+    "neighbours": lambda: KNeighborsClassifier(40),
+    "resampling": resampling,
+    "catboost": catboost,
+}
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+def test_any_classifier_gains(spurious, kind):
+    model = ShiftRobustClassifier(CLASSIFIERS[kind](), by_class=True, random_state=0)
+    model.fit(spurious.X, spurious.y, spurious.attribute)
+    plain = model.for_mix("training")
+    assert model.score(*spurious.test) > plain.score(*spurious.test) + 0.15
+    expected = model.plain_estimator_.predict_proba(spurious.X)
+    np.testing.assert_array_equal(plain.predict_proba(spurious.X), expected)
+
+
+def test_an_estimator_keeps_its_threshold(spurious):
+    cautious = FixedThresholdClassifier(LogisticRegression(), threshold=0.9)
+    model = ShiftRobustClassifier(cautious).fit(spurious.X, spurious.y, spurious.attribute)
+    is_sure = model.predict_proba(spurious.X)[:, 1] >= 0.9
+    np.testing.assert_array_equal(model.predict(spurious.X) == "yes", is_sure)
+
+
+def test_fit_arguments_reach_every_fit(medical):
+    trees = pytest.importorskip("xgboost").XGBRegressor(early_stopping_rounds=2, n_jobs=1)
+    arguments = {"eval_set": [(medical.X[:200], medical.y[:200])], "verbose": False}
+    model = ShiftRobustRegressor(trees.set_params(max_depth=2, n_estimators=300))
+    model.fit(medical.X[200:], medical.y[200:], medical.c[200:], **arguments)
+    assert model.plain_estimator_.best_iteration < 100
+    with pytest.raises(ValueError, match=r"eval_set.*linear model does not take"):
+        ShiftRobustRegressor().fit(medical.X, medical.y, medical.c, **arguments)
+
+
+def test_a_trained_model_is_corrected_with_no_fit(medical, fits):
+    trained = Recorder().fit(medical.X[:400], medical.y[:400])
+    model = ShiftRobustRegressor(FrozenEstimator(trained), random_state=0)
+    model.fit(medical.X[400:], medical.y[400:], medical.c[400:])
+    assert len(fits) == 1
+    assert medical.worst(model) < medical.worst(trained) / 2
+
+
+@pytest.mark.parametrize(
+    "picker",
+    [
+        make_column_transformer(("passthrough", ["a", "b"])),
+        FunctionTransformer(lambda table: table[["a", "b"]]),
+    ],
+    ids=["listed", "function"],
+)
+def test_a_column_that_the_pipeline_drops_is_never_read(medical, picker):
+    def frame(X):
+        return pd.DataFrame(X, columns=["a", "b"])
+
+    model = ShiftRobustRegressor(make_pipeline(picker, Ridge()), random_state=0)
+    model.fit(frame(medical.X).assign(outcome=medical.y), medical.y, medical.c)
+    assert medical.worst(model, frame) < medical.worst(model.for_mix("training"), frame) / 2
+    assert medical.worst(model, frame) == medical.worst(model, lambda X: frame(X).assign(outcome=9))
+
+
+def test_a_step_that_edits_x_in_place_spoils_nothing(medical):
+    def fit(copy):
+        pipeline = make_pipeline(StandardScaler(copy=copy), Ridge())
+        return (
+            ShiftRobustRegressor(pipeline, random_state=0).fit(X, medical.y, medical.c).predict(X)
+        )
+
+    X = 5 + 3 * medical.X
+    np.testing.assert_allclose(fit(copy=False), fit(copy=True))
+    np.testing.assert_array_equal(X, 5 + 3 * medical.X)
 
 
 @pytest.mark.parametrize("cv", [3, GroupKFold(3)])
@@ -153,15 +251,13 @@ def test_folds_run_on_a_dask_cluster(medical, dask_client):
         expected = fit()
     with parallel_config("dask"), get_task_stream(dask_client) as stream:
         model = fit()
-    assert len(stream.data) >= len(model.held_out_risks_)
+    assert len(stream.data) >= 1
     np.testing.assert_allclose(model.predict(medical.X), expected.predict(medical.X))
 
 
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (ShiftRobustRegressor(KNeighborsRegressor()), "KNeighborsRegressor takes no sample_weight"),
-        (ShiftRobustRegressor(make_pipeline(KNeighborsRegressor())), "takes no sample_weight"),
         (ShiftRobustClassifier(LinearSVC()), "no predict_proba.*CalibratedClassifierCV"),
         (ShiftRobustClassifier(Ridge()), "instance of a scikit-learn classifier"),
         (ShiftRobustRegressor(Ridge), "instance of a scikit-learn regressor"),

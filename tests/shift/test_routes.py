@@ -36,8 +36,7 @@ def fit(medical, annotations, **options):
 
 @pytest.fixture(scope="module")
 def plain(medical):
-    with pytest.warns(RobustnessWarning, match="Trained plainly.*No row has an annotation"):
-        return fit(medical, None)
+    return fit(medical, None)
 
 
 @pytest.fixture(scope="module")
@@ -180,19 +179,19 @@ def test_notes_that_carry_the_outcome_are_declined_with_candidates():
     assert table.plain_losses[0] > 5
 
 
-def test_annotations_that_echo_the_class_are_noticed(spurious):
+def test_annotations_that_echo_the_class_are_declined(spurious):
     phrases = {"yes": ["accepted", "a success"], "no": ["refused", "a failure"]}
     notes = simulate_notes(spurious.y, phrases=phrases, random_state=0)
-    for annotations, route in [(notes, "plain"), (spurious.y, "labels")]:
+    for annotations in (notes, spurious.y):
         with pytest.warns(RobustnessWarning, match="give the outcome away"):
             model = ShiftRobustClassifier(random_state=0).fit(spurious.X, spurious.y, annotations)
-        assert model.route_ == route
+        assert model.route_ == "plain"
 
 
-def test_labelling_only_the_hardest_rows_is_noticed(medical, plain):
+def test_labelling_only_the_hardest_rows_is_declined(medical, plain):
     hardest = np.argsort((plain.predict(medical.X) - medical.y) ** 2)[-150:]
     with pytest.warns(RobustnessWarning, match="Only the highest-loss rows"):
-        fit(medical, only(medical.labels, hardest))
+        assert fit(medical, only(medical.labels, hardest)).route_ == "plain"
 
 
 def test_the_table_prints_converts_and_plots(medical, chosen):
@@ -250,8 +249,8 @@ def test_units_and_weightless_rows_change_nothing(medical):
 
 
 def test_a_large_table_is_studied_on_a_sample(medical, plain, monkeypatch):
-    for module in ("folds", "linear"):
-        monkeypatch.setattr(f"uvdro._shift.{module}.MAX_FOLD_ROWS", 150)
+    monkeypatch.setattr("uvdro._held_out.scores._MAX_LINEAR_ROWS", 300)
+    monkeypatch.setattr("uvdro._shift.membership._MAX_ROWS", 300)
     assert medical.worst(fit(medical, medical.notes)) < medical.worst(plain) / 2
 
 
@@ -274,10 +273,36 @@ def test_a_shift_beside_a_label_on_every_row_is_not_dropped_silently(medical):
         fit(medical, table, shift="lie", embedder=TfidfVectorizer())
 
 
-def test_repeated_sentences_are_not_kept_as_names(medical):
-    notes = np.where(medical.c == 1, "the patient told us the truth", "the patient told us a lie")
-    names = fit(medical, notes).subpopulations_.names
-    assert names == ("1: the patient told...", "2: the patient told...")
+def test_a_label_on_a_few_rows_is_inferred_and_never_named(medical):
+    labels = medical.labels.copy()
+    labels[:2] = "Jane Roe"
+    assert list(fit(medical, labels).mix_) == ["lying", "truthful"]
+
+
+@pytest.mark.parametrize("n_sites", [3, 14])
+def test_site_codes_are_labels(medical, n_sites):
+    codes = np.array([101, 905, 230, 417, 88, 640, 512, 777, 305, 999, 150, 868, 33])[: n_sites - 1]
+    sites = np.where(medical.c == -1, 102, np.resize(codes, 1000))
+    model = fit(medical, sites)
+    assert max(model.mix_, key=model.mix_.get) == "102"
+
+
+@pytest.mark.parametrize("n_rows", [2, 6, 100])
+def test_a_mistyped_outcome_does_not_spoil_the_model(n_rows):
+    rng = np.random.default_rng(0)
+    X, labels = rng.normal(size=(1000, 10)), rng.choice(["north", "south"], 1000)
+    y = X.sum(axis=1) + rng.normal(size=1000)
+    labels[:n_rows], y[0] = "east", y[0] + 60
+    model = ShiftRobustRegressor(random_state=0).fit(X, y, labels)
+    robust, plain = (np.mean((m.coef_ - 1) ** 2) for m in (model, model.for_mix("training")))
+    assert robust < plain + 0.01
+
+
+def test_rows_that_are_only_noisier_cost_nothing(medical):
+    is_noisy = np.arange(1000) % 5 == 0
+    y = medical.X[:, 0] + np.where(is_noisy, 1, 0.3) * np.random.default_rng(1).normal(size=1000)
+    model = ShiftRobustRegressor(random_state=0).fit(medical.X, y, is_noisy)
+    np.testing.assert_allclose(model.coef_, [1, 0], atol=0.1)
 
 
 def test_words_that_match_rows_of_ordinary_loss_are_declined(medical):
@@ -286,25 +311,32 @@ def test_words_that_match_rows_of_ordinary_loss_are_declined(medical):
         assert fit(medical, notes, shift="rain", embedder=TfidfVectorizer()).route_ == "plain"
 
 
-def test_words_that_also_match_their_opposite_are_declined():
+def test_words_that_also_match_their_opposite_guard_the_side_that_they_name():
     rng = np.random.default_rng(0)
-    kinds = np.repeat([0, 1, 2], [900, 25, 75])
+    kinds = np.repeat([0, 1, 2], [800, 100, 100])
     X, notes = (
         rng.normal(size=(1000, 2)),
         np.array(["good food", "kind staff", "rude staff"])[kinds],
     )
     y = X[:, 0] + np.array([0, 2, -3])[kinds] + rng.normal(size=1000)
-    model = ShiftRobustRegressor(shift="kind staff", embedder=TfidfVectorizer(), random_state=0)
-    with pytest.warns(RobustnessWarning, match="or their opposite"):
-        assert model.fit(X, y, notes).route_ == "plain"
+
+    def embed(texts):  # the topic counts for more than the adjective
+        words = {"food": 1, "staff": 1, "kind": 0.7, "rude": 0.7}
+        vectors = [[size * (word in text) for word, size in words.items()] for text in texts]
+        return np.array(vectors)
+
+    model = ShiftRobustRegressor(
+        shift="kind staff", embedder=embed, shift_share=0.15, random_state=0
+    )
+    assert model.fit(X, y, notes).intercept_ > 0.2
 
 
-def test_labels_that_restate_a_quantity_are_noticed(medical):
+def test_labels_that_restate_a_quantity_are_declined(medical):
     with pytest.warns(RobustnessWarning, match="give the outcome away"):
-        fit(medical, medical.y > np.quantile(medical.y, 0.9))
+        assert fit(medical, medical.y > np.quantile(medical.y, 0.9)).route_ == "plain"
 
 
 def test_words_that_match_the_easier_rows_are_not_dropped_silently(medical):
-    with pytest.warns(RobustnessWarning, match="may be the easier ones"):
+    with pytest.warns(RobustnessWarning, match="are the easier ones"):
         model = fit(medical, medical.notes, shift="an honest report", embedder=TfidfVectorizer())
     assert model.route_ == "plain"

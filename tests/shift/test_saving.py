@@ -7,7 +7,10 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from uvdro import ShiftRobustClassifier, ShiftRobustRegressor, load, save
 
@@ -28,6 +31,8 @@ def test_a_regressor_comes_back_whole(medical, estimator, tmp_path):
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
     np.testing.assert_array_equal(loaded.held_out_risks_, model.held_out_risks_)
     assert (loaded.route_, repr(loaded.subpopulations_)) == ("notes", repr(model.subpopulations_))
+    for mix in ("training", dict.fromkeys(model.mix_, 1 / len(model.mix_))):
+        np.testing.assert_allclose(loaded.for_mix(mix).predict(X), model.for_mix(mix).predict(X))
     refitted = clone(loaded).fit(X, medical.y, medical.notes)
     np.testing.assert_allclose(refitted.predict(X), model.predict(X))
 
@@ -76,15 +81,35 @@ def test_a_pickle_holds_no_notes_and_no_training_rows(medical, estimator):
     model = ShiftRobustRegressor(estimator, random_state=0).fit(medical.X, medical.y, notes)
     content = pickle.dumps(model)
     assert model.route_ == "notes"
+    np.testing.assert_array_equal(
+        pickle.loads(content).predict(medical.X), model.predict(medical.X)
+    )
     assert not any(f"patient{k}x".encode() in content for k in range(len(notes)))
     assert not any(value.tobytes() in content for value in [*medical.X[:50].flat, *medical.y[:50]])
+
+
+def test_nothing_stored_holds_what_one_row_wrote(medical, tmp_path):
+    X = pd.DataFrame(medical.X, columns=["a", "b"], index=[f"id{k}x" for k in range(1000)])
+    X["comment"] = pd.Categorical(np.where(np.arange(1000) == 7, "Jane Roe", "none"))
+    labels = np.where(np.arange(1000) == 7, "John Doe", medical.labels)
+    encoder = make_column_transformer(
+        (OneHotEncoder(categories=[["none"]], handle_unknown="ignore"), ["comment"]),
+        remainder="passthrough",
+    )
+    wrapped = ShiftRobustRegressor(make_pipeline(encoder, Ridge())).fit(X, medical.y, labels)
+    linear = ShiftRobustRegressor().fit(X[["a", "b"]], medical.y, labels)
+    save(linear, path := tmp_path / "model.json")
+    for content in (pickle.dumps(wrapped), pickle.dumps(linear), path.read_bytes()):
+        assert not any(text in content for text in (b"Jane Roe", b"John Doe", b"id7x"))
 
 
 @pytest.mark.parametrize("name", ["linear", "trees"])
 def test_format_2_keeps_opening(name):
     model = load(FIXTURES / f"model-format-2-{name}.json")
     expected = pd.read_csv(FIXTURES / "model-format-2-predictions.csv")
-    with pytest.warns(UserWarning, match="Filled 1 missing value"):  # the saved code, -999
+    with pytest.warns(UserWarning, match="Filled 1 "):  # the saved code, -999
         predictions = model.predict_proba(FIXTURES / "model-format-2-rows.csv")[:, 1]
     np.testing.assert_allclose(predictions, expected[name], rtol=1e-12)
     assert model.estimator.subpopulations_.route == "labels"
+    with pytest.raises(ValueError, match=r"earlier release.*Refit"):
+        model.estimator.for_mix("training")

@@ -18,7 +18,7 @@ from uvdro._held_out.folds import Split
 from uvdro._held_out.trials import trial_warnings
 from uvdro._inputs import Groups, Rows, take_rows
 from uvdro._inputs.features import read_features
-from uvdro._shift import Evidence, Parts, find_route, fit_held_out
+from uvdro._shift import Evidence, Parts, fit_held_out
 from uvdro._utils.labels import positions
 from uvdro._utils.messages import InputError
 from uvdro._utils.parallel import run_jobs
@@ -100,12 +100,9 @@ def train(models: Sequence[Any], rows: Rows, evidence: Evidence, l2: float | Non
 
     held_out, model, rng = min(map(start, models), key=lambda s: s[0].predictions.average_loss)
     evidence = evidence[held_out.rows.positions]
-    fit_held_out(model, held_out, evidence, rng)
-    groups = None
+    groups = fit_held_out(model, held_out, evidence, rng)
     if evidence.label_names:  # even those that the model declined
         groups = Groups(tuple(evidence.label_names), evidence.labels)
-    elif model.route_ != "plain":
-        groups = find_route(evidence, held_out, model._read_options().shares, make_rng(0)).groups
     return Trained(held_out, model, groups if groups and groups.is_known.any() else None)
 
 

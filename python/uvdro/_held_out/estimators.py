@@ -21,7 +21,7 @@ from uvdro._utils.typing import FloatArray, IndexArray
 
 
 def check_estimator(estimator: Any, *, classifies: bool) -> None:
-    """Refuse, before any work, an estimator whose held-out losses cannot be measured."""
+    """Refuse, before any work, an estimator of the wrong kind."""
     is_estimator = not isinstance(estimator, type) and hasattr(estimator, "__sklearn_tags__")
     if not is_estimator or (is_regressor if classifies else is_classifier)(estimator):
         raise InputError(
@@ -29,12 +29,6 @@ def check_estimator(estimator: Any, *, classifies: bool) -> None:
             "model; got {value!r}.",
             kind="classifier" if classifies else "regressor",
             value=estimator,
-        )
-    if classifies and not hasattr(estimator, "predict_proba"):
-        raise InputError(
-            "This {name} has no predict_proba, and the log loss needs probabilities. Wrap it in "
-            "CalibratedClassifierCV, or choose another.",
-            name=type(estimator).__name__,
         )
 
 
@@ -97,6 +91,12 @@ def estimator_outputs(model: Any, X: Any, classes: NDArray[Any] | None) -> Float
     """A number for each row, or a chance for each of `classes`, seen by the model or not."""
     if classes is None:
         return np.asarray(predict(model, take_rows(X)), dtype=np.float64)
+    if not hasattr(model, "predict_proba"):  # a stack, for one, cannot tell until it is fitted
+        raise InputError(
+            "This {name} has no predict_proba, and the log loss needs probabilities. Wrap it in "
+            "CalibratedClassifierCV, or choose another.",
+            name=type(model).__name__,
+        )
     own = np.asarray(model.predict_proba(take_rows(X)), dtype=np.float64)
     chances = np.zeros((len(own), len(classes)))
     chances[:, positions(np.asarray(model.classes_).tolist(), classes.tolist())] = own

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import gen_batches
 
 from uvdro._held_out import estimators
 from uvdro._held_out.copies import find_clusters
@@ -202,4 +203,5 @@ def _predict_linear_fold(
 ) -> tuple[FloatArray, PlainFit]:
     train, test = split
     fit = fit_linear(X[train], y[train], weights[train], n_classes, l2, scales=scales, start=start)
-    return fit.outputs(X[test]), fit
+    batches = gen_batches(len(test), _MAX_LINEAR_ROWS)
+    return np.concatenate([fit.outputs(X[test[rows]]) for rows in batches]), fit

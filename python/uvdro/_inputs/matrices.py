@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import randomized_svd
 
 from uvdro._utils.labels import one_hot
@@ -32,9 +33,11 @@ def column_scales(X: Matrix, weights: FloatArray) -> FloatArray:
         sizes = np.bincount(X.indices, stored * deviations, width) + zeros * np.abs(means)
         variances = np.bincount(X.indices, stored * deviations**2, width) + zeros * means**2
     else:
-        deviations = X - means
-        sizes = shares @ np.abs(deviations, out=deviations)
-        variances = shares @ np.square(deviations, out=deviations)
+        sizes, variances = np.zeros((2, X.shape[1]))
+        for rows in gen_batches(len(X), _MAX_SAMPLE):
+            deviations = np.abs(X[rows] - means)
+            sizes += shares[rows] @ deviations
+            variances += shares[rows] @ np.square(deviations, out=deviations)
     varies = sizes > 1e-13 * np.abs(means)
     scales = np.where(means, np.abs(means), 1.0)
     return np.asarray(np.divide(variances, sizes, out=scales, where=varies))
@@ -42,6 +45,10 @@ def column_scales(X: Matrix, weights: FloatArray) -> FloatArray:
 
 def divide_columns(X: Matrix, scales: FloatArray) -> Matrix:
     return X @ sparse.diags_array(1 / scales, format="csr") if sparse.issparse(X) else X / scales
+
+
+def to_dense(matrix: Matrix) -> FloatArray:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
 def side_by_side(parts: Sequence[Matrix]) -> Matrix:
@@ -71,7 +78,7 @@ def components(
     rows = sample_rows(np.arange(matrix.shape[0]) if rows is None else rows, _MAX_SAMPLE, rng)
     if matrix.shape[1] > width:
         matrix = matrix @ principal_axes(matrix[rows], width, rng)
-    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+    dense = to_dense(matrix)
     centred = dense - dense[rows].mean(axis=0)
     size = float(np.sqrt(np.mean(centred[rows] ** 2))) if centred.size else 0.0
     centred /= size or 1.0

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from uvdro._estimators.data import unchanged_on_failure
+from uvdro._estimators.privacy import ForgetsRowsWhenPickled
 from uvdro._held_out import HeldOut
 from uvdro._held_out.estimators import frozen_classes
 from uvdro._held_out.linear import TOL
@@ -29,7 +30,9 @@ from uvdro._utils.validation import check_alpha, check_flag, check_number, check
 _BY_ROW = ("memberships_", "sample_weight_", "training_losses_", "training_weights_")
 
 
-class BaseShiftRobust(Upgraded, FittedMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class BaseShiftRobust(
+    ForgetsRowsWhenPickled, Upgraded, FittedMixin, MetaEstimatorMixin, BaseEstimator
+):  # type: ignore[misc]
     # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
 
@@ -143,6 +146,8 @@ class BaseShiftRobust(Upgraded, FittedMixin, MetaEstimatorMixin, BaseEstimator):
                 setattr(self, name, np.zeros((len(rows), *values.shape[1:])))
                 getattr(self, name)[present] = values
             self._given_weights = rows.weights
+        self.annotation_variables_ = evidence.variables
+        self.training_index_ = range(len(rows)) if rows.index is None else rows.index
         if annotations is not None:
             self._warn_if_unused(evidence)
 

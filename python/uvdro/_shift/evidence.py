@@ -13,7 +13,7 @@ from uvdro._annotations import Variable, encode_annotations
 from uvdro._annotations.embedders import check_embedder
 from uvdro._annotations.notes import Notes, mean_embeddings
 from uvdro._inputs import Groups
-from uvdro._inputs.matrices import column_scales, components, divide_columns, side_by_side
+from uvdro._inputs.matrices import column_scales, components, divide_columns, side_by_side, to_dense
 from uvdro._inputs.words import weighted_words, word_presence
 from uvdro._utils.labels import factorize
 from uvdro._utils.messages import InputError, InputWarning, warn
@@ -42,12 +42,16 @@ class Evidence:
     is_described: BoolArray  # by anything but a label
     shifts: tuple[str, ...]
     similarities: FloatArray  # of each row's notes to each shift; NaN without notes
-    readings: tuple[str, ...]  # how each column was read
     source: tuple[Any]  # the annotations of all rows, as they were given
+    variables: list[Variable]  # and as they were read
 
     @property
     def shape(self) -> tuple[int]:
         return (len(self.labels),)
+
+    @property
+    def readings(self) -> tuple[str, ...]:
+        return tuple(map(_describe, self.variables))
 
     @property
     def is_matched(self) -> BoolArray:
@@ -56,7 +60,9 @@ class Evidence:
 
     def __getitem__(self, rows: Any) -> Self:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{k: part[rows] for k, part in parts.items() if hasattr(part, "ndim")})
+        return replace(
+            self, **{k: part[rows] for k, part in parts.items() if hasattr(part, "ndim")}
+        )
 
     def components(self, width: int, rng: np.random.Generator) -> FloatArray:
         """All but the labels as a few columns of about unit size, or 0 where there is none."""
@@ -121,14 +127,13 @@ def read_evidence(
         variables = [  # notes from a short list are still notes
             read({v.name: v.values}, metric="text")[0] if _has_phrases(v) else v for v in variables
         ]
-    readings = tuple(map(_describe, variables))
-    variables = [variable for variable in variables if not variable.missing.all()]
-    texts = [variable.values for variable in variables if variable.kind == "text"]
+    given = [variable for variable in variables if not variable.missing.all()]
+    texts = [variable.values for variable in given if variable.kind == "text"]
     if shifts and not texts:
         raise InputError(
             "{arg.shift} is matched with each row's notes, but there are none. {found} Give a "
             "column of text in {arg.annotations}, or drop {arg.shift}.",
-            found=" ".join(readings) or "No annotations were given.",
+            found=" ".join(map(_describe, variables)) or "No annotations were given.",
         )
     if embedder is not None and not texts:
         warn(InputWarning("{arg.embedder} is ignored, because no annotation is read as text."))
@@ -140,8 +145,8 @@ def read_evidence(
     if texts and (shifts or embedder is not None):
         embeddings, similarities = _embed(notes, shifts, embedder)
 
-    labelled = [variable for variable in variables if variable.kind == "categorical"]
-    described = [variable for variable in variables if variable.kind != "categorical"]
+    labelled = [variable for variable in given if variable.kind == "categorical"]
+    described = [variable for variable in given if variable.kind != "categorical"]
     numbers = [_points(variable) for variable in described if variable.kind != "text"]
     few = [part for part in numbers if _is_few_numbers(part)]
     many = [part for part in numbers if not _is_few_numbers(part)]
@@ -157,8 +162,8 @@ def read_evidence(
         is_described=np.any([np.zeros(n_rows, bool), *(~v.missing for v in described)], axis=0),
         shifts=shifts,
         similarities=similarities,
-        readings=readings,
         source=(annotations,),
+        variables=variables,
     )
 
 
@@ -207,8 +212,7 @@ def _embed(
             "a sentence embedder.",
             shift=shifts[int(is_empty[asked].argmax())],
         )
-    directions = means[asked].toarray() if sparse.issparse(means) else means[asked]
-    similarities = np.where(is_empty[:, None], np.nan, means @ directions.T)
+    similarities = np.where(is_empty[:, None], np.nan, means @ to_dense(means[asked]).T)
     return means[place], similarities[place]
 
 

@@ -4,9 +4,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from uvdro._inputs.matrices import column_scales, divide_columns, principal_axes, sample_rows
+from uvdro._inputs.matrices import (
+    column_scales,
+    divide_columns,
+    principal_axes,
+    sample_rows,
+    to_dense,
+)
 from uvdro._inputs.view import NumericView
 from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._utils.typing import FloatArray, IndexArray, Matrix
@@ -51,8 +56,7 @@ class Features:
 
 
 def _reduce(matrix: Any, columns: IndexArray | None, axes: FloatArray | None) -> FloatArray:
-    matrix = matrix if axes is None else matrix[:, columns] @ axes
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
+    return to_dense(matrix if axes is None else matrix[:, columns] @ axes).astype(np.float64)
 
 
 def _bounds(values: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -20,28 +20,30 @@ _TILT = 2.5  # deviations of similarity, for a forecast of one deviation of the 
 class Phrases:
     """Forecasts for a row whose note was just a shift's phrase, from the rows that have notes."""
 
-    def __init__(self, evidence: Evidence, rng: np.random.Generator) -> None:
-        self._similarities, self._shifts = evidence.similarities, evidence.shifts
-        self.rows = np.flatnonzero(evidence.is_matched)
-        notes = evidence.embeddings[self.rows]
+    def __init__(
+        self, evidence: Evidence, residuals: FloatArray | None, rng: np.random.Generator
+    ) -> None:
+        self._rows = rows = np.flatnonzero(evidence.is_matched)
+        notes = evidence.embeddings[rows]
         self._forecaster = Forecaster(components(notes, 64, rng))
-        self._overlaps = self._similarities[self.rows].T - notes @ notes.mean(axis=0)
+        self._overlaps = evidence.similarities[rows].T - notes @ notes.mean(axis=0)
+        self._shifts, self._tilted = evidence.shifts, set()
+        errors = np.zeros(len(rows)) if residuals is None else _standardized(residuals[rows])
 
-    def scores(self, residuals: FloatArray | None) -> FloatArray:
-        """Standardised similarities, tilted towards the notes that err the phrase's way."""
-        scores = self._similarities.copy()
-        for column, overlap in zip(scores.T, self._overlaps, strict=True):
-            column[self.rows] = _standardized(column[self.rows])
-            errors = np.zeros(len(self.rows)) if residuals is None else residuals[self.rows]
+        # Standardised similarities, tilted towards the notes that err the phrase's way.
+        self.scores = evidence.similarities.T.copy()
+        for shift, scores, overlap in zip(self._shifts, self.scores, self._overlaps, strict=True):
+            scores[rows] = _standardized(scores[rows])
             if abs(z := self._forecaster.z_score(overlap, errors)) > _MIN_Z:
-                tilt = np.sign(z) * _TILT * self._forecaster.forecast(_standardized(errors))
-                column[self.rows] = _standardized(column[self.rows] + tilt)
-        return scores
+                tilt = np.sign(z) * _TILT * self._forecaster.forecast(errors)
+                scores[rows] = _standardized(scores[rows] + tilt)
+                self._tilted.add(shift)
 
     def doubt(self, ratios: FloatArray, gains: FloatArray) -> str | None:
-        """Each phrase that the worst mix favours must be forecast to gain from it."""
+        """A phrase of no clear direction must be forecast to gain from a mix that favours it."""
         for shift, overlap, ratio in zip(self._shifts, self._overlaps, ratios, strict=False):
-            if ratio > 1 and self._forecaster.z_score(overlap, gains[self.rows]) <= _MIN_Z:
+            is_unsure = ratio > 1 and shift not in self._tilted
+            if is_unsure and self._forecaster.z_score(overlap, gains[self._rows]) <= _MIN_Z:
                 return (
                     f"A note that says just {shift!r} is not forecast to gain from what suits its "
                     "matches, so the words may be matching several things, or their opposite."

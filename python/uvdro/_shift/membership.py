@@ -33,14 +33,15 @@ class Memberships:
     ) -> None:
         rows, plain, codes = held_out.rows, held_out.predictions, route.groups.codes
         self.is_outlier = _find_outliers(plain)
-        self.phrases = Phrases(evidence, rng) if route.name == "words" else None
+        self.phrases: Phrases | None = None
         self._model: MembershipModel | None = None
         # Bands of a forecast are noisy themselves, so a model of them is too unsure.
         self._sharpness = 2 if route.name == "notes" else 1
-        if self.phrases is not None:
+        if route.name == "words":
             blocks = _inputs(plain, features, self.is_outlier, rng)
             residuals = plain.residuals * ~self.is_outlier if rows.classes is None else None
-            each = zip(self.phrases.scores(residuals).T, shares, strict=True)
+            self.phrases = Phrases(evidence, residuals, rng)
+            each = zip(self.phrases.scores, shares, strict=True)
             shifts = np.transpose([match_shift(blocks, *pair, rows.weights, rng) for pair in each])
             self.groups = self._sharpened(np.column_stack([shifts, np.prod(1 - shifts, axis=1)]))
         elif route.groups.is_known.all():

@@ -23,7 +23,7 @@ from uvdro._utils.typing import FloatArray
 _MAX_STEPS, _N_DRAWS = 16, 50
 _FIRST_STEP, _GROWTH = 0.15, 1.4  # a step is the root mean square of the change in the weights
 _MAX_DROP = 0.7  # of a share in one step, since a share of 0 may rule a class out
-_SETTLED = 0.002  # a share of the risk
+_SETTLED = 0.002  # the share of the risk that two more steps must remove
 _CAUTION = 0.25  # standard deviations added to a mix's expected change in risk
 
 
@@ -61,13 +61,12 @@ class HeldOutRisk:
         solver = RiskSolver(
             apart, alpha=self._alpha, lipschitz=math.inf, sample_weight=shares, n_threads=1
         )
-        move, step, growth, risks = np.zeros(len(shares)), _FIRST_STEP, _GROWTH, []
+        move, step, growth = np.zeros(len(shares)), _FIRST_STEP, _GROWTH
         for _ in range(_MAX_STEPS):
             last, losses, ratios = outputs, self.by_subpopulation(path[-1]), path[-1].mix / shares
-            risks.append(self._risk(losses))
-            excess = losses - shares @ losses
+            excess, least = losses - shares @ losses, np.minimum.accumulate(list(map(self, path)))
             spread = math.sqrt(shares @ excess**2)
-            if min(spread, np.ptp(risks[-3:]) if risks[3:] else spread) <= _SETTLED * risks[-1]:
+            if min(spread, np.ptp(least[-5:]) if len(path) > 5 else spread) <= _SETTLED * least[-1]:
                 break
             if shares @ (excess * move) < 0:
                 step, growth = math.sqrt(shares @ move**2) / 2, 1.0
