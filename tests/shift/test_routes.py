@@ -311,7 +311,7 @@ def test_words_that_match_rows_of_ordinary_loss_are_declined(medical):
         assert fit(medical, notes, shift="rain", embedder=TfidfVectorizer()).route_ == "plain"
 
 
-def test_words_that_also_match_their_opposite_guard_the_side_that_they_name():
+def test_words_that_also_match_their_opposite_are_declined():
     rng = np.random.default_rng(0)
     kinds = np.repeat([0, 1, 2], [800, 100, 100])
     X, notes = (
@@ -320,15 +320,29 @@ def test_words_that_also_match_their_opposite_guard_the_side_that_they_name():
     )
     y = X[:, 0] + np.array([0, 2, -3])[kinds] + rng.normal(size=1000)
 
-    def embed(texts):  # the topic counts for more than the adjective
-        words = {"food": 1, "staff": 1, "kind": 0.7, "rude": 0.7}
-        vectors = [[size * (word in text) for word, size in words.items()] for text in texts]
-        return np.array(vectors)
+    model = ShiftRobustRegressor(shift="kind staff", shift_share=0.2, embedder=TfidfVectorizer())
+    with pytest.warns(RobustnessWarning, match="or their opposite"):
+        assert model.set_params(random_state=0).fit(X, y, notes).route_ == "plain"
 
-    model = ShiftRobustRegressor(
-        shift="kind staff", embedder=embed, shift_share=0.15, random_state=0
+
+def test_the_way_that_a_phrase_errs_sharpens_its_matches(monkeypatch):
+    """The embedder hears mostly the topic, which is random, and only faintly the praise."""
+    rng = np.random.default_rng(0)
+    X, is_praise = rng.normal(size=(2000, 2)), rng.random(2000) < 0.1
+    y, notes = X[:, 0] + 2 * is_praise + rng.normal(size=2000), [f"n {k}" for k in range(2000)]
+    vectors = dict(
+        zip(notes, rng.normal(size=(2000, 8)) + np.outer(is_praise, 3 * np.eye(8)[0]), strict=True)
     )
-    assert model.fit(X, y, notes).intercept_ > 0.2
+    vectors["praise"] = np.array([0.8, *np.ones(7)])
+
+    def precision():
+        model = ShiftRobustRegressor(shift="praise", embedder=lambda s: [vectors[n] for n in s])
+        chances = model.set_params(random_state=0).fit(X, y, notes).memberships_[:, 0]
+        return np.average(is_praise, weights=chances)
+
+    tilted = precision()
+    monkeypatch.setattr("uvdro._shift.matches._TILT", 0)
+    assert tilted > precision() + 0.1
 
 
 def test_labels_that_restate_a_quantity_are_declined(medical):
