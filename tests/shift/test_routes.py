@@ -313,14 +313,14 @@ def test_words_that_match_rows_of_ordinary_loss_are_declined(medical):
 
 def test_words_that_also_match_their_opposite_are_declined():
     rng = np.random.default_rng(0)
-    kinds = np.repeat([0, 1, 2], [800, 100, 100])
+    kinds = np.repeat([0, 1, 2], [900, 25, 75])
     X, notes = (
         rng.normal(size=(1000, 2)),
         np.array(["good food", "kind staff", "rude staff"])[kinds],
     )
     y = X[:, 0] + np.array([0, 2, -3])[kinds] + rng.normal(size=1000)
 
-    model = ShiftRobustRegressor(shift="kind staff", shift_share=0.2, embedder=TfidfVectorizer())
+    model = ShiftRobustRegressor(shift="kind staff", embedder=TfidfVectorizer())
     with pytest.warns(RobustnessWarning, match="or their opposite"):
         assert model.set_params(random_state=0).fit(X, y, notes).route_ == "plain"
 
@@ -333,7 +333,7 @@ def test_the_way_that_a_phrase_errs_sharpens_its_matches(monkeypatch):
     vectors = dict(
         zip(notes, rng.normal(size=(2000, 8)) + np.outer(is_praise, 3 * np.eye(8)[0]), strict=True)
     )
-    vectors["praise"] = np.array([0.8, *np.ones(7)])
+    vectors["praise"] = np.array([1.3, *np.ones(7)])
 
     def precision():
         model = ShiftRobustRegressor(shift="praise", embedder=lambda s: [vectors[n] for n in s])
