@@ -9,6 +9,7 @@ import argparse
 import logging
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -26,6 +27,11 @@ from bench.natural_tasks import Move
 from uvdro._results.formatting import format_table
 from uvdro.sheets import choose_rows
 
+MOVES = {
+    "moves": natural_tasks.REPORTING,
+    "other-tables": natural_tasks.OTHER_TABLES,
+    "tuning": natural_tasks.TUNING,
+}
 N_OUTCOMES, N_LABELS, N_BATCH = 100, 200, 1000
 WEIGHTS = (1, 5, 25, 125, 625)  # of a new row, against an old one
 PENALTIES = (3, 60, 1200)  # of a linear model, in rows
@@ -48,9 +54,9 @@ def make_estimator(model: str, is_regression: bool, penalty: float | None = None
     )
 
 
-def fit(task: Any, annotations: Any, model: str, seed: int) -> Any:
+def fit(task: Any, annotations: Any, model: str, seed: int, **options: Any) -> Any:
     kind = uvdro.ShiftRobustRegressor if task.is_regression else uvdro.ShiftRobustClassifier
-    return kind(make_estimator(model, task.is_regression), random_state=seed).fit(
+    return kind(make_estimator(model, task.is_regression), random_state=seed, **options).fit(
         task.X, task.y, annotations=annotations
     )
 
@@ -184,7 +190,7 @@ def measure_mixes(task: real_tasks.Task, model: str, seed: int) -> Iterator[Reco
     some = np.where(np.isin(np.arange(len(labels)), chosen), labels, None)
     some = pd.DataFrame({"label": some, "note": task.notes})
     for labelled, annotations in (("every label", labels), (f"{N_LABELS} labels", some)):
-        fitted = fit(task, annotations, model, seed)
+        fitted = fit(task, annotations, model, seed, by_class=task.by_class)
         training = fitted.for_mix("training")
         for share in (real_tasks.MINORITY_SHARE, 0.9):
             rows, weights = draw_batch(task.minority_test, share, rng)
@@ -255,8 +261,7 @@ def report(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["moves", "mixes"])
-    parser.add_argument("--tuning", action="store_true", help="the tasks that guided the design")
+    parser.add_argument("suite", choices=[*MOVES, "mixes"])
     parser.add_argument("--models", nargs="+", choices=["linear", "lightgbm"])
     parser.add_argument("--rivals", nargs="*", choices=["refits", "peers"])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(100, 105))
@@ -266,11 +271,10 @@ def main() -> None:
     warnings.simplefilter("ignore", uvdro.RobustnessWarning)
     logging.getLogger("mcgrad").setLevel(logging.ERROR)
     if options.suite == "mixes":
-        tasks = real_tasks.DEVELOPMENT if options.tuning else real_tasks.UNSEEN
-        report(tasks, measure_mixes, summarise_mixes, options)
+        report(real_tasks.UNSEEN, measure_mixes, summarise_mixes, options)
     else:
-        moves = natural_tasks.TUNING if options.tuning else natural_tasks.REPORTING
-        report(moves, lambda *args: measure_move(*args, options.rivals), summarise_moves, options)
+        measure = partial(measure_move, rivals=options.rivals)
+        report(MOVES[options.suite], measure, summarise_moves, options)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Shifts that happened: train on one time or place, and predict for another.
 
 Nothing is resampled, so more than the mix of groups moves. The tables are read from UVDRO_DATA.
-The REPORTING tasks were fixed before any was run, and guided no choice of method or setting.
+The REPORTING tasks were fixed before any was run. Settings were chosen on the TUNING tasks, and on
+further pairs of times and places from the tables of both.
 """
 
 import os
@@ -31,8 +32,8 @@ class Move:
 
 
 @cache
-def read(path: str) -> pd.DataFrame:
-    return pd.read_csv(Path(os.environ["UVDRO_DATA"], path), low_memory=False)
+def read(path: str, **options: Any) -> pd.DataFrame:
+    return pd.read_csv(Path(os.environ["UVDRO_DATA"], path), low_memory=False, **options)
 
 
 def move(seed: int, features: pd.DataFrame, y: Any, group: Any, before: Any, later: Any) -> Move:
@@ -135,6 +136,33 @@ def stops(before: str, later: str, seed: int) -> Move:
     return move(seed, features, d.arstmade == "Y", group, d.city == before, d.city == later)
 
 
+def injuries(before: str, later: str, seed: int) -> Move:
+    d = read("notes/neiss.csv.gz")
+    sides = d.location == before, d.location == later
+    return move(seed, d[["sex", "body_part", "diagnosis"]], d.admitted, d.age >= 50, *sides)
+
+
+def law(before: str, later: str, seed: int, *, target: str) -> Move:
+    d = read("law/law_school_clean.csv.gz")
+    features = d[["lsat", "ugpa", "fulltime", "fam_inc", "male"]]
+    y = d.zfygpa if target == "grades" else d.pass_bar > 0
+    return move(seed, features, y, d.race != "White", d.eval(before), d.eval(later))
+
+
+def pupils(before: str, later: str, seed: int) -> Move:
+    d = read("students/student-por.csv", sep=";")
+    features = d.drop(columns=["school", "address", "G1", "G2", "G3"])
+    sides = d.school == before, d.school == later
+    return move(seed, features, d.G3.astype(float), d.address == "R", *sides)
+
+
+def towns(before: list[int], seed: int) -> Move:
+    """From some states, by their FIPS codes, to all others. The group is the largest towns."""
+    d = read("communities/communities.data", header=None, na_values="?")
+    features, is_before = d.loc[:, 7:126].dropna(axis=1), d[0].isin(before)
+    return move(seed, features, d[127], d[5] > d[5].quantile(0.8), is_before, ~is_before)
+
+
 _MA, _TX, _US = "region == 'ma'", "region == 'tx'", "region == 'national'"
 
 TUNING = {
@@ -177,4 +205,12 @@ REPORTING = {
     "wines, the US to France": partial(wines, "US", "France"),
     "films, before 2000 to the 2010s": partial(films, "year < 2000", "year >= 2010"),
     "stops, Brooklyn to Manhattan": partial(stops, "BROOKLYN", "MANHATTAN"),
+}
+# From tables of which no task guided anything.
+OTHER_TABLES = {
+    "injuries, at home to in sport": partial(injuries, "HOME", "SPORTS"),
+    "law grades, lower to upper tiers": partial(law, "tier <= 3", "tier >= 5", target="grades"),
+    "bar passes, upper to lower tiers": partial(law, "tier >= 5", "tier <= 2", target="pass"),
+    "pupils, one school to another": partial(pupils, "GP", "MS"),
+    "towns, the north-east to the rest": partial(towns, [9, 23, 25, 33, 34, 36, 42, 44, 50]),
 }

@@ -99,18 +99,25 @@ def test_drift_is_not_taken_for_a_mix_and_a_date_does_not_hide_one(model):
     assert model.adapt(new.X.assign(e=new.X.e + 2)).mix_["rare"] > 0.7
 
 
-@pytest.mark.parametrize(
-    "move", [lambda X, y: y + 1000, lambda X, y: 100 * y, lambda X, y: y + 2 * X.d.to_numpy()]
-)
-def test_outcomes_correct_the_level_the_slope_and_the_features(plain, move):
+@pytest.mark.parametrize(("level", "slope"), [(1, 1), (1000, 1), (0, 100)])
+def test_outcomes_correct_the_level_and_the_slope(plain, level, slope):
     new = draw(2000, 0, 1)
-    noise = np.var(move(new.X, new.y) - move(new.X, new.X.c.to_numpy()))
-    new.y = move(new.X, new.y)
+    new.y = level + slope * new.y
     adapted = plain.adapt(new.X, first(new.y))
-    assert error(adapted, new) < 1.1 * noise
-    assert adapted.change_.loss.after == pytest.approx(error(adapted, new), rel=0.35)
-    assert adapted.change_.loss.gain.low > 0.3
+    assert error(adapted, new) < 1.1 * (0.5 * slope) ** 2
     assert not hasattr(adapted, "coef_")
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_outcomes_correct_a_feature_and_the_loss_is_held_out(plain, power):
+    new = draw(2000, 0, 1)
+    new.y += 2 * new.X.d.to_numpy() ** power
+    adapted = plain.adapt(new.X, first(new.y))
+    assert error(adapted, new) < 0.1 * error(plain, new)
+    loss, seen = adapted.change_.loss, SimpleNamespace(X=new.X[:100], y=new.y[:100])
+    assert loss.before == pytest.approx(error(plain, seen))
+    assert loss.after > 1.1 * error(adapted, seen)
+    assert loss.gain.low > 0.8
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -232,12 +239,12 @@ def test_an_adapted_model_is_saved_whole_and_without_rows(estimator, tmp_path):
 def test_averaging_agrees_with_fitting_every_model():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(30, 4)), rng.normal(0.5, size=30)
-    fits, evidences = [], []
+    fits, evidences, choices = [], [], averaging.FOR_CLASSES
     for i, j in np.ndindex(5, 5):
-        variances = averaging._VARIANCES[[i, i, i, j]]
+        variances = choices[[i, i, i, j]]
         covariance = np.eye(30) + X * variances @ X.T
         fits.append(variances * (X.T @ np.linalg.solve(covariance, y)))
         misfit = y @ np.linalg.solve(covariance, y) + np.linalg.slogdet(covariance)[1]
         evidences.append(np.log(averaging._PRIOR[[i, j]]).sum() - misfit / 2)
-    found = averaging.posterior_mean(X.T @ X, X.T @ y, [3, 1], lambda squares: squares / 2)
+    found = averaging.posterior_mean(X.T @ X, X.T @ y, [3, 1], choices, lambda squares: squares / 2)
     np.testing.assert_allclose(found, softmax(evidences) @ np.array(fits))

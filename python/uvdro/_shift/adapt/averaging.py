@@ -8,14 +8,16 @@ from scipy.special import softmax
 from uvdro._utils.typing import FloatArray
 
 # How far a block may have moved the score: a variance, in units of the noise or of log odds.
-_VARIANCES = np.array([1e-4, 0.03, 0.3, 3.0, 100.0])
-_PRIOR = np.array([0.55, 0.25, 0.15, 0.04, 0.01])
+# A number may even have changed its unit, so the last is vast for numbers.
+FOR_NUMBERS, FOR_CLASSES = (np.array([1e-4, 0.04, 0.2, 1.5, last]) for last in (1e4, 50))
+_PRIOR = np.array([0.35, 0.3, 0.22, 0.1, 0.03])
 
 
 def posterior_mean(
     precision: FloatArray,
     pull: FloatArray,
     sizes: Sequence[int],
+    variances: FloatArray,
     log_likelihood: Callable[[FloatArray], FloatArray],
 ) -> FloatArray:
     """Average the solutions of (precision + 1 / variances) x = pull, weighted by their evidence.
@@ -30,10 +32,10 @@ def posterior_mean(
     log_odds, eliminated = np.zeros(()), []
     for size in sizes:
         system = system[..., None, :, :]
-        pivot = system[..., :size, :size] + np.eye(size) / _VARIANCES[:, None, None]
+        pivot = system[..., :size, :size] + np.eye(size) / variances[:, None, None]
         solved = np.linalg.solve(pivot, system[..., :size, size:])
         system = system[..., size:, size:] - system[..., size:, :size] @ solved
-        complexity = np.linalg.slogdet(pivot)[1] + size * np.log(_VARIANCES)
+        complexity = np.linalg.slogdet(pivot)[1] + size * np.log(variances)
         log_odds = log_odds[..., None] + np.log(_PRIOR) - complexity / 2
         eliminated.append(solved)
 

@@ -1,8 +1,8 @@
 """From some outcomes to a correction of the scores, as large as the evidence supports.
 
-The outcomes are regressed on three blocks, with the model's score as offset: the features, a level
-and the score itself. Each block may have moved by nothing, a little or a lot, and all those fits
-are averaged by their evidence. So there is nothing to tune, and without a shift little changes.
+The outcomes are regressed on three blocks, with the model's score as offset: the features and their
+squares, a level, and the score itself. Each may have moved by nothing, a little or a lot, and those
+fits are averaged by their evidence. So there is nothing to tune, and with no shift little changes.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from uvdro._held_out.predictions import smooth_chances
-from uvdro._shift.adapt.averaging import posterior_mean
+from uvdro._shift.adapt.averaging import FOR_CLASSES, FOR_NUMBERS, posterior_mean
 from uvdro._shift.adapt.drift import count_effective
 from uvdro._shift.mixture import to_outputs, to_scores
 from uvdro._utils.labels import one_hot
@@ -24,17 +24,17 @@ _MAX_STEPS, _TOLERANCE = 200, 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """An affine map of the scores and the features, so a later correction just adds to it."""
+    """It is linear in its parameters, so a later correction just adds to it."""
 
     n_rows: int  # in training, which says how far to trust a chance near 0
     slope: float
     level: FloatArray  # (n_scores,)
-    coef: FloatArray  # (n_features, n_scores)
+    coef: FloatArray  # (2 * n_features, n_scores)
 
     @classmethod
     def identity(cls, features: FloatArray, outputs: FloatArray, n_rows: int) -> Self:
         n_scores = to_scores(outputs[:1]).shape[1]
-        return cls(n_rows, 1.0, np.zeros(n_scores), np.zeros((features.shape[1], n_scores)))
+        return cls(n_rows, 1.0, np.zeros(n_scores), np.zeros((2 * features.shape[1], n_scores)))
 
     def __call__(self, features: FloatArray, outputs: FloatArray) -> FloatArray:
         return to_outputs(self.apply(features, self.read(outputs)), outputs.ndim == 2)
@@ -43,7 +43,7 @@ class Correction:
         return to_scores(smooth_chances(outputs, self.n_rows))
 
     def apply(self, features: FloatArray, scores: FloatArray) -> FloatArray:
-        return self.slope * scores + self.level + features @ self.coef
+        return self.slope * scores + self.level + _with_squares(features) @ self.coef
 
 
 class CorrectionProblem:
@@ -58,7 +58,7 @@ class CorrectionProblem:
     ) -> None:
         self.start, self.noise, self.classifies = start, noise, outputs.ndim == 2
         scores = start.read(outputs)
-        self.offsets = start.apply(features, scores)
+        self.offsets, features = start.apply(features, scores), _with_squares(features)
         self.score_means, self.score_scale = scores.mean(axis=0), scores.var(axis=0).mean() ** 0.5
         if self.score_scale <= 1e-9 * np.abs(scores).max():  # they vary by rounding alone
             self.score_scale = np.inf
@@ -93,8 +93,8 @@ class CorrectionProblem:
             left = np.maximum(1 - explained / total, np.finfo(float).eps)
             return np.asarray(-(weights.sum() + _NOISE_PRIOR_ROWS) / 2 * np.log(left))
 
-        weighted = design.T * weights
-        return posterior_mean(weighted @ design, weighted @ residuals, self.sizes, log_likelihood)
+        precision, pull = design.T * weights @ design, weights * residuals @ design
+        return posterior_mean(precision, pull, self.sizes, FOR_NUMBERS, log_likelihood)
 
     def _solve_classes(self, rows: IndexArray, y: FloatArray, weights: FloatArray) -> FloatArray:
         """Newton's method, with Laplace's approximation of the evidence at the averaged fit."""
@@ -112,7 +112,9 @@ class CorrectionProblem:
             gradient = np.append(inputs.T @ errors[:, self.moving], np.vdot(errors, scores))
             hessian = self._hessian(inputs, scores, chances, weights)
             pull = hessian @ point + gradient
-            step = posterior_mean(hessian, pull, self.sizes, lambda squares: squares / 2) - point
+            step = (
+                posterior_mean(hessian, pull, self.sizes, FOR_CLASSES, lambda fit: fit / 2) - point
+            )
             moves = move(step)
             size = float(np.sqrt(np.mean(moves**2)))
             if np.vdot(moves, last) < -np.vdot(last, last) / 2:  # it swings between two fits
@@ -143,6 +145,11 @@ class CorrectionProblem:
         coef = np.zeros((self.inputs.shape[1], self.offsets.shape[1]))
         coef[:, self.moving] = point[:-1].reshape(len(coef), -1)
         return coef
+
+
+def _with_squares(features: FloatArray) -> FloatArray:
+    """So that an effect may bend, though by less than it may tilt, and not in the far tails."""
+    return np.hstack([features, 0.4 * np.minimum(features**2, 9)])
 
 
 def _unit_axes(centred: FloatArray, limit: int) -> FloatArray:

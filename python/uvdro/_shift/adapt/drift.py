@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from uvdro._inputs.bounds import bounds
+from uvdro._inputs.matrices import to_dense
 from uvdro._inputs.view import NumericView
 from uvdro._utils.typing import FloatArray, Matrix
 
@@ -48,7 +49,7 @@ class ColumnMoments:
         if sparse.issparse(matrix):  # the range of a column that is mostly 0 says little
             is_ranged &= np.bincount(matrix.indices, minlength=width) > len(weights) / 2
         for j in np.flatnonzero(is_ranged):
-            lows[j], highs[j] = bounds(_dense(matrix[:, j : j + 1])[:, 0])
+            lows[j], highs[j] = bounds(to_dense(matrix[:, j : j + 1])[:, 0])
         outside = _outside(matrix, lows, highs, weights)
         return cls(count_effective(weights), *moments(matrix, weights), lows, highs, outside)
 
@@ -97,12 +98,8 @@ def _outside(
     matrix: Matrix, lows: FloatArray, highs: FloatArray, weights: FloatArray
 ) -> FloatArray:
     shares, ranged = np.zeros(len(lows)), np.flatnonzero(np.isfinite(lows))
-    values = _dense(matrix if len(ranged) == len(lows) else matrix[:, ranged])
+    values = to_dense(matrix if len(ranged) == len(lows) else matrix[:, ranged])
     slack = 1e-6 * np.maximum(np.abs(lows), np.abs(highs))[ranged]  # for single precision
     is_outside = (values < lows[ranged] - slack) | (values > highs[ranged] + slack)
     shares[ranged] = weights @ is_outside / weights.sum()
     return shares
-
-
-def _dense(matrix: Any) -> FloatArray:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
