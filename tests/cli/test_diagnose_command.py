@@ -56,6 +56,14 @@ def test_the_groups_go_on_to_compare_and_the_report_keeps_text_as_text(uvdro, li
     assert "is an input" in uvdro.error("diagnose t.csv --target price --output t.csv")
 
 
+def test_predictions_need_no_features(uvdro, listings):
+    listings[["id", "note", "size", "price"]].to_csv("t.csv", index=False)
+    result = uvdro.json("diagnose t.csv --target price --predictions size")
+    assert [finding["name"] for finding in result["findings"]] == ['note has "loft"']
+    line = "diagnose t.csv --target price --predictions size --exclude note"
+    assert "nothing to diagnose" in uvdro.error(line)
+
+
 def test_a_dry_run_shows_the_roles_and_stops(uvdro, listings):
     text = uvdro.text("diagnose t.csv --target price --dry-run --report r.html")
     assert "price the target" in text

@@ -18,7 +18,6 @@ from uvdro._cli.predictions import implied_task, read_outputs
 from uvdro._cli.problem import TableProblem, read_problem
 from uvdro._io.features import encode_features
 from uvdro._io.features.outcomes import read_quantity
-from uvdro._io.tables.roles import is_id
 from uvdro._io.tables.write import write_csv
 from uvdro._results.result import summary_of
 from uvdro._utils.wording import count, listing
@@ -49,17 +48,15 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     check_outputs(args, [(args.output, _GROUPED), (args.report, REPORT)], inputs=[args.file])
     annotated = [*args.text, *args.category, *args.numeric]
-    file = read_file(args, named := [args.target, *args.predictions, *annotated])
+    file = read_file(args, [args.target, *args.predictions, *annotated])
     given = file.select(args.predictions)
     args.task = args.task or implied_task(file[args.target], given)
-    named += filter(None, [args.weight, args.id, args.cluster, args.time, *args.exclude])
-    has_others = not all(map(is_id, set(file) - set(file.select(named))))
     problem = read_problem(
         file,
         args,
         groups=[file[_GROUP]] if _GROUP in file else [],
         others={"the predictions": given},
-        needs_features=has_others or not (given and annotated),
+        needs_features=None if given else True,
     )
     table, choice, rows = problem.table, problem.choice, problem.rows
     predictions, read = read_outputs(problem, args.predictions)
