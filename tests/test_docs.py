@@ -56,6 +56,7 @@ FENCED = re.compile(r"^ *(`{3,})(.*)\n((?:.*\n)*?) *\1 *$", re.MULTILINE)
 SETS_UP = re.compile(r"\bpip install\b|\bpytest\b|\.ci/run")  # a test must not install, or recurse
 NEEDS_DATA = re.compile(r"^UVDRO_DATA=|notes_mnist|reproduce (digits|police)")
 SHORTENED = {  # by the first pattern that matches the start of a command
+    r"python -m bench\.tables": "--rows 300",
     r"python bench/bound_looseness\.py": "--draws 1 --rows 100",
     r"python bench/notes_mnist\.py": "--draws 1 --rows 100 --methods erm notes shuffled oracle",
     r"python -m bench --compare": "--threshold 1e9",  # no test judges a time

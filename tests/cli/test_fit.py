@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uvdro import UVDRORegressor, load
+from uvdro import ShiftRobustRegressor, UVDRORegressor, load
+from uvdro import save as save_model
 
 FIT = "fit data.csv --target severity --output model.json"
 
@@ -251,6 +252,23 @@ def test_a_dry_run_shows_the_roles_and_writes_nothing(uvdro, patients):
     assert "same 'id' stay together" in str(result["remarks"])
     assert "almost exactly from 'echo'" in str(result["remarks"])
     assert not Path("model.json").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "compare data.csv --target severity --text note",
+        "diagnose data.csv --target severity",
+        "audit data.csv --target severity --group city",
+        "adapt model.json data.csv",
+    ],
+)
+def test_every_command_that_trains_or_audits_has_a_dry_run(uvdro, patients, command):
+    model = ShiftRobustRegressor().fit(patients[["report", "test"]], patients.severity)
+    save_model(model, "model.json")
+    save(patients.assign(test=patients.test.mask(patients.index < 3)))
+    assert "test feature: number 3" in uvdro.text(f"{command} --dry-run --report page.html")
+    assert not Path("page.html").exists()
 
 
 def test_the_model_keeps_the_roles_and_no_comment_of_one_row(uvdro, patients):

@@ -185,6 +185,13 @@ def test_dates_give_the_weekly_cycle(style):
     assert model.predict(later) == pytest.approx(y[N:], abs=0.01)
 
 
+def test_a_trend_of_two_hours_is_not_carried_on_for_a_year():
+    start = pd.date_range("2024-01-01", periods=N, freq="min")
+    model = train(pd.DataFrame({"start": start}), np.arange(N) / N)
+    soon, late = model.predict(pd.DataFrame({"start": ["2024-01-01 03:00", "2025-01-01 01:00"]}))
+    assert (soon, late) == pytest.approx((1.5, 1.94), abs=0.01)
+
+
 def test_the_order_of_day_and_month():
     assert str(read_dates(through_csv(d=["01/02/2024", "13/02/2024"])["d"])[0])[:7] == "2024-02"
     assert str(read_dates(through_csv(d=["01/02/2024", "02/13/2024"])["d"])[0])[:7] == "2024-01"

@@ -23,6 +23,7 @@ from uvdro._utils.typing import BoolArray, FloatArray
 _ADVICE = "Name a column of categories with --as-category, or a missing value with --na-values."
 CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
 _FAR = 10  # deviations from the training mean, beyond which -999 is no measurement
+_REACH = 5  # deviations, or about one more span of training, after which a trend in time stops
 _UNKNOWN = Convention()
 
 
@@ -237,8 +238,8 @@ class DateFeature:
         turns = days / [CYCLES[cycle] for cycle in self.cycles] % 1
         if self.style == "trees":
             return FeatureValues(np.hstack([days, turns.round(6)]))
-        trend, angles = (days - self.center) / self.scale, 2 * np.pi * turns
-        values = np.hstack([trend, np.sin(angles), np.cos(angles)])
+        trend = np.clip((days - self.center) / self.scale, -_REACH, _REACH)
+        values = np.hstack([trend, np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)])
         return FeatureValues(np.nan_to_num(values), np.isnan(days[:, 0]))
 
 
