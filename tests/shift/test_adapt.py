@@ -60,6 +60,13 @@ def test_the_features_alone_give_the_mix(model):
     assert (model.mix_, hasattr(model, "change_")) == (before, False)
 
 
+def test_many_small_groups_may_grow_together():
+    rows, new = draw(3000, 0.2, 0), draw(2000, 0.8, 1)
+    rows.labels = np.char.add(rows.labels, (np.arange(3000) % 15).astype(str))
+    mix = fit(rows, Ridge()).adapt(new.X).mix_
+    assert sum(share for name, share in mix.items() if "rare" in name) > 0.6
+
+
 @pytest.mark.parametrize("n_labels", [600, 150])
 def test_the_intervals_cover(n_labels):
     covered = []
@@ -184,6 +191,7 @@ def test_too_little_leaves_the_model_unchanged_and_says_why(model, plain):
     new = draw(200, 0.9, 1)
     for before, after, why in [
         (model, model.adapt(new.X[:5], new.y[:5]), "With 5 rows"),
+        (model, model.adapt(new.X, sample_weight=[1e9, *[1] * 199]), "With 1 row"),
         (plain, plain.adapt(new.X, first(new.y, 3)), "the batch has 3"),
         (plain, plain.adapt(new.X), "the model is unchanged"),
     ]:

@@ -25,6 +25,9 @@ class Share(NamedTuple):
     def has_moved(self) -> bool:
         return not self.low <= self.training <= self.high
 
+    def describe(self) -> str:
+        return f"{_percent(self.new)} [{_percent(self.low)}, {_percent(self.high)}]"
+
 
 class LossChange(NamedTuple):
     name: str
@@ -42,7 +45,7 @@ class Change(Result):
     Attributes
     ----------
     n_rows, n_outcomes : int
-        In the batch.
+        In the batch. Where uneven weights are worth fewer than 10, it is that worth.
     mix : tuple of (name, training, new, low, high)
         Each subpopulation's share, with a 95% interval for the new one. It is empty if the model
         has no subpopulations.
@@ -95,10 +98,10 @@ class Change(Result):
             return []
         grown = max(self.mix, key=lambda s: (s.low > s.training, s.new - s.training))
         is_clear, rows = any(share.has_moved for share in self.mix), count(self.n_rows, "row")
-        if is_clear or grown.new - grown.training > NOTABLE:
+        if is_clear or sum(abs(s.new - s.training) for s in self.mix) / 2 > NOTABLE:
             return [
                 f"{grown.name!r} {'went' if is_clear else 'may have gone'} from "
-                f"{_percent(grown.training)} of the training rows to {_interval(grown)} of these "
+                f"{_percent(grown.training)} of the training rows to {grown.describe()} of these "
                 f"{self.n_rows:,}{'' if self.shows_mix else ', whose features barely show it'}. "
                 "The model is set to that mix."
             ]
@@ -140,7 +143,7 @@ class Change(Result):
     def _mix_sections(self) -> Iterator[Section]:
         largest = sorted(self.mix, key=lambda share: -abs(share.new - share.training))[:_MAX_SHOWN]
         if shown := [s for s in self.mix if s in largest and s[2:] != (s.training, 0, 1)]:
-            rows = [[share.name, _percent(share.training), _interval(share)] for share in shown]
+            rows = [[share.name, _percent(share.training), share.describe()] for share in shown]
             table = TextTable([["subpopulation", "training", "new [95% interval]"], *rows])
             heading = "The mix" if len(shown) == len(self.mix) else "The shares that changed most"
             yield Section(heading, [table, plots.mix(shown)])
@@ -166,7 +169,3 @@ class Change(Result):
 
 def _percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.095 or 0.995 <= share < 1 else f"{share:.0%}"
-
-
-def _interval(share: Share) -> str:
-    return f"{_percent(share.new)} [{_percent(share.low)}, {_percent(share.high)}]"

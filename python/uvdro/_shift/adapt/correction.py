@@ -18,8 +18,7 @@ from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _NOISE_PRIOR_ROWS = 4  # what the training noise counts for, against the batch's
-_MAX_COEFFICIENTS = 300
-_MAX_STEPS, _TOLERANCE = 200, 1e-3
+_MAX_COEFFICIENTS, _MAX_STEPS, _TOLERANCE = 300, 200, 1e-3
 
 
 @dataclass(frozen=True, eq=False)

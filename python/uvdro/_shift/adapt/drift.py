@@ -43,11 +43,10 @@ class ColumnMoments:
 
     @classmethod
     def learn(cls, view: NumericView, matrix: Matrix, weights: FloatArray) -> Self:
-        width = matrix.shape[1]
-        lows, highs = np.full(width, -np.inf), np.full(width, np.inf)
+        lows, highs = np.full(matrix.shape[1], -np.inf), np.full(matrix.shape[1], np.inf)
         is_ranged = np.array([c.kind == "numbers" for c in view.codings for _ in c.names], bool)
         if sparse.issparse(matrix):  # the range of a column that is mostly 0 says little
-            is_ranged &= np.bincount(matrix.indices, minlength=width) > len(weights) / 2
+            is_ranged &= np.bincount(matrix.indices, minlength=len(lows)) > len(weights) / 2
         for j in np.flatnonzero(is_ranged):
             lows[j], highs[j] = bounds(to_dense(matrix[:, j : j + 1])[:, 0])
         outside = _outside(matrix, lows, highs, weights)

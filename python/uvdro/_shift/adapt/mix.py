@@ -18,7 +18,7 @@ from uvdro._shift.adapt.drift import count_effective, moments
 from uvdro._shift.mixture import Parts
 from uvdro._utils.typing import FloatArray
 
-NOTABLE, WIDE = 0.05, 0.7  # a change in a share, and an interval that says nothing of one
+NOTABLE, WIDE = 0.05, 0.7  # a distance between mixes, and an interval that says nothing
 
 _PRIOR_DEVIATION = 1.5  # of the log of each share's growth, if the mix changes at all
 _SURE, _MIN_SIZE = 0.9, 10
@@ -46,10 +46,10 @@ class GroupProfiles:
         sizes, means = 1 / np.sum(masses**2, axis=0), masses.T @ chances
         spreads = np.sum(chances**2, axis=1) @ masses - np.sum(means**2, axis=1) + _ROUNDING
         overall, variances = moments(chances, weights)
-        errors = np.sqrt(variances * (1 - shares) / sizes) * stats.norm.isf(0.05 / len(shares))
+        z = (np.diag(means) - overall) / (np.sqrt(variances * (1 - shares) / sizes) + _ROUNDING)
         return cls(
             shares=shares,
-            is_visible=bool(np.any(np.diag(means) - overall > errors + _ROUNDING)),
+            is_visible=bool(z.max() > stats.norm.isf(0.05 / len(shares))),
             # A row whose label is a guess only repeats what the labelled rows said.
             sizes=np.minimum(sizes, np.maximum(np.sum(memberships > _SURE, axis=0), _MIN_SIZE)),
             chances=means,
@@ -94,7 +94,7 @@ def estimate_mix(
     for _ in range(2):  # as in Fieller's interval, the noise grows with the share in question
         centres, margins = _least_squares(whiten(highs, drift), training)
         lows, highs = np.clip(centres - margins, 0, shares), np.clip(centres + margins, shares, 1)
-    is_news = np.any((highs - lows < WIDE) | (shares - training > NOTABLE))
+    is_news = np.any(highs - lows < WIDE) or np.abs(shares - training).sum() / 2 > NOTABLE
     return MixEstimate(shares, lows, highs) if is_news else unknown
 
 

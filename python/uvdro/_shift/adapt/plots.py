@@ -10,7 +10,6 @@ from uvdro._results.axes import tick_label
 from uvdro._shift.adapt.drift import SMALL_EFFECT, FeatureShift
 
 _OLD, _NEW = "0.7", "#0072B2"
-_MAX_EFFECT = 100  # a constant that became another moved infinitely far
 
 
 def mix(shares: Sequence[tuple[str, float, float, float, float]]) -> Figure:
@@ -27,7 +26,7 @@ def mix(shares: Sequence[tuple[str, float, float, float, float]]) -> Figure:
 
 def features(shifts: Sequence[FeatureShift]) -> Figure:
     def draw(ax: Any) -> None:
-        effects = np.clip([shift.effect for shift in shifts], -_MAX_EFFECT, _MAX_EFFECT)
+        effects = np.clip([shift.effect for shift in shifts], -100, 100)  # a constant's is infinite
         colors = [_NEW if shift.moved else _OLD for shift in shifts]
         bars = ax.barh(range(len(shifts)), effects, 0.6, color=colors)
         ax.bar_label(bars, [f"{s.effect:+z.2f}" for s in shifts], padding=3, fontsize="small")

@@ -14,7 +14,7 @@ from uvdro._inputs.view import NumericView
 from uvdro._results import Estimate
 from uvdro._shift.adapt.change import MIN_ROWS, Change, LossChange, Share
 from uvdro._shift.adapt.correction import Correction, CorrectionProblem
-from uvdro._shift.adapt.drift import ColumnMoments, find_shifts
+from uvdro._shift.adapt.drift import ColumnMoments, count_effective, find_shifts
 from uvdro._shift.adapt.mix import GroupProfiles, estimate_mix
 from uvdro._shift.mixture import Mixture, Parts
 from uvdro._utils.typing import FloatArray, IndexArray
@@ -69,8 +69,9 @@ def adapt(
 ) -> tuple[FloatArray, Correction | None, Change]:
     """Update `mix` and `correction`. They and `outputs` are those of the model so far."""
     known = np.flatnonzero(batch.has_outcome)
-    change = Change(n_rows=len(batch), n_outcomes=len(known), was_corrected=correction is not None)
-    if len(batch) < MIN_ROWS:
+    n_rows, n_outcomes = _count(batch.weights), _count(batch.weights[known])
+    change = Change(n_rows=n_rows, n_outcomes=n_outcomes, was_corrected=correction is not None)
+    if n_rows < MIN_ROWS:
         return mix, correction, change
 
     names = mixture.features.view.names
@@ -80,12 +81,11 @@ def adapt(
         unbounded = np.full_like(mixture.features.lows, np.inf)
         unclipped = replace(mixture.features, lows=-unbounded, highs=unbounded)(parts.matrix)
         found = estimate_mix(groups, parts, unclipped, batch.weights)
-        mix = mixture.shares * found.shares / groups.shares  # they differ under class weights
-        mix /= mix.sum()
-        ends = np.column_stack([groups.shares, *found]).tolist()
-        shares = tuple(Share(name, *row) for name, row in zip(mixture.names, ends, strict=True))
-        change = replace(change, mix=shares)
-    if len(known) < MIN_ROWS:
+        ratios = found.shares / groups.shares  # not `mixture.shares`, which has any class weights
+        mix = mixture.shares * ratios / (mixture.shares @ ratios)
+        ends = np.array([groups.shares, *found]).tolist()
+        change = replace(change, mix=tuple(map(Share, mixture.names, *ends)))
+    if n_outcomes < MIN_ROWS:
         return mix, correction, change
 
     labelled, outputs = batch.take(known), outputs[known]
@@ -105,6 +105,11 @@ def adapt(
         held_out[test] = correct(train)(features[known[test]], uncorrected[known[test]])
     loss = _compare(labelled, outputs, held_out, reference)
     return mix, correct(np.arange(len(known))), replace(change, loss=loss)
+
+
+def _count(weights: FloatArray) -> int:
+    worth = round(count_effective(weights)) if len(weights) else 0
+    return worth if worth < MIN_ROWS else len(weights)
 
 
 def _lacks_other_classes(rows: Rows, outputs: FloatArray) -> bool:
