@@ -40,11 +40,15 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/search/bindings.cpp
   cpp/search/conditions.cpp
   cpp/simd/dispatch.cpp
+  cpp/solver/active_set.cpp
+  cpp/solver/arcs.cpp
+  cpp/solver/coarse.cpp
   cpp/solver/forest.cpp
   cpp/solver/levels.cpp
   cpp/solver/pool.cpp
   cpp/solver/pricing.cpp
   cpp/solver/projector.cpp
+  cpp/solver/relaxation.cpp
   cpp/solver/screen.cpp)
 
 # One kernel source, compiled once for each instruction set.

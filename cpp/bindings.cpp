@@ -191,7 +191,14 @@ py::tuple to_tuple(const Projection& p) {
         column<Index>(p.flows, [](auto& flow) { return flow.edge.source; }),
         column<Index>(p.flows, [](auto& flow) { return flow.edge.target; }),
         column<double>(p.flows, [](auto& flow) { return flow.edge.cost; }),
-        column<double>(p.flows, &Flow::amount), p.norm_multiplier, p.mean_is_tight, p.converged);
+        column<double>(p.flows, &Flow::amount), p.eta, p.norm_multiplier, p.converged);
+}
+
+template <auto method>
+py::tuple project_by(Projector& self, const Doubles& losses, const Doubles& center, double mu,
+                     double slack, int n_threads) {
+    const Values l = vector_view(losses, self.size()), c = vector_view(center, self.size());
+    return to_tuple(run(n_threads, [&](auto& on) { return (self.*method)(l, c, mu, slack, on); }));
 }
 
 void bind_solver(py::module_& m) {
@@ -200,22 +207,16 @@ void bind_solver(py::module_& m) {
                  return std::make_unique<Projector>(costs, vector_view(shares, costs.size), alpha);
              }),
              "costs"_a, "shares"_a, "alpha"_a, py::keep_alive<1, 2>())
-        .def(
-            "project",
-            [](Projector& self, const Doubles& losses, const Doubles& center, double mu,
-               double slack, int n_threads) {
-                const Values l = vector_view(losses, self.size());
-                const Values c = vector_view(center, self.size());
-                return to_tuple(
-                    run(n_threads, [&](auto& on) { return self.project(l, c, mu, slack, on); }));
-            },
-            "losses"_a, "center"_a, "mu"_a, "slack"_a, "n_threads"_a)
+        .def("project", &project_by<&Projector::project>, "losses"_a, "center"_a, "mu"_a, "slack"_a,
+             "n_threads"_a)
+        .def("relax", &project_by<&Projector::relax>, "losses"_a, "center"_a, "mu"_a, "slack"_a,
+             "n_threads"_a)
         .def(
             "seed",
-            [](Projector& self, int n_threads) {
-                run(n_threads, [&](auto& on) { self.seed(on); });
+            [](Projector& self, Index largest_block, int n_threads) {
+                run(n_threads, [&](auto& on) { self.seed(largest_block, on); });
             },
-            "n_threads"_a)
+            "largest_block"_a, "n_threads"_a)
         .def(
             "scan",
             [](Projector& self, int per_row, int n_threads) {
@@ -223,6 +224,13 @@ void bind_solver(py::module_& m) {
                 return run(n_threads, [&](auto& on) { return self.scan(per_row, on); });
             },
             "per_row"_a, "n_threads"_a)
+        .def(
+            "survey",
+            [](Projector& self, int per_row, int stride, int n_threads) {
+                require(per_row > 0 && stride > 0, "per_row and stride must be positive");
+                run(n_threads, [&](auto& on) { self.survey(per_row, stride, on); });
+            },
+            "per_row"_a, "stride"_a, "n_threads"_a)
         .def(
             "repair",
             [](Projector& self, const Doubles& weights, int per_row, int n_threads) {

@@ -1,5 +1,6 @@
 #include "distances.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "simd/dispatch.hpp"
@@ -45,6 +46,20 @@ double Distances::operator()(Index i, Index j) const {
     double sum = 0;
     for (const Term& term : terms) sum += term(i, j);
     return sum;
+}
+
+void Distances::prefetch([[maybe_unused]] Index row) const {
+#ifdef __GNUC__
+    constexpr Index kLine = 8, kMost = 4 * kLine;  // the hardware fetches the rest of a long point
+    for (const Term& term : terms) {
+        const auto* kind = std::get_if<Points>(&term.items);
+        if (!kind) continue;
+        const double* point = kind->points.row(term.item_of_row[row]);
+        for (Index k = 0; k < std::min(kind->points.cols, kMost); k += kLine) {
+            __builtin_prefetch(point + k);
+        }
+    }
+#endif
 }
 
 }  // namespace uvdro

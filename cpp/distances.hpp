@@ -68,6 +68,8 @@ struct Distances {
     std::vector<Term> terms;
 
     double operator()(Index i, Index j) const;
+    /// A hint that a distance to this row will soon be asked for.
+    void prefetch(Index row) const;
 };
 
 }  // namespace uvdro

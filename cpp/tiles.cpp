@@ -8,11 +8,12 @@
 namespace uvdro {
 namespace {
 
+using simd::AlignedVector;
 using simd::kStrip;
 
-std::vector<double> pack(const Points& kind, Indices items) {
+AlignedVector<double> pack(const Points& kind, Indices items) {
     const Index width = kind.points.cols;
-    std::vector<double> strips(items.size() * width);
+    AlignedVector<double> strips(items.size() * width);
     for (Index c = 0; c < std::ssize(items); ++c) {
         const double* point = kind.points.row(items[c]);
         const Index first = (c - c % kStrip) * width + c % kStrip;
@@ -21,16 +22,16 @@ std::vector<double> pack(const Points& kind, Indices items) {
     return strips;
 }
 
-std::vector<double> pack(const SparsePoints& kind, Indices items) {
-    std::vector<double> norms;
+AlignedVector<double> pack(const SparsePoints& kind, Indices items) {
+    AlignedVector<double> norms;
     for (const Index item : items) norms.push_back(kind.norm(item));
     return norms;
 }
 
-std::vector<double> pack(const Table&, Indices) { return {}; }
+AlignedVector<double> pack(const Table&, Indices) { return {}; }
 
-std::vector<double> pack(const Labels& kind, Indices items) {
-    std::vector<double> radii;
+AlignedVector<double> pack(const Labels& kind, Indices items) {
+    AlignedVector<double> radii;
     for (const Index item : items) radii.push_back(kind.radii[item]);
     return radii;
 }

@@ -7,6 +7,7 @@
 
 #include "distances.hpp"
 #include "parallel.hpp"
+#include "simd/aligned.hpp"
 
 namespace uvdro {
 
@@ -25,7 +26,7 @@ class Panels {
     friend class Tiler;
     struct Packed {
         std::vector<Index> items;
-        std::vector<double> values;  // strips of points, norms of sparse points, or radii
+        simd::AlignedVector<double> values;  // strips of points, norms of sparse points, or radii
     };
 
     const Distances& distances_;

@@ -71,8 +71,15 @@ void add_tile(const double* const* rows, const double* panel, int64_t width, dou
 template <Metric metric>
 double distance(const double* a, const double* b, int64_t width) {
     double sum = 0;
-    UVDRO_SIMD(reduction(+ : sum))
-    for (int64_t k = 0; k < width; ++k) sum += penalty<metric>(a[k] - b[k]);
+    int64_t k = 0;
+    if (width >= kDoubles) {
+        Doubles sums = {};
+        for (; k + kDoubles <= width; k += kDoubles) {
+            sums += penalty<metric>(load(a + k) - load(b + k));
+        }
+        sum = total(sums);
+    }
+    for (; k < width; ++k) sum += penalty<metric>(a[k] - b[k]);
     return finish<metric>(sum);
 }
 

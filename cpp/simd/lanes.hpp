@@ -92,6 +92,14 @@ void store(T* to, Lanes lanes) {
     memcpy(to, &lanes, sizeof lanes);
 }
 
+inline double total(Doubles x) {
+    double lanes[kDoubles];
+    store(lanes, x);
+    double sum = 0;
+    for (int k = 0; k < kDoubles; ++k) sum += lanes[k];
+    return sum;
+}
+
 inline Floats repeat(float x) { return x - Floats{}; }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "solver/filter.hpp"
 #include "tiles.hpp"
 
 namespace uvdro {
@@ -13,48 +14,62 @@ constexpr Index kEdgesATask = 1 << 14, kTasksAThread = 2;
 
 }  // namespace
 
-void Pool::extend(std::vector<Edge> edges) {
-    edges.insert(edges.end(), edges_.begin(), edges_.end());
-    std::vector<std::size_t> next(starts_.size());
-    for (const Edge& edge : edges) ++next[edge.source];
-    std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
-    edges_.resize(edges.size());
-    for (const Edge& edge : edges) edges_[next[edge.source]++] = edge;
+void Pool::extend(std::span<const Edge> edges) {
+    std::vector<std::size_t> ends(starts_.size());
+    for (const Edge& edge : edges) ++ends[edge.source];
+    std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), std::size_t{0});
+    std::vector<Edge> grouped(edges.size());
+    for (const Edge& edge : edges) grouped[ends[edge.source]++] = edge;
 
+    Pool merged(static_cast<Node>(starts_.size() - 1));
+    merged.edges_.reserve(edges_.size() + edges.size());
+    merged.flows_.reserve(edges_.size() + edges.size());
     std::vector<Node> last_source_into(starts_.size(), kNone);
-    std::erase_if(edges_, [&](const Edge& edge) {
-        return std::exchange(last_source_into[edge.target], edge.source) == edge.source;
-    });
-    std::ranges::fill(starts_, 0);
-    for (const Edge& edge : edges_) ++starts_[edge.source + 1];
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    active_.resize(edges_.size());
-    violated_.resize(edges_.size());
+    const auto add = [&](const Edge& edge, double flow) {
+        if (std::exchange(last_source_into[edge.target], edge.source) == edge.source) return;
+        merged.edges_.push_back(edge);
+        merged.flows_.push_back(flow);
+    };
+    for (std::size_t v = 0, next = 0; v + 1 < starts_.size(); ++v) {
+        for (std::size_t k = starts_[v]; k < starts_[v + 1]; ++k) add(edges_[k], flows_[k]);
+        for (; next < ends[v]; ++next) add(grouped[next], 0);
+        merged.starts_[v + 1] = merged.edges_.size();
+    }
+    *this = std::move(merged);
 }
 
-// These filters store every edge and advance past the chosen ones, since a branch is a coin toss.
+double Pool::reach(Values weights, int per_row) const {
+    constexpr std::size_t kSampleSize = 1024;
+    const std::size_t stride = 1 + edges_.size() / kSampleSize;
+    std::vector<double> slacks{0};
+    for (std::size_t k = 0; k < edges_.size(); k += stride) {
+        slacks.push_back(std::max(-excess(edges_[k], weights), 0.0));
+    }
+    const std::size_t rank = std::min(per_row * weights.size() / stride, slacks.size() - 1);
+    std::ranges::nth_element(slacks, slacks.begin() + rank);
+    return slacks[rank];
+}
 
 void Pool::activate(Values weights, double reach) {
-    std::size_t count = 0;
-    for (const Edge& edge : edges_) {
-        active_[count] = edge;
-        count += excess(edge, weights) > -reach;
-    }
-    n_active_ = count;
+    active_.clear();
+    for_each_where(
+        edges_.size(), [&](std::size_t k) { return excess(edges_[k], weights) > -reach; },
+        [&](std::size_t k) { active_.push_back(edges_[k]); });
 }
 
 void Pool::choose(Scope scope, Values weights, double tolerance, const Execution& execution) {
-    const auto edges = scope == kAll ? std::span(edges_) : std::span(active_).first(n_active_);
+    const auto edges = scope == kAll ? std::span(edges_) : std::span(active_);
+    violated_.resize(edges_.size());
     std::vector<Index> ends(ceil_div(std::ssize(edges), kEdgesATask));
     parallel_for(std::ssize(ends), execution.within(std::ssize(ends) / kTasksAThread),
                  [&](Index t) {
                      const Index first = t * kEdgesATask;
                      Index end = first;
-                     for (const Edge& edge :
-                          edges.subspan(first, std::min(kEdgesATask, std::ssize(edges) - first))) {
-                         violated_[end] = &edge;
-                         end += excess(edge, weights) > tolerance;
-                     }
+                     const Edge* own = &edges[first];
+                     for_each_where(
+                         std::min(kEdgesATask, std::ssize(edges) - first),
+                         [&](std::size_t k) { return excess(own[k], weights) > tolerance; },
+                         [&](std::size_t k) { violated_[end++] = own + k; });
                      ends[t] = end;
                  });
     outgoing_.assign(starts_.size(), {tolerance, nullptr});

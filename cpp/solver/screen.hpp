@@ -11,27 +11,42 @@
 
 namespace uvdro {
 
+/// A term of the costs in float32, for all the scans of a fit.
+struct RoughTerm {
+    simd::ScreenKind kind;
+    Index width;
+    std::vector<float> values;  // 1 + width for each row; see `Kernels::screen`
+    const Term* exact;
+};
+
+/// The terms that are labels or dense Euclidean points, unless their size is extreme.
+std::vector<RoughTerm> rough_terms(const Distances& costs);
+
 class Screen {
   public:
-    using Tile = std::array<float, kTileSize>;
-    using Marks = std::array<std::uint64_t, kTileSize / 64>;
     /// What holds for a whole tile. Rows of like weight mostly have one label.
     struct Overview {
         float common_cost;  // of the terms with one label in the rows, and one in the columns
         float bound;
     };
+    struct Tile {
+        alignas(64) std::array<float, kTileSize> bounds;
+        std::array<std::uint64_t, kTileSize / 64> marks;
+        std::size_t n_terms;  // that the bounds allow for
+    };
 
-    /// Uses the terms that are labels or dense Euclidean points, unless their size is extreme.
-    Screen(const Distances& costs, Indices rows, Indices columns, Values weights);
+    Screen(const Distances& costs, std::span<const RoughTerm> terms, Indices rows, Indices columns,
+           Values weights);
 
     std::size_t n_terms() const { return terms_.size(); }
-    /// Requires rows and columns in order of weight.
     Overview overview(Index block, Index panel) const;
     /// Marks and counts the cells whose bounds reach the lower of their two floors. It leaves out
     /// the remaining terms once there are only `few`. With no term beyond the overview's, it counts
     /// every cell and marks none.
     int mark(Index block, Index panel, const Overview& overview, const float* row_floors,
-             const float* col_floors, int few, Tile& bounds, Marks& marks) const;
+             const float* col_floors, int few, Tile& tile) const;
+    /// One cell's bound, with the points that `mark` left out.
+    float bound(Index block, Index panel, const Tile& tile, int cell) const;
 
     /// A float32 that is no greater than `floor`.
     static float round_down(double floor);
@@ -41,7 +56,7 @@ class Screen {
     struct Packed {
         simd::ScreenKind kind;
         Index width;
-        std::vector<float> rows, columns;
+        simd::AlignedVector<float> rows, columns;
         std::vector<bool> block_is_uniform, panel_is_uniform;  // labels only
 
         bool is_uniform(Index block, Index panel) const {
@@ -50,14 +65,10 @@ class Screen {
         }
     };
 
-    template <class Describe>
-    bool add(simd::ScreenKind kind, Index width, double row_factor, Describe describe);
-    void add_points(const Term& term, const Points& points);
-    void add_labels(const Term& term, const Labels& labels);
+    static Packed pack(const RoughTerm& term, Indices rows, Indices columns);
 
-    Index n_cost_terms_;
-    Indices rows_, columns_;
-    std::vector<float> row_weights_, column_weights_;
+    simd::AlignedVector<float> row_weights_, column_weights_;
+    std::vector<float> heaviest_, lightest_;  // of each block, and of each panel
     std::vector<Packed> terms_;
 };
 

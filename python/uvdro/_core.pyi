@@ -6,6 +6,10 @@ from numpy.typing import NDArray
 from uvdro._solver.backend import Term
 from uvdro._utils.typing import FloatArray, IndexArray
 
+_Projection = tuple[
+    FloatArray, IndexArray, IndexArray, IndexArray, FloatArray, FloatArray, float, float, bool
+]
+
 class Distances:
     def __init__(self, n_rows: int, terms: Sequence[Term]) -> None: ...
 
@@ -13,18 +17,12 @@ class Projector:
     def __init__(self, costs: Distances, shares: FloatArray, alpha: float) -> None: ...
     def project(
         self, losses: FloatArray, center: FloatArray, mu: float, slack: float, n_threads: int
-    ) -> tuple[
-        FloatArray,
-        IndexArray,
-        IndexArray,
-        IndexArray,
-        FloatArray,
-        FloatArray,
-        float,
-        bool,
-        bool,
-    ]: ...
-    def seed(self, n_threads: int) -> None: ...
+    ) -> _Projection: ...
+    def relax(
+        self, losses: FloatArray, center: FloatArray, mu: float, slack: float, n_threads: int
+    ) -> _Projection: ...
+    def seed(self, largest_block: int, n_threads: int) -> None: ...
+    def survey(self, per_row: int, stride: int, n_threads: int) -> None: ...
     def scan(self, per_row: int, n_threads: int) -> float: ...
     def repair(self, weights: FloatArray, per_row: int, n_threads: int) -> FloatArray: ...
 

@@ -121,7 +121,7 @@ def test_projections_agree(kind, n, alpha):
 
     def warm_started_weights(kernels):
         projector = kernels.Projector(kernels.Distances(n, terms), shares, alpha)
-        projector.seed(1)
+        projector.seed(1024, 1)
         for losses, mu in zip(all_losses, [1, 0.01, 0.1], strict=True):
             weights = projector.project(losses, np.ones(n), mu, 0.0, 1)[0]
             while projector.scan(4, 1) > 0:

@@ -1,4 +1,4 @@
-"""The short cuts that only many rows bring in: the float32 screen, repairs and gentle rounds."""
+"""The short cuts that only many rows bring in: the float32 screen, repairs and relaxation."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from scipy import sparse
 from uvdro import RowDistances, UVDROClassifier, UVDRORegressor, _core
 from uvdro._solver.backend import resolve_backend
 from uvdro._solver.distances.rows import bind
+from uvdro._solver.risk import adversary
 
 from .reference import classes_of, medical
 from .test_execution import many_cores, needs_openmp, restored_target  # noqa: F401
@@ -28,6 +29,11 @@ COSTS = {
     "labels": SITES + 0.05 * RowDistances(POINTS),
     "unscreened": SITES + RowDistances(sparse.csr_array(POINTS), metric="manhattan") / 9,
 }
+
+
+@pytest.fixture(params=["forest", "relaxation"])
+def either_method(request, monkeypatch):
+    monkeypatch.setattr(adversary, "_RELAXED_NODES", 0 if request.param == "relaxation" else 10**9)
 
 
 def projector_for(costs, backend="cpp"):
@@ -61,6 +67,19 @@ def test_the_screen_hides_no_violation_however_small(name, target):
     assert (repaired[:, None] - repaired - D).max() < 2e-12
 
 
+@pytest.mark.parametrize("noise", [1e-9, 1e-3, 1e-1])
+@pytest.mark.parametrize("name", COSTS)
+def test_a_survey_hides_no_violation_from_later_repairs(name, noise):
+    projector, rng = projector_for(COSTS[name]), np.random.default_rng(3)
+    losses, D = rng.exponential(size=N), COSTS[name].toarray()
+    for _ in range(3):
+        weights = projector.relax(losses, np.ones(N), 0.3, 1e-3, 1)[0]
+        projector.survey(3, 1, 1)
+    moved = np.abs(weights + noise * rng.standard_t(3, size=N))
+    assert_allclose(projector.repair(moved, 2, 1), highest_feasible_below(moved, D), atol=1e-10)
+
+
+@pytest.mark.usefixtures("either_method")
 @pytest.mark.parametrize("tol", [1e-4, 1e-8])
 @pytest.mark.parametrize("parameters", [{}, {"alpha": 0.8, "lipschitz": 10, "feature_weight": 1}])
 @pytest.mark.parametrize("n_classes", [0, 3])
@@ -71,13 +90,14 @@ def test_large_fits_are_optimal(n_classes, parameters, tol):
     assert_optimal(model.fit(X, y, annotations=c), X, y, c)
 
 
+@pytest.mark.usefixtures("either_method")
 def test_a_large_fit_with_rare_positives_is_optimal(backend):
     X, y, c = POINTS[:, :4], np.arange(N) < 5, POINTS[:, 4:]
     assert_optimal(UVDROClassifier(backend=backend).fit(X, y, annotations=c), X, y, c)
 
 
 @needs_openmp
-@pytest.mark.usefixtures("many_cores")
+@pytest.mark.usefixtures("many_cores", "either_method")
 def test_no_bit_of_a_large_fit_depends_on_the_thread_count():
     X, y, c = medical(3000)
     one, three = (UVDRORegressor(n_threads=k).fit(X, y, annotations=c) for k in (1, 3))

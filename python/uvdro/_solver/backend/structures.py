@@ -30,6 +30,6 @@ class Projection(NamedTuple):
     targets: IndexArray
     costs: FloatArray
     flows: FloatArray  # the plan B, divided by the number of rows
+    eta: float  # the multiplier of the bound on the mean
     norm_multiplier: float
-    mean_is_tight: bool
     converged: bool

@@ -16,8 +16,8 @@ from uvdro._solver.risk.objective import net_outflow, weighted_sum
 from uvdro._solver.risk.plan import RowPlan
 from uvdro._utils.typing import FloatArray
 
-_EDGES_PER_ROW = 4
-_MANY_NODES = 500
+_EDGES_PER_ROW, _SEED_BLOCK = 4, 1024
+_MANY_NODES, _RELAXED_NODES = 500, 5000
 _FIRST_MU = 1.0  # in units of the spread of the losses
 _MU_DECAY = 0.1
 _USUAL_ROUNDS, _MAX_ROUNDS = 8, 14
@@ -80,14 +80,18 @@ class Adversary:
         self._center = np.ones(len(self.shares))
         # Beside a pass over the rows, that is. A complete pool spares the trainer false turns.
         self._scans_are_cheap = len(self.shares) ** 2 <= len(row_shares)
-        if self._has_pairs:
-            self._projector.seed(backend.n_threads)
+        self._needs_seed = self._has_pairs
 
     @property
     def is_large(self) -> bool:
         """Whether the work on pairs dwarfs a pass over the rows."""
         n_nodes = len(self.shares)
         return self._has_pairs and n_nodes >= max(_MANY_NODES, len(self.row_shares) / 10)
+
+    @property
+    def can_relax(self) -> bool:
+        """Whether `relax` and `survey` exist, and pay."""
+        return self.backend.name == "cpp" and len(self.shares) >= _RELAXED_NODES
 
     def merge(self, row_values: FloatArray) -> FloatArray:
         """Average over each node's rows."""
@@ -100,6 +104,7 @@ class Adversary:
 
         Pair constraints may be left violated by `slack`, and a few of them by more.
         """
+        self._seed(_SEED_BLOCK)
         slack = 0.0 if self._scans_are_cheap else slack
         for _ in range(_MAX_SCANS):
             result = self._projector.project(losses, center, mu, slack, self.backend.n_threads)
@@ -107,11 +112,36 @@ class Adversary:
                 break
         return Projection(*result)
 
+    def relax(self, losses: FloatArray, center: FloatArray, mu: float, slack: float) -> Projection:
+        """As `project`, by a first-order method: far quicker, but its flows only nearly balance."""
+        self._seed(_SEED_BLOCK // 8)  # partial surveys follow, and do better
+        return Projection(*self._projector.relax(losses, center, mu, slack, self.backend.n_threads))
+
+    def _seed(self, largest_block: int) -> None:
+        if self._needs_seed:
+            self._projector.seed(largest_block, self.backend.n_threads)
+            self._needs_seed = False
+
+    def proximal_gap(self, projection: Projection, center: FloatArray, mu: float) -> float:
+        """How far apart the bounds would be if the flows balanced, and how much the step gained."""
+        weights, trees = projection.weights, projection.trees + 1
+        step, masses = weights - center, np.bincount(trees, self.shares)[trees]
+        drift = np.bincount(trees, self.shares * step)[trees] / masses
+        residuals = projection.eta + projection.norm_multiplier * weights + mu * drift
+        tail, _, _ = self.backend.kernels.tail_risk(residuals, self.shares, self.alpha, None)
+        bias: float = abs(tail - weighted_sum(self.shares, weights * residuals))
+        return bias + mu * weighted_sum(self.shares, step**2)
+
     def scan(self, per_row: int = _EDGES_PER_ROW) -> float:
         """Check the last weights against all pairs, extend the pool, and return the violation."""
         if not self._has_pairs:
             return 0.0
         return float(self._projector.scan(per_row, self.backend.n_threads))
+
+    def survey(self, stride: int) -> None:
+        """Extend the pool by the tightest edges, violated or not, among one pair in `stride`."""
+        per_row = _EDGES_PER_ROW - 1 if stride == 1 else _EDGES_PER_ROW // 2
+        self._projector.survey(per_row, stride, self.backend.n_threads)
 
     def certify(self, losses: FloatArray, center: FloatArray, mu: float) -> Bounds:
         """Project exactly, under the constraints of all pairs, so that both bounds hold."""
@@ -124,20 +154,24 @@ class Adversary:
     def certify_by_repair(
         self, losses: FloatArray, center: FloatArray, mu: float, *, slack: float, allowance: float
     ) -> Bounds:
-        """Project roughly, then lower the weights until all pairs allow them.
+        """Project roughly and repair, so that both bounds hold, for about one scan.
 
-        Both bounds hold, as with `certify`, for about one scan. That is the last resort, if
-        lowering keeps costing the lower bound more than `allowance`.
+        `certify` is the last resort, if that keeps costing the lower bound more than `allowance`.
         """
         for attempt in range(_MAX_REPAIRS):
             rough = self.bounds(losses, self.project(losses, center, mu, slack / 3**attempt))
-            weights = self._projector.repair(rough.weights, _EDGES_PER_ROW, self.backend.n_threads)
-            lost = weighted_sum(self.shares, rough.weights - weights)
-            weights = self._within_moments(weights + lost)  # a common rise breaks no pair's bound
+            weights = self.repair(rough.weights)
             lower = weighted_sum(self.shares, weights * losses)
             if rough.lower - lower <= allowance:
                 return rough._replace(lower=lower, weights=weights)
         return self.certify(losses, center, mu)
+
+    def repair(self, weights: FloatArray) -> FloatArray:
+        """Lower nearly feasible weights until all pairs allow them, for about one scan."""
+        weights = np.maximum(weights, 0)
+        lowered = self._projector.repair(weights, _EDGES_PER_ROW, self.backend.n_threads)
+        lost = weighted_sum(self.shares, weights - lowered)
+        return self._within_moments(lowered + lost)  # a common rise breaks no pair's bound
 
     def _within_moments(self, weights: FloatArray) -> FloatArray:
         """Undo any rounding past the moment bounds. Clipping and shrinking break no pair's."""

@@ -4,8 +4,9 @@ The risk has kinks, but holding the weights near a centre with strength mu makes
 round minimises that smooth form roughly, moves the centre to the new weights and lowers mu, until
 the plan's upper bound meets the weights' lower bound.
 
-With many nodes and few parameters, nearly all the time goes on rerouting flow in the forest, and
-that grows with each swing of the weights. Such a fit is gentle: it takes more, shorter rounds.
+With many nodes and few parameters, exact projections would take nearly all the time. Such a fit is
+inexact: it takes more and shorter rounds, each begun by a predictor step. With very many, its
+rounds use a first-order relaxation, and it crosses over to a forest only at the end.
 """
 
 import math
@@ -24,10 +25,13 @@ from uvdro._solver.training.progress import Progress
 from uvdro._solver.training.schedule import Descent, Schedule
 from uvdro._utils.typing import FloatArray
 
-_NEARLY_DONE, _NEARLY_DONE_IF_GENTLE = 100, 20  # times tol
+_NEARLY_DONE, _NEARLY_DONE_IF_INEXACT = 100, 20  # times tol
 _SHARPENING, _MAX_SHARP_SLACK = 0.03, 0.03
 _FEW_PARAMETERS = 100
-_GENTLE_EDGES_PER_ROW = 2  # more, shorter rounds add as many in the end, and better ones
+_INEXACT_EDGES_PER_ROW = 2  # more, shorter rounds add as many in the end, and better ones
+_MAX_RELAXED_ROUNDS = 12
+_STRIDE_A_GAP, _MAX_STRIDE = 30, 16  # far from the optimum, a share of the pairs is enough
+_CROSSOVER_SLACK, _REPAIR_SHARE = 50, 0.6  # times tol
 _LEAST_FORECAST = 1e-12  # a look-ahead compares values, so it cannot see gains near rounding
 _STEP_ACCURACY = 0.2
 _SUFFICIENT_GAIN = 0.1
@@ -72,7 +76,8 @@ class ExactTrainer:
         self._mu = math.inf  # the weights stay at the centre
         self._slack = 0.0
         self._steps_left = 0
-        self._is_gentle = adversary.is_large and loss.n_outputs * design.width <= _FEW_PARAMETERS
+        self._project = adversary.project
+        self._is_inexact = adversary.is_large and loss.n_outputs * design.width <= _FEW_PARAMETERS
 
     def fit(
         self,
@@ -85,7 +90,7 @@ class ExactTrainer:
     ) -> Solution:
         """Minimise to a relative gap of `schedule.tol`, in at most `max_iter` Newton steps."""
         tol, self._steps_left = schedule.tol, max_iter
-        schedule = replace(schedule, is_gentle=self._is_gentle)
+        schedule = replace(schedule, is_inexact=self._is_inexact)
         if row_weights is not None:
             self._center = self._adversary.merge(row_weights)
         point = self._evaluate(self._constant_model() if parameters is None else parameters)
@@ -93,9 +98,10 @@ class ExactTrainer:
             point, _ = self._descend(point, schedule.accuracy)
 
         best = None
-        while True:
-            self._mu = schedule.strength * point.scale
-            self._slack = schedule.slack
+        if self._is_inexact and self._adversary.can_relax:
+            point, best = self._relax(point, schedule, progress, max_iter)
+        while best is None or not best.gap <= tol:
+            self._mu, self._slack = schedule.strength * point.scale, schedule.slack
             point, descent = self._descend(self._begin_round(point), schedule.accuracy)
             estimate = self._estimate(point, tol)
             n_iter, certified_gap = max_iter - self._steps_left, None
@@ -106,13 +112,50 @@ class ExactTrainer:
                 certified_gap = certified.gap
                 best = self._combine(best or certified, certified, tol)
                 if is_last or best.gap <= tol:
-                    progress.record(n_iter, best.objective, best.gap)
-                    return replace(best, n_iter=n_iter)
+                    break
             progress.record(n_iter, estimate.objective, certified_gap or estimate.gap)
             schedule.advance(descent, estimate.gap, certified_gap)
             if descent.is_settled:
                 weights = estimate.risk.weights
-                self._center = weights + schedule.overshoot * (weights - self._center)
+                self._center = weights + schedule.extrapolation * (weights - self._center)
+        progress.record(max_iter - self._steps_left, best.objective, best.gap)
+        return replace(best, n_iter=max_iter - self._steps_left)
+
+    def _relax(
+        self, point: _Point, schedule: Schedule, progress: Progress, max_iter: int
+    ) -> tuple[_Point, Solution | None]:
+        """Take relaxed rounds as far as they go, and certify their result if that is far enough."""
+        adversary, tol, solution = self._adversary, schedule.tol, None
+        self._project = adversary.relax
+        for _ in range(_MAX_RELAXED_ROUNDS):
+            self._mu, self._slack = schedule.strength * point.scale, schedule.relaxed_slack
+            point, descent = self._descend(self._begin_round(point), schedule.accuracy)
+            assert point.projection is not None
+            gap = adversary.proximal_gap(point.projection, self._center, self._mu) / point.scale
+            self._center = point.projection.weights
+            schedule.advance_relaxed(descent, gap)
+            if self._steps_left == 0 or self._has_no_minimum(point):
+                break
+            if not gap <= schedule.relaxed_tol / 2:
+                # Where each row's flow spreads over many edges, many more would serve as well.
+                spread = len(point.projection.flows) / len(self._center)
+                adversary.survey(int(min(_MAX_STRIDE, max(1, spread, _STRIDE_A_GAP * gap))))
+            elif tol < schedule.relaxed_tol or (solution := self._cross_over(point, tol)):
+                break
+            progress.record(max_iter - self._steps_left, point.scale, gap)
+        self._project = adversary.project
+        return point, solution
+
+    def _cross_over(self, point: _Point, tol: float) -> Solution | None:
+        """Bound by the repaired weights and, unless the repair cost too much, by a forest."""
+        adversary, losses = self._adversary, self._adversary.merge(point.expansion.values)
+        weights = adversary.repair(self._center)
+        lower = self._lower_bound(point, weights, tol)
+        if lower < (1 - _REPAIR_SHARE * tol) * point.scale:
+            return None
+        forest = adversary.project(losses, self._center, self._mu, _CROSSOVER_SLACK * tol)
+        risk = adversary.bounds(losses, forest)._replace(weights=weights)
+        return self._solution(point.parameters, risk, lower)
 
     def approximate(
         self, parameters: FloatArray | None, accuracy: float, max_iter: int
@@ -126,12 +169,12 @@ class ExactTrainer:
                 return point.parameters
 
     def _begin_round(self, last: _Point) -> _Point:
-        """Evaluate under the new centre and mu, if gentle after a Newton step on the last forest.
+        """Evaluate under the new centre and mu, if inexact after a predictor step.
 
         A model left as it was would let the weights swing far past their next resting place.
         """
         adversary, projection = self._adversary, last.projection
-        if projection is None or not self._is_gentle:
+        if projection is None or not self._is_inexact:
             return self._evaluate(last.parameters, last.expansion)
         response = WeightResponse(adversary, projection, self._mu)
         pull = self._mu * (self._center - projection.weights)[adversary.node_of_row]
@@ -158,11 +201,11 @@ class ExactTrainer:
         estimate = self._solution(point.parameters, risk, lower)
         if estimate.gap <= tol:
             return estimate
-        if self._is_gentle:
-            adversary.scan(_GENTLE_EDGES_PER_ROW)
+        if self._is_inexact:
+            adversary.scan(_INEXACT_EDGES_PER_ROW)
         else:
             adversary.scan()
-        if estimate.gap > tol * (_NEARLY_DONE_IF_GENTLE if self._is_gentle else _NEARLY_DONE):
+        if estimate.gap > tol * (_NEARLY_DONE_IF_INEXACT if self._is_inexact else _NEARLY_DONE):
             return estimate
         # Much of the gap is the plan's bias from mu, which goes without moving the model.
         mu = _SHARPENING * self._mu
@@ -245,10 +288,11 @@ class ExactTrainer:
         return step, -float(np.vdot(point.gradient, step))
 
     def _smoothed_risk(self, losses: FloatArray) -> tuple[float, Projection]:
-        projection = self._adversary.project(losses, self._center, self._mu, self._slack)
+        projection = self._project(losses, self._center, self._mu, self._slack)
         weights = projection.weights
         gains = weights * losses - self._mu / 2 * (weights - self._center) ** 2
-        return float(self._adversary.shares @ gains), projection
+        excess = weights[projection.sources] - weights[projection.targets] - projection.costs
+        return float(self._adversary.shares @ gains - projection.flows @ excess), projection
 
     def _descend(self, point: _Point, accuracy: float) -> tuple[_Point, Descent]:
         """Take Newton steps until one promises under `accuracy` of the objective."""
@@ -256,7 +300,7 @@ class ExactTrainer:
         for _ in range(min(_MAX_STEPS_A_ROUND, self._steps_left)):
             step, promise = self._propose_step(point)
             self._steps_left -= 1
-            if not promise > (accuracy * point.scale / 2 if self._is_gentle else 0):
+            if not promise > (accuracy * point.scale / 2 if self._is_inexact else 0):
                 return point, Descent(True, worst_yield)
             before, point = point.value, self._line_search(point, step, promise)
             enough = accuracy * point.scale

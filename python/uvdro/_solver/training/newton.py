@@ -34,7 +34,7 @@ class WeightResponse:
         shape = (len(roots), len(tree_of_row))
         self.averages = sparse.csc_array((entries, tree_of_row[rows], starts), shape=shape)
 
-        held = [roots] if projection.mean_is_tight else []
+        held = [roots] if projection.eta > 0 else []
         if projection.norm_multiplier > 0:
             held.append(np.bincount(trees, shares * projection.weights[free]) / roots)
         self._held = np.linalg.qr(np.reshape(held, (len(held), len(roots))).T)[0]

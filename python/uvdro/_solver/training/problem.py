@@ -19,7 +19,7 @@ from uvdro._utils.typing import FloatArray, Matrix
 
 _CERTIFYING_STEPS = 500
 _COLLAPSE_TOL = 1e-4  # a loose tol must not make every weak model look constant
-_REHEARSAL_STRIDE, _ROWS_AN_UNKNOWN = 16, 100
+_PILOT_STRIDE, _ROWS_AN_UNKNOWN = 16, 100
 _SURPRISE = 3
 
 
@@ -51,8 +51,8 @@ class Problem:
         if self._settings.solver == "adagrad":
             return self._solve_by_adagrad(progress, start)
         schedule = Schedule(self._settings.tol)
-        if start is None and self._is_worth_rehearsing():
-            start, weights = self._rehearse()
+        if start is None and self._suits_pilot():
+            start, weights = self._fit_pilot()
             schedule = schedule if start is None else Schedule.near_optimum(schedule.tol)
         return ExactTrainer(self._design, self._loss, self._adversary).fit(
             schedule,
@@ -94,15 +94,15 @@ class Problem:
             return False
         return self._fit_quietly(featureless, tol / 10).lower <= as_good
 
-    def _is_worth_rehearsing(self) -> bool:
+    def _suits_pilot(self) -> bool:
         """Whether a sample of the rows is enough to find the model and the nodes' weights."""
         n_unknowns: int = len(self._adversary.shares) + self._loss.n_outputs * self._design.width
-        return len(self._design.shares) >= _REHEARSAL_STRIDE * _ROWS_AN_UNKNOWN * n_unknowns
+        return len(self._design.shares) >= _PILOT_STRIDE * _ROWS_AN_UNKNOWN * n_unknowns
 
-    def _rehearse(self) -> tuple[Model | None, FloatArray | None]:
-        """Fit a sample that has rows from every node. Merging left the rows in random order."""
+    def _fit_pilot(self) -> tuple[Model | None, FloatArray | None]:
+        """Fit a pilot sample with rows from every node. Merging left the rows in random order."""
         node, shares = self._adversary.node_of_row, self._design.shares
-        rows = np.union1d(self._adversary.first_row, np.arange(0, len(node), _REHEARSAL_STRIDE))
+        rows = np.union1d(self._adversary.first_row, np.arange(0, len(node), _PILOT_STRIDE))
         inflation = self._adversary.shares / np.bincount(node[rows], shares[rows])
         sample = Problem(
             self._X[rows],

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from uvdro._solver.risk.adversary import ROUNDING_GAP
 
 _FIRST_STRENGTH, _LAST_STRENGTH, _DECAY = 1.0, 1e-8, 0.3
-_GENTLE_DECAY, _OVERSHOOT, _GENTLE_UNTIL = 0.6, 0.5, 2e-3  # the last is a gap
+_EARLY_DECAY, _EXTRAPOLATION, _EARLY_GAP = 0.6, 0.5, 2e-3
+_LAST_RELAXED_STRENGTH = 1e-3  # below it, a crossover's first weights swing wildly
+_RELAXED_TOL = 1e-4  # the most that sweeps in float32 are asked for
 _GOOD_YIELD = 0.75  # when steps gain less of their forecast, the kinks are sharp enough already
 _NEWTON_SHARE, _SLACK_SHARE = 0.1, 0.08  # of the gap that a round starts from
 _MAX_ROUNDS, _MAX_CERTIFICATES = 100, 12
@@ -23,8 +25,8 @@ class Descent(NamedTuple):
 class Schedule:
     tol: float
     strength: float = _FIRST_STRENGTH  # mu, in units of the objective
-    is_gentle: bool = False  # early rounds are shorter, and the centre overshoots
-    overshoot: float = 0.0  # the centre passes the new weights by this share of its move
+    is_inexact: bool = False  # even the last projection has slack, and early rounds are short
+    extrapolation: float = 0.0  # the centre passes the new weights by this share of its move
     _gap: float = 1.0
     _care: float = 1.0
     _n_rounds: int = 0
@@ -46,8 +48,17 @@ class Schedule:
 
     @property
     def slack(self) -> float:
-        """Projections may violate pair constraints by this much. A gentle fit repairs them."""
-        return max(_SLACK_SHARE * self._allowance, self.is_gentle * 2 * self._care * self.tol)
+        """Projections may violate pair constraints by this much. An inexact fit repairs them."""
+        return max(_SLACK_SHARE * self._allowance, self.is_inexact * 2 * self._care * self.tol)
+
+    @property
+    def relaxed_tol(self) -> float:
+        return max(self.tol, _RELAXED_TOL)
+
+    @property
+    def relaxed_slack(self) -> float:
+        """Sweeps stop once they move the weights by no more than this."""
+        return min(max(0.2 * self._gap, 6 * self.relaxed_tol), 0.03)
 
     @property
     def is_exhausted(self) -> bool:
@@ -56,14 +67,19 @@ class Schedule:
     def calls_for_certificate(self, estimated_gap: float) -> bool:
         return estimated_gap <= max(self.tol, ROUNDING_GAP) or self.strength == _LAST_STRENGTH
 
+    def advance_relaxed(self, descent: Descent, estimated_gap: float) -> None:
+        if descent.worst_yield >= _GOOD_YIELD:
+            self.strength = max(_DECAY * self.strength, _LAST_RELAXED_STRENGTH)
+        self._gap = min(1.0, estimated_gap)
+
     def advance(self, descent: Descent, estimated_gap: float, certified_gap: float | None) -> None:
-        is_far = min(estimated_gap, self._gap) > _GENTLE_UNTIL and self._n_certificates == 0
-        is_early = self.is_gentle and is_far
-        self.overshoot = _OVERSHOOT if is_early else 0.0
+        is_far = min(estimated_gap, self._gap) > _EARLY_GAP and self._n_certificates == 0
+        is_early = self.is_inexact and is_far
+        self.extrapolation = _EXTRAPOLATION if is_early else 0.0
         self._n_rounds += 1
         self._n_certificates += certified_gap is not None
         if certified_gap is not None and certified_gap > 3 * max(estimated_gap, ROUNDING_GAP):
-            if self.is_gentle and self._n_certificates == 1:  # most likely the pool was lacking
+            if self.is_inexact and self._n_certificates == 1:  # most likely the pool was lacking
                 self._gap = min(self._gap, certified_gap)
                 return
             # The model does not yet suit its weights, which a small mu makes very sensitive to it.
@@ -71,7 +87,7 @@ class Schedule:
             self.strength = min(10 * self.strength, _FIRST_STRENGTH)
         elif descent.is_settled:
             if descent.worst_yield >= _GOOD_YIELD:
-                decay = _GENTLE_DECAY if is_early else _DECAY
+                decay = _EARLY_DECAY if is_early else _DECAY
                 self.strength = max(decay * self.strength, _LAST_STRENGTH)
             elif estimated_gap >= self._gap:
                 self._care *= 0.1

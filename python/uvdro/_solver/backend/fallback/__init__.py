@@ -1,5 +1,7 @@
 """The interface of `uvdro._core` in Numba, for installs that have no C++ extension.
 
+It lacks only `Projector.relax` and `Projector.survey`, which speed up very large fits.
+
 Python drives and the kernels stay short, so that Ctrl-C gets through between them. A kernel is
 compiled on first use, for one signature, and cached on disk. It calls no kernel in another file,
 because Numba's cache would not notice that file changing.

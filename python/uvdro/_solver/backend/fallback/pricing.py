@@ -174,7 +174,9 @@ def violated_edges(
     return _Scan(costs, np.arange(costs.size), weights, floor, per_row).run(n_threads)
 
 
-def nearby_edges(costs: Distances, n_threads: int) -> tuple[IndexArray, IndexArray]:
+def nearby_edges(
+    costs: Distances, largest_block: int, n_threads: int
+) -> tuple[IndexArray, IndexArray]:
     """Each row's nearest neighbours within random blocks of growing size.
 
     The edges come in all lengths, so flow can cross the data in a few hops even in one dimension.
@@ -189,7 +191,7 @@ def nearby_edges(costs: Distances, n_threads: int) -> tuple[IndexArray, IndexArr
     found = [ends, (ends[1], ends[0])]
 
     equal_weights, size = np.zeros(n), _SMALLEST_BLOCK
-    while 4 * (size := size * _BLOCK_GROWTH) <= n:
+    while (size := size * _BLOCK_GROWTH) <= min(largest_block, n // 4):
         rows = rng.permutation(n)
         for block in spans(0, n, size):
             scan = _Scan(costs, rows[block], equal_weights, -np.inf, _NEIGHBOURS)

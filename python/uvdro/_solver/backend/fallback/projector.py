@@ -70,9 +70,9 @@ class Projector:
         self._settle(0.0)
         return self._result(False)
 
-    def seed(self, n_threads: int) -> None:
+    def seed(self, largest_block: int, n_threads: int) -> None:
         """Pool edges between near rows. Optional, but it saves scans and rounds."""
-        self._extend_pool(*nearby_edges(self._costs, n_threads))
+        self._extend_pool(*nearby_edges(self._costs, largest_block, n_threads))
 
     def scan(self, per_row: int, n_threads: int) -> float:
         """Pool the edges that the last weights violate most; return the worst violation, or 0."""
@@ -164,7 +164,7 @@ class Projector:
             targets=np.where(upward, parents[nodes], nodes),
             costs=links["cost"][nodes],
             flows=links["flow"][nodes] * self._unit,
+            eta=(self._eta - self._lowest_eta) * self._unit,
             norm_multiplier=(self._scale - self._lowest_scale) * self._unit,
-            mean_is_tight=self._eta > self._lowest_eta,
             converged=converged,
         )
