@@ -205,9 +205,9 @@ def across_seeds(effect: float, draw: int, n_seeds: int) -> Counter[str]:
     return Counter(judge(data, seed).verdict for seed in range(n_seeds))
 
 
-def simulate(seeds: range, n_tables: int, n_refits: int) -> None:
+def simulate(seeds: range, n_scenarios: int | None, n_tables: int, n_refits: int) -> None:
     rows = [["Annotations", *VERDICTS, "contradicted"]]
-    for name, scenario in (MUST_NOT_HELP | SHOULD_HELP).items():
+    for name, scenario in list((MUST_NOT_HELP | SHOULD_HELP).items())[:n_scenarios]:
         found = verdicts(scenario, seeds)
         rows.append([name, *(str(found[verdict]) for verdict in rows[0][1:])])
     print(format_table(rows, style="pipe"))
@@ -256,7 +256,7 @@ def main() -> None:
     if args.real:
         check_on_real_tables(seeds, 1 if args.quick else None)
     else:
-        simulate(seeds, *((1, 2) if args.quick else (10, 6)))
+        simulate(seeds, *((2, 1, 2) if args.quick else (None, 10, 4)))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from sklearn.frozen import FrozenEstimator
@@ -21,7 +20,13 @@ from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.estimators import copy_estimator, estimator_outputs, fit_estimator
 from uvdro._held_out.linear import fit_linear
 from uvdro._inputs import Groups, take_rows
-from uvdro._inputs.matrices import column_scales, divide_columns, sample_rows
+from uvdro._inputs.matrices import (
+    column_scales,
+    divide_columns,
+    sample_rows,
+    side_by_side,
+    to_dense,
+)
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Matrix
 
@@ -193,22 +198,16 @@ def _moved(predictions: FloatArray, offset: FloatArray) -> FloatArray:
 
 
 def _widened(X: Any, labels: Groups) -> Any:
-    columns = labels.memberships
-    if sparse.issparse(X):
-        return sparse.hstack([X, sparse.csr_array(columns)], format="csr")
-    if not nw.dependencies.is_into_dataframe(X):
-        return np.column_stack([X, columns])
-    frame = nw.from_native(X, eager_only=True)
-    if not all(isinstance(name, str) for name in frame.columns):
-        return np.column_stack([frame.to_numpy(), columns])
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or not all(isinstance(k, str) for k in frame.columns):
+        return side_by_side([X, labels.memberships])
     added = (
         nw.new_series(f"annotation_{k}_", column, backend=frame.implementation)
-        for k, column in enumerate(columns.T)
+        for k, column in enumerate(labels.memberships.T)
     )
     return frame.with_columns(*added).to_native()
 
 
 def _interacted(X: Matrix, labels: Groups) -> Matrix:
-    dense = X.toarray() if sparse.issparse(X) else X
-    products = labels.memberships[:, :, None] * dense[:, None]
-    return np.hstack([dense, labels.memberships, products.reshape(len(dense), -1)])
+    products = labels.memberships[:, :, None] * to_dense(X)[:, None]
+    return np.hstack([to_dense(X), labels.memberships, products.reshape(X.shape[0], -1)])

@@ -137,7 +137,7 @@ def _run_fold(trial: Trial, split: Split) -> Fold:
     l2 = trial.l2 and trial.l2 * trial.rows.weights.sum() / rows.weights.sum()
     with trial_warnings("ShiftRobust", caught):
         trained = train([clone(trial.model)], rows, trial.evidence, l2)
-    labels = trial.labels and (trial.labels.take(inside), trial.labels.take(held))
+    labels = (trial.labels.take(inside), trial.labels.take(held)) if trial.labels else None
     return _predict(trial, trained, take_rows(trial.rows.X, held), labels, caught)
 
 

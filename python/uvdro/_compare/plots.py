@@ -54,7 +54,7 @@ def mix_losses(mix: AlongMix, loss: str, ax: Any) -> None:
     if mix.curve:
         style = {"color": _SET_TO_MIX, "linewidth": 2.2, "markersize": 4, "clip_on": False}
         ax.plot(*np.transpose(mix.curve), "o-", label=MIX_TITLES["set_to_mix"], **style)
-    marks = [("Today", mix.share), ("Break-even", mix.break_even)]
+    marks = [("Today", mix.share), ("Break-even", mix.break_even or 0.0)]
     for k, (name, share) in enumerate(mark for mark in marks if mark[1]):
         ax.axvline(share, ymax=0.98 - k / 12, color="0.6", linestyle=":", zorder=0)
         style = {"va": "top", "ha": "left" if share < 0.75 else "right", "color": "0.3"}

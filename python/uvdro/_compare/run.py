@@ -100,9 +100,9 @@ def compare(
     >>> compare(X, y, annotations=c < 0, baselines=[], random_state=0).verdict
     'helps'
     """
-    rng, asked, text_options = make_rng(random_state), arguments.read_baselines(baselines), {}
-    if isinstance(annotations, arguments.WithTextOptions):
-        annotations, text_options = annotations
+    rng, asked = make_rng(random_state), arguments.read_baselines(baselines)
+    has_options = isinstance(annotations, arguments.WithTextOptions)
+    annotations, text_options = annotations if has_options else (annotations, {})
     estimators = list(estimator) if isinstance(estimator, list | tuple) else [estimator]
     by_row = {"groups": groups, "clusters": clusters, "time": time, "sample_weight": sample_weight}
     rows = arguments.read_training(X, y, estimators, annotations=annotations, task=task, **by_row)

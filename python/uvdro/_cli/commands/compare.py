@@ -30,13 +30,8 @@ _PARALLEL_ROWS = 5_000  # on fewer, starting the workers costs more than they sa
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(
-        commands,
-        "compare",
-        run,
-        example="uvdro compare train.csv --target price --text note --category room "
-        "--output model.json",
-    )
+    example = "uvdro compare train.csv --target price --category room --output model.json"
+    parser = add_command(commands, "compare", run, example=example)
     add_problem_options(parser, default_embedder="MiniLM for --shift, else none")
     parser.add_argument(
         "--model", choices=["linear", "trees"], default="linear", help="trees are LightGBM's"
