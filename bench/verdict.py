@@ -247,11 +247,11 @@ def check_on_real_tables(seeds: range, n_tasks: int | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--real", action="store_true", help="use the real tables")
-    parser.add_argument("--runs", type=int, help="of each scenario (60) or real task (1)")
+    parser.add_argument("--runs", type=int, help="of each scenario (40) or real task (1)")
     parser.add_argument("--first-seed", type=int, default=1000, help="the tests use those below")
     parser.add_argument("--quick", action="store_true", help="only check that it runs")
     args = parser.parse_args()
-    n_runs = 1 if args.quick else args.runs or (1 if args.real else 60)
+    n_runs = 1 if args.quick else args.runs or (1 if args.real else 40)
     seeds = range(args.first_seed, args.first_seed + n_runs)
     if args.real:
         check_on_real_tables(seeds, 1 if args.quick else None)

@@ -21,7 +21,7 @@ def test_from_a_table_to_a_verdict_and_predictions(uvdro, labelled, model):
     if model == "trees":
         pytest.importorskip("lightgbm")
     options = f"--text note --category kind --model {model} --output model.json --save robust"
-    result = uvdro.json(f"{COMPARE} balanced {options}")
+    result = uvdro.json(f"{COMPARE} balanced {options} --folds 4")
     assert result["worst_group_change"]["value"] < -0.1
     assert [row["method"] for row in result["methods"]] == ["plain", "robust", "balanced"]
     assert (result["judged_on"], result["saved"], result["warnings"]) == ("labels", "robust", [])

@@ -132,16 +132,9 @@ def test_notes_alone_are_weaker_evidence():
 
 
 def test_a_baseline_that_wins_is_named():
-    rng = np.random.default_rng(0)
-    is_rare = rng.random(400) < 0.1
-    found = quick(
-        X,
-        X[:, 0] + 3 * is_rare,
-        is_rare,
-        estimator=Ridge(fit_intercept=False),
-        baselines=["intercept"],
-    )
-    assert any(line.startswith("A baseline wins. Intercept moved") for line in found.summary)
+    sites = np.arange(400) % 2
+    found = quick(X, y, sites == 1, groups=labels, baselines=["jtt"])
+    assert any(line.startswith("A baseline wins. Errors upweighted") for line in found.summary)
 
 
 def test_an_unclear_verdict_says_what_would_settle_it():

@@ -58,7 +58,9 @@ def explain(
             sentences.append(f"Label about 200 rows, or name one of: {'; '.join(fallback.names)}.")
     if judged.doubt:
         return [*sentences, judged.doubt, *judged.remarks]
-    if fallback is None:
+    if fallback is None and not any(robust.average_change):
+        sentences.append("Every fold fell back to plain training. Add labels, rows or folds.")
+    elif fallback is None:
         before, after = (format_loss(found.worst_group_loss, scores) for found in (plain, robust))
         change = format_change(robust.worst_group_change)
         worst = (
