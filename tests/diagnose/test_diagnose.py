@@ -349,6 +349,7 @@ def test_listings_with_no_reviews_are_found(data_home):
         {"borough": "category", "room_type": "category"}
     )
     model = lightgbm.LGBMRegressor(n_estimators=40, verbose=-1, n_jobs=1)
-    first = diagnose(X, np.log(data.price), data.note, estimator=model, random_state=0).findings[0]
-    assert (first.name, first.kind) == ("number_of_reviews = 0", "noisy")
-    assert first.ratio.low < 1.6 < first.ratio.high
+    result = diagnose(X, np.log(data.price), data.note, estimator=model, random_state=0)
+    found = {finding.name: finding for finding in result.findings[:2]}["number_of_reviews = 0"]
+    assert found.kind == "noisy"
+    assert found.ratio.low < 1.6 < found.ratio.high

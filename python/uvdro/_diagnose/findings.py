@@ -99,7 +99,7 @@ def confirm(
     """`errors` are those of the rows at `places`, of which the search saw all but `is_unseen`."""
     unseen, masks = errors.take(is_unseen), [conditions.holds(rule) for rule in rules]
     p_values = np.array([p_harder(unseen, mask[places[is_unseen]]) for mask in masks])
-    findings, p_values = [], holm(p_values, np.array(list(rules.values())))
+    findings, p_values = [], holm(p_values, np.square(list(rules.values())))
     for rule, mask, p_value in zip(rules, masks, p_values, strict=True):
         if p_value > LEVEL or mask.sum() < MIN_ROWS:
             continue

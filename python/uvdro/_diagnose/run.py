@@ -91,8 +91,8 @@ def diagnose(
         raise InputError("Pass {arg.predictions} or {arg.estimator}, but not both.")
     if y is None or (X is None and (predictions is None or annotations is None)):
         raise InputError(
-            "There is nothing to diagnose. Pass {arg.X} and {arg.y}, or else {arg.y}, "
-            "{arg.annotations} and {arg.predictions}."
+            "There is nothing to diagnose. That takes {arg.y} and {arg.X}, for which annotations "
+            "can stand in if you give {arg.predictions}."
         )
     if predictions is not None and task == "auto":
         task = task_of(y, predictions)

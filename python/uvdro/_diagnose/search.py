@@ -86,23 +86,29 @@ class Search:
         self._table = bins, terms.indptr.astype(np.int64), terms.indices.astype(np.int32)
 
     def propose(self) -> dict[Rule, float]:
-        """Each rule with its merit. A pass ends with the first that chance could explain."""
+        """Each rule with its merit. A pass ends when chance could explain the best.
+
+        It is then unclear how long a rule should be, so the best of each length is proposed.
+        """
         found: dict[Rule, float] = {}
         strata = np.zeros(len(self._weights), dtype=np.int64)
         for objective in self._errors.objectives():
             for _ in range(_ROUNDS):
                 hardness, lean = (standardise(part, self._weights, strata) for part in objective)
-                merit, rule = self._best(hardness, lean)
-                if rule:
-                    bounded = standardise(self._errors.hardness, self._weights, strata)
-                    rule = self._add_synonyms(rule, np.column_stack([bounded, lean]))
+                bounded = standardise(self._errors.hardness, self._weights, strata)
+                best = [
+                    (merit, self._add_synonyms(rule, np.column_stack([bounded, lean])))
+                    for merit, rule in self._best(hardness, lean)
+                ]
+                is_doubtful = not best or best[0][0] < 2 * math.log(len(self._runs))
+                for merit, rule in best if is_doubtful else best[:1]:
                     found[rule] = max(merit, found.get(rule, 0))
-                if merit < 2 * math.log(len(self._runs)):
+                if is_doubtful:
                     break
-                strata[self._conditions.holds(rule) & (strata == 0)] = strata.max() + 1
+                strata[self._conditions.holds(best[0][1]) & (strata == 0)] = strata.max() + 1
         return found
 
-    def _best(self, hardness: FloatArray, lean: FloatArray) -> tuple[float, Rule]:
+    def _best(self, hardness: FloatArray, lean: FloatArray) -> list[tuple[float, Rule]]:
         n_rows, scaled = len(hardness), _UNIT * self._weights
         tallies = np.column_stack([np.ones(n_rows), scaled**2, scaled * hardness, scaled * lean])
         tallies = np.rint(tallies).astype(np.int64)
@@ -142,17 +148,17 @@ class Search:
                 extend(part for r in best for k in range(1, length) for part in combinations(r, k))
 
         # The scores took the rows as independent, which flatters a group of a few large clusters.
-        winner: tuple[float, Rule] = 0.0, ()
+        winners = dict.fromkeys((1, 2, 3), (0.0, tuple[Clause, ...]()))
         correlation = self._errors.correlation_within(self._errors.clusters, hardness)
         for rule in ranked(1, 2, 3)[:_BEAM]:
-            if merits[rule] <= winner[0]:
-                break
+            if merits[rule] <= (to_beat := winners[len(rule)][0]):
+                continue
             sizes = np.bincount(self._errors.clusters[self._conditions.holds(rule)])
             design_effect = 1 + correlation * (sizes @ sizes / sizes.sum() - 1)
             merit = (merits[rule] + costs[len(rule)]) / design_effect - costs[len(rule)]
-            if np.count_nonzero(sizes) >= MIN_CLUSTERS and merit > winner[0]:
-                winner = merit, rule
-        return winner
+            if np.count_nonzero(sizes) >= MIN_CLUSTERS and merit > to_beat:
+                winners[len(rule)] = merit, rule
+        return sorted((winner for winner in winners.values() if winner[1]), reverse=True)
 
     def _add_synonyms(self, rule: Rule, signals: FloatArray) -> Rule:
         """People have several words for one thing. Add each whose rows err as the group's do."""
