@@ -41,6 +41,7 @@ def read_delimited(content: bytes, origin: Origin) -> Grid:
     check_limit(source, max(map(text.count, "\n\r")) - 1, "rows")  # far quicker than parsing
     check_limit(source, max(map(text.count, _SEPARATORS)), "cells")
     lines = io.StringIO(text, newline=None).readlines()
+    check_limit(source, max(map(lines[0].partition('"')[0].count, _SEPARATORS)), "columns")
     usual_limit = csv.field_size_limit(LIMITS["bytes"])
     try:
         origin.separator = separator or _choose_separator(lines[:HEAD_ROWS], options)
