@@ -15,11 +15,14 @@ def model(patients):
 
 def test_the_worst_case_is_the_hard_subpopulation(patients, model):
     rows = explain.worst_case_rows(model, top=None, annotations=patients.notes)
+    assert set(rows.index) == set(patients.X.index)
     assert rows.share.sum() == pytest.approx(1)
     assert set(rows.subpopulation[:5]) == {"misreports"}
     assert "denial" in " ".join(rows.annotations[:5])
     assert explain.effective_size(model) == pytest.approx(1 / (rows.share**2).sum())
-    assert explain.overrepresented(model).term.tolist() == ["misreports"]
+    assert (
+        explain.overrepresented(model).term.tolist() == ["misreports"] * 2
+    )  # label and subpopulation
     assert "denial" in set(explain.overrepresented(model, annotations=patients.notes).term)
 
 

@@ -50,7 +50,7 @@ def screen_annotations(data: TrainingData) -> TrainingData:
 
 
 def _screened(variable: Variable, rows: Rows) -> Variable:
-    rng, is_present = np.random.default_rng(0), rows.weights > 0
+    is_present = rows.weights > 0
     strata = [np.flatnonzero(is_present & side) for side in (~variable.missing, variable.missing)]
     if not strata[0].size:
         fault = "is missing in every row. Check how it was joined to the data"
@@ -59,12 +59,13 @@ def _screened(variable: Variable, rows: Rows) -> Variable:
         return variable
     if variable.kind == "categorical":
         variable = _pool_rare_labels(variable, rows)
-    drawn = [sample_rows(stratum, _MAX_ROWS, rng) for stratum in strata]
-    chosen = np.concatenate(drawn)
-    sample, part = rows.take(chosen), variable.take(chosen)
-    # Each row stands for those of its kind that were not drawn.
-    shares = [len(whole) / max(len(some), 1) for whole, some in zip(strata, drawn, strict=True)]
-    sample = replace(sample, weights=sample.weights * np.where(part.missing, *shares[::-1]))
+    sample, part = rows, variable
+    if len(rows) > _MAX_ROWS or not is_present.all():
+        drawn = [sample_rows(stratum, _MAX_ROWS, np.random.default_rng(0)) for stratum in strata]
+        sample, part = rows.take(chosen := np.concatenate(drawn)), variable.take(chosen)
+        # Each row stands for those of its kind that were not drawn.
+        shares = [len(all_) / max(len(some), 1) for all_, some in zip(strata, drawn, strict=True)]
+        sample = replace(sample, weights=sample.weights * np.where(part.missing, *shares[::-1]))
     plain = cache(partial(_plain, sample))
     for among in [~part.missing, np.ones_like(part.missing)][: 1 + part.missing.any()]:
         if _restates_outcome(part, sample, among, plain):
@@ -163,16 +164,13 @@ def _restates_outcome(
     variable: Variable, rows: Rows, among: BoolArray, plain: Callable[[], HeldOut]
 ) -> bool:
     kinds, used = coincident_groups(variable.distances), np.flatnonzero(among)
-    if variable.kind != "categorical":  # copies of a row would forecast each other
-        codes = [kinds[used], row_codes(1.0 * rows.y[used, None]), row_codes(rows.X[used])]
-        used = used[representatives(joint_codes(codes, len(used)))]
     if len(used) < _MIN_ECHO_ROWS or np.ptp(rows.y[used]) == 0 or np.ptp(kinds[used]) == 0:
         return False
     # Any kind of annotation becomes a vector, of its distances to the commonest values.
     commonest = np.argsort(-np.bincount(kinds[used]), kind="stable")[:_N_LANDMARKS]
     points = variable.distances.pairs(used[:, None], representatives(kinds)[commonest])
-    forecast, share = _forecast(points, rows.y[used], classifies=rows.classes is not None)
-    if share < _SUSPICIOUS_SHARE:
+    classifies = rows.classes is not None
+    if _forecast(points, rows.y[used], classifies=classifies)[1] < _SUSPICIOUS_SHARE:
         return False
 
     def given(test: Callable[..., bool], labels: IndexArray) -> bool:
@@ -180,6 +178,14 @@ def _restates_outcome(
 
     if variable.kind == "categorical":
         return given(echoes_outcome, kinds[used])
+    codes = [kinds[used], row_codes(1.0 * rows.y[used, None]), row_codes(rows.X[used])]
+    distinct = representatives(joint_codes(codes, len(used)))  # copies would forecast each other
+    if len(distinct) < _MIN_ECHO_ROWS:
+        return False
+    used, points = used[distinct], points[distinct]
+    forecast, share = _forecast(points, rows.y[used], classifies=classifies)
+    if share < _SUSPICIOUS_SHARE:
+        return False
     levels = _cluster(forecast, max(2, forecast.shape[1]))
     themes = (_cluster(points, size) for size in _N_THEMES)
     return given(echoes_outcome, levels) and not any(
@@ -192,7 +198,8 @@ def _forecast(points: FloatArray, y: Any, *, classifies: bool) -> tuple[FloatArr
     if classifies:
         outcomes = one_hot(y, int(y.max()) + 1)
     else:
-        outcomes = stats.rankdata([y, np.abs(y - np.median(y))], axis=1).T  # outliers aside
+        sizes = np.abs(y - np.median(y))  # both as ranks, on which outliers have no hold
+        outcomes = np.column_stack([np.sort(v).searchsorted(v) for v in (y, sizes)])
     outcomes, points = outcomes - outcomes.mean(axis=0), points - points.mean(axis=0)
     gram = points.T @ points
     solved = np.linalg.solve(gram + (1e-4 * gram.trace() or 1) * np.eye(len(gram)), points.T)

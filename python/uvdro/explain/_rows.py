@@ -19,7 +19,7 @@ def worst_case_rows(model: Any, *, top: int | None = 10, annotations: Any = None
     top : int or None, default=10
         Number of rows to return; None returns all.
     annotations : optional
-        Those of the training rows, for a model that holds none: a ShiftRobust or unpickled one.
+        Those of the training rows, for a model that holds none, such as an unpickled one.
 
     Returns
     -------

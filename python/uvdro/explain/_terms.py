@@ -83,7 +83,7 @@ def predictive_words(
 
     Parameters
     ----------
-    notes : fitted UV-DRO estimator, or notes in any form that `fit` takes
+    notes : fitted estimator, or notes in any form that `fit` takes
     groups : array-like of shape (n_rows,)
         The group of each row, such as a location. Rows whose group is missing are left out.
     X : array-like of shape (n_rows, n_features), optional
