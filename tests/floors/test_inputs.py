@@ -97,3 +97,8 @@ def test_a_view_makes_numbers_and_keeps_nothing_that_one_row_wrote(frame):
     again = NumericView([Coding(**coding) for coding in json.loads(stored)["codings"]])
     new = frame({"dose": [None, 5.0], "site": ["east", "south"], "note": ["so late", None]})
     assert again(new).tolist() == [[2, 1, 0, 0, 1], [5, 0, 0, 1, 0]]
+
+
+def test_classes_that_differ_only_in_type_are_named_as_such():
+    with pytest.raises(ValueError, match="One side has them as text"):
+        read_rows(np.ones((2, 1)), ["0", "1"], classes=np.array([0, 1]))

@@ -100,9 +100,13 @@ def read_targets(
 
 def _places(labels: NDArray[Any], classes: NDArray[Any]) -> IndexArray:
     if unseen := set(labels.tolist()) - set(classes.tolist()):
+        look_alike = set(map(str, unseen)) <= set(map(str, classes))
         raise InputError(
             "{arg.y} has classes that no training row had: {unseen}. The classes are {known}. "
-            "Leave those rows out, or fit again with them.",
+            "{fix}",
+            fix="One side has them as text, and the other does not: convert them."
+            if look_alike
+            else "Leave those rows out, or fit again with them.",
             unseen=listing(sorted(unseen, key=str)),
             known=listing(classes),
         )

@@ -9,7 +9,7 @@ from uvdro._reproduce.shifts import MedicalShift
 from uvdro._reproduce.summaries import Metric
 from uvdro._reproduce.sweep import run_sweep
 
-_PAPER_ROWS, _QUICK_ROWS = 1000, 200
+_PAPER_ROWS, _QUICK_ROWS = 1000, 400
 _SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _QUICK_SHARES = (0.05, 0.8)
 _METRICS = (Metric("mse", "Test MSE", 2), Metric("x2_weight", "Relative weight on x2", 2))
