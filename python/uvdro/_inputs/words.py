@@ -44,6 +44,8 @@ def fold_case(text: str) -> str:
 
 def split_words(note: str) -> list[str]:
     """Return the words of a note; Chinese and Japanese give pairs of characters."""
+    if note.isascii() and "'" not in note:
+        return note.lower().translate(_BLANKING).split()
     words = []
     for k, run in enumerate(_UNSPACED.split(fold_case(note).translate(_BLANKING))):
         if k % 2:

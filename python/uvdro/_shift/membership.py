@@ -13,7 +13,7 @@ from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 _FEATURE_COMPONENTS, _OTHER_COMPONENTS = 64, 40
-_MAX_ROWS = 50_000
+_MAX_ROWS = 20_000
 _OUTLYING = 4.0  # times a loss that several rows reach
 
 

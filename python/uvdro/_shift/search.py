@@ -51,10 +51,11 @@ class HeldOutRisk:
     def by_subpopulation(self, candidate: Candidate) -> FloatArray:
         return candidate.losses @ self._row_shares
 
-    def climb(self, predict: Callable[[FloatArray], FloatArray]) -> list[Candidate]:
+    def climb(self, predict: Callable[[FloatArray], FloatArray], limit: float) -> list[Candidate]:
         """The mixes on the way, from plain training on. `predict` gives one's outputs for `rows`.
 
-        Steps grow until one turns back, and each also offers the point halfway along it.
+        Steps grow until one turns back, and each also offers the point halfway along it. No share
+        grows more than `limit` times.
         """
         shares, path, outputs = self._shares, [self.plain], self._plain.values
         apart = RowDistances(np.arange(len(shares)), metric="categorical")
@@ -72,7 +73,9 @@ class HeldOutRisk:
                 step, growth = math.sqrt(shares @ move**2) / 2, 1.0
             move = solver.proximal_step(losses, ratios, strength=spread / step) - ratios
             move, step = np.maximum(move, -_MAX_DROP * ratios), step * growth
-            mix = shares * (ratios + move) / (shares @ (ratios + move))
+            move = (ratios + move) / (shares @ (ratios + move)) - ratios
+            move /= max(1.0, np.max(move / np.maximum(limit - ratios, 1e-12)))
+            mix = shares * (ratios + move)
             outputs = predict(mix)
             path.append(self._candidate((path[-1].mix + mix) / 2, (last + outputs) / 2))
             path.append(self._candidate(mix, outputs))

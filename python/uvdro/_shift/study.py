@@ -22,8 +22,9 @@ from uvdro._shift.state import State
 from uvdro._shift.summary import Subpopulations
 from uvdro._utils.typing import FloatArray
 
-# Nobody named the bands of the "notes" route, so a small gain on them is no evidence.
-_MIN_GAIN_FROM_NOTES = 0.1
+# The bands of the "notes" route are fitted to the losses that judge them. So a small gain on them
+# is no evidence, and in a small table no row may take much of the weight.
+_MIN_GAIN_FROM_NOTES, _MAX_ROW_SHARE_FROM_NOTES = 0.1, 1 / 250
 
 
 class Options(NamedTuple):
@@ -93,11 +94,13 @@ class Study:
             design_effect = float(np.average(factors**2, weights=held_out.rows.weights))
             return factors, held_out.l2 * (design_effect if self._options.l2 is None else 1.0)
 
+        limit = max(1 / self._options.alpha, _MAX_ROW_SHARE_FROM_NOTES * len(weights))
+        limit = limit if route.name == "notes" else np.inf
         # One linear model cannot follow a mix as a mixture does, so its own losses must steer it.
         if self.mixture.linear is None:
-            path = risk.climb(parts.take(risk.rows).at)
+            path = risk.climb(parts.take(risk.rows).at, limit)
         else:
-            path = risk.climb(lambda mix: held_out.reweighted(*weighting(mix)).values[risk.rows])
+            path = risk.climb(lambda m: held_out.reweighted(*weighting(m)).values[risk.rows], limit)
         worst = risk.choose(path, rng)
         ratios, risks = worst.mix / shares, np.array([risk(candidate) for candidate in path])
         gain = 1 - risk(worst) / risks[0] if risks[0] else 0.0
