@@ -50,7 +50,7 @@ def jsonable(value: Any) -> Any:
     value = value.to_dict() if hasattr(value, "_summarize") else as_record(value)
     if isinstance(value, Mapping):
         return {str(key): jsonable(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple | Iterator):
+    if isinstance(value, Sequence | Iterator) and not isinstance(value, str | bytes):
         return [jsonable(entry) for entry in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None

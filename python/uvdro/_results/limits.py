@@ -1,7 +1,7 @@
 """Intervals for many figures at once: their arithmetic, and how wide they must be to all hold."""
 
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,10 +29,7 @@ class Limits(NamedTuple):
         return cls(value, value - below, value + above)
 
     def estimates(self) -> list[Estimate]:
-        if not np.any(self):
-            return [Estimate(0.0, 0.0, 0.0)] * len(self.value)
-        rows = zip(*(np.array(self) + 0.0).tolist(), strict=True)  # no negative zeros
-        return list(map(partial(tuple.__new__, Estimate), rows))
+        return list(map(Estimate, *(np.array(self) + 0.0).tolist()))  # no negative zeros
 
     def sizes(self) -> "Limits":
         """Map signed gaps to their sizes, whose intervals can then include 0."""

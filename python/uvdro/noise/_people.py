@@ -71,15 +71,9 @@ class People:
 
     def places(self) -> tuple[int, int]:
         """Those of `pair`, or of the only two groups, for an analysis in which all have a group."""
-        if not self.groups.is_known.all():
-            raise InputError(
-                f"groups has a missing label, first at position {self.groups.codes.argmin()}. Drop "
-                'those rows, or give them a label of their own, such as "unknown".'
-            )
-        labels = self.groups.labels
+        labels, row = self.groups.labels, self.groups.codes.argmin()
+        if not self.groups.is_known[row]:
+            raise InputError(f"groups has a missing label at position {row}. Drop such rows.")
         if self.pair is None and len(labels) > 2:
-            raise InputError(
-                f"groups has {len(labels)} labels, so say which two to compare, as in "
-                f"pair={labels[:2]}."
-            )
+            raise InputError(f"Say which two groups to compare, as in pair={labels[:2]}.")
         return locate_pair(self.pair or labels, labels)

@@ -15,7 +15,6 @@ from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._theory import least_squares as ls
 
 _MODELS = (False, True)  # use_group
-_BATCH_VALUES = 2**22
 _SENSITIVITY_POINTS, _MOST_ASSUMED_SHARE = 11, 0.9
 
 
@@ -37,10 +36,8 @@ def audit_least_squares(
             losses[failed, 1] = effects[failed] = np.nan
         return tables
 
-    step = max(1, _BATCH_VALUES // sample.observed.covariances.size)
     batches = [[table[None] for table in analyse(sample.observed, sample.noise)]]
-    for start in range(0, n_resamples, step):
-        batches.append(analyse(*sample.resample(min(step, n_resamples - start), rng)))
+    batches += [analyse(*batch) for batch in sample.resample(n_resamples, rng)]
     # The last axis now has the estimate, and then its resamples.
     tables = [np.moveaxis(np.vstack(parts), 0, -1).copy() for parts in zip(*batches, strict=True)]
 

@@ -1,6 +1,6 @@
 """The result of an audit, and its last part: how much is due to noise, and what to do."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,8 +26,7 @@ _MOST_FEATURES = 8
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Audit(Upgraded, Result):
-    """What `audit` found. It prints its findings first, and a declined figure has an infinite
-    interval.
+    """What `audit` found, printed findings first. A declined figure has an infinite interval.
 
     Attributes
     ----------
@@ -39,7 +38,7 @@ class Audit(Upgraded, Result):
         The groups that `features`, `sensitivity` and the plots describe, second minus first.
     noise_source : {"noise_covariance", "reliability", "repeats", None}
         Where the noise came from.
-    gaps : tuple of Gap
+    gaps : sequence of Gap
         A row for each model, measure and pair of groups.
     largest_gaps : tuple of Gap
         The largest size over all pairs. With two groups these are the SLD and CLD.
@@ -68,7 +67,7 @@ class Audit(Upgraded, Result):
     feature_names: tuple[str, ...]
     pair: Pair
     noise_source: str | None
-    gaps: tuple[Gap, ...]
+    gaps: Sequence[Gap]
     largest_gaps: tuple[Gap, ...]
     features: tuple[FeatureEffect, ...]
     sensitivity: tuple[SensitivityPoint, ...]
@@ -89,7 +88,7 @@ class Audit(Upgraded, Result):
                 "use_group is for least squares. An estimator is audited on X as it is: to give "
                 "it the group, add that as a column of X."
             )
-        rows = {g.measure: g for g in self.gaps if (g.use_group, g.pair) == (use_group, self.pair)}
+        rows = {g.measure: g for g in self._pair_gaps() if g.use_group == use_group}
         check_choice(measure, "measure", list(rows))
         return rows[measure]
 
@@ -100,6 +99,10 @@ class Audit(Upgraded, Result):
     def plot(self, table: str = "gaps", *, ax: Any = None) -> Any:  # type: ignore[override]
         """Draw "gaps", "features", "sensitivity" or "curve" for `pair`, and return the axes."""
         return super().plot(table, ax=ax)
+
+    def _pair_gaps(self) -> Sequence[Gap]:
+        first = next(k for k, gap in enumerate(self.gaps) if gap.pair == self.pair)
+        return self.gaps[first :: len(self.gaps) // len(self.largest_gaps)]
 
     def _summarize(self) -> Summary:
         shown = self.decisions or self.errors  # a release's pickle may have neither
@@ -119,7 +122,7 @@ class _NoiseSplit:
 
     def __init__(self, audit: Audit, names: list[str]) -> None:
         self.names, self.gap = names, audit.gap()
-        self.gaps = [gap for gap in audit.gaps if gap.pair == audit.pair and any(gap.observed)]
+        self.gaps = [gap for gap in audit._pair_gaps() if any(gap.observed)]
         noisy = [e for e in audit.features if not e.use_group and any(e.by_noise_source)]
         self.features = sorted(noisy, key=lambda effect: -abs(effect.by_noise_source.value))
         self.sensitivity = [point for point in audit.sensitivity if point.measure == "residual_gap"]

@@ -1,7 +1,8 @@
 """The rows of an audit's tables."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -139,13 +140,27 @@ class AuditTables:
     curve: list[CurvePoint] = field(default_factory=list)
     n_failed: int = 0
 
-    def gap_rows(self, labels: Sequence[Hashable]) -> Iterator[Gap]:
+
+class GapRows(Sequence[Gap]):
+    """Rows that are made as they are read, since many groups have very many pairs."""
+
+    def __init__(self, found: AuditTables, labels: Sequence[Hashable]) -> None:
+        self._keys, self._table = list(found.gaps), np.array(list(found.gaps.values()))
         pairs = all_pairs(len(labels))
-        is_turned = (pairs == self.pair[::-1]).all(axis=1)
-        pairs[is_turned] = self.pair
-        named = [(labels[j], labels[k]) for j, k in pairs.tolist()]
-        for (use_group, measure), parts in self.gaps.items():
-            turned = is_turned & (measure != "cld_squared")
-            columns = (Limits(*np.where(turned, -np.array(p)[[0, 2, 1]], p)) for p in parts)
-            rows = zip(named, *(column.estimates() for column in columns), strict=True)
-            yield from (Gap(use_group, measure, *row) for row in rows)
+        for k in np.flatnonzero((pairs == found.pair[::-1]).all(axis=1)):
+            pairs[k], signed = found.pair, [name != "cld_squared" for _, name in self._keys]
+            self._table[signed, ..., k] = -self._table[signed, ..., k][..., [0, 2, 1]]
+        self._pairs = [(labels[j], labels[k]) for j, k in pairs.tolist()]
+
+    def __len__(self) -> int:
+        return len(self._keys) * len(self._pairs)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(place := range(len(self))[index], range):
+            return tuple(self[k] for k in place)
+        key, k = divmod(place, len(self._pairs))
+        parts = map(Estimate._make, (self._table[key, ..., k] + 0.0).tolist())
+        return Gap(*self._keys[key], self._pairs[k], *parts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and tuple(self) == tuple(other)

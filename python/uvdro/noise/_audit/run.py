@@ -21,7 +21,7 @@ from uvdro.noise._arguments import Pair, locate_pair
 from uvdro.noise._audit.closed_form import audit_least_squares
 from uvdro.noise._audit.refits import Refitter
 from uvdro.noise._audit.result import Audit
-from uvdro.noise._audit.rows import Gap
+from uvdro.noise._audit.rows import Gap, GapRows
 from uvdro.noise._audit.simex import Simulation
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._estimation.stated_noise import choose_source
@@ -205,7 +205,7 @@ def audit(
         feature_names=sample.all_names,
         pair=(labels[found.pair[0]], labels[found.pair[1]]),
         noise_source=source,
-        gaps=tuple(found.gap_rows(labels)),
+        gaps=GapRows(found, labels),
         largest_gaps=tuple(largest),
         features=tuple(found.features),
         sensitivity=tuple(found.sensitivity),

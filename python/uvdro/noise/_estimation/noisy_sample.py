@@ -1,6 +1,6 @@
 """A data set together with what is known of its noise, reduced to full-rank moments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -24,6 +24,7 @@ from uvdro.noise._people import People
 from uvdro.noise._theory.least_squares import JointMoments, solve_identified
 
 _MIN_REPEATED = 10  # people in every group, for the noise to be estimated group by group
+_MOST_VALUES, _BATCHES = 2**23, 24  # resampled at once, and then read in batches that fit a cache
 _SURELY_NEGATIVE = 3  # standard errors
 
 
@@ -115,7 +116,8 @@ class NoisySample:
             along = listing(compress(self.names, loadings > 0.3 * loadings.max()))
             self._refuse(f"it is {shares[-1]:.3g} times the within-group variance along {along}")
         elif shares[-1] > 0 and (error := moments.exact_error(observed, noise)) < 0:
-            errors = moments.exact_error(*self.resample(100, np.random.default_rng(0))) - error
+            batches = self.resample(100, np.random.default_rng(0))
+            errors = np.concatenate([moments.exact_error(*batch) for batch in batches]) - error
             if error < -_SURELY_NEGATIVE * np.quantile(np.abs(errors), 0.68) or shares[-1] >= 0.9:
                 self._refuse("the features predict the outcome better than such noisy ones could")
         self._limit = limit
@@ -174,8 +176,8 @@ class NoisySample:
         terms: FloatArray = self._known[0] @ vector + squares * self._unreliability * vector
         return terms
 
-    def resample(self, n: int, rng: np.random.Generator) -> tuple[JointMoments, FloatArray]:
-        """Do as `estimate` on resamples, which keep the groups' shares and a person's repeats."""
+    def resample(self, n: int, rng: Any) -> Iterator[tuple[JointMoments, FloatArray]]:
+        """Batches of `estimate` on resamples, which keep groups' shares and people's repeats."""
         centres, width = self.observed.means, self.table.shape[1]
 
         def terms(rows: IndexArray) -> FloatArray:
@@ -184,14 +186,17 @@ class NoisySample:
             parts = [np.ones((len(rows), 1)), centred, moments.packed_products(centred), *extra]
             return np.hstack(parts) * self.weights[rows, None]
 
-        sums = np.stack([resampled_sums(terms, r, n, rng) for r in self.members], axis=1)
         ends = [1, 1 + width, 1 + width * (width + 3) // 2]
-        totals, drift, second, repeats = np.split(sums, ends, axis=-1)
-        drift /= totals
-        covariances = moments.unpack_symmetric(second / totals, width)
-        covariances -= np.einsum("...i,...j->...ij", drift, drift)
-        observed = replace(self.observed, means=centres + drift, covariances=covariances)
-        return observed, self._noise(observed, repeats, totals[..., 0])
+        most = max(_MOST_VALUES // self.observed.covariances.size, 1)
+        for size in np.diff([*range(0, n, most), n]).tolist():
+            sums = [resampled_sums(terms, rows, size, rng) for rows in self.members]
+            for start in range(0, size, step := max(most // _BATCHES, 16)):
+                batch = np.stack([group[start : start + step] for group in sums], axis=1)
+                _, drift, second, repeats = np.split(batch / batch[..., :1], ends, axis=-1)
+                second -= moments.packed_products(drift)
+                covariances = moments.unpack_symmetric(second, width)
+                observed = replace(self.observed, means=centres + drift, covariances=covariances)
+                yield observed, self._noise(observed, repeats * batch[..., :1], batch[..., 0])
 
     def _noise(self, observed: JointMoments, sums: FloatArray, totals: FloatArray) -> FloatArray:
         noise = self._known

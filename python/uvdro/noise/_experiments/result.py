@@ -49,13 +49,12 @@ class Experiment(Upgraded, Result):
         for value, *words, measured, predicted in map(dict.values, records):
             rows.append([f"{value:g}", *map(str, words), f"{measured}", format_number(predicted)])
         figure = Figure("residual", lambda ax: self.plot(ax=ax), "Discrepancies in residual loss.")
-        return Summary(
-            "Loss discrepancy, measured and predicted",
-            [f"Means over the repeats, with 95% intervals, by the {_AXIS_LABELS[self.parameter]}."],
-            [Section("", [figure, TextTable(rows, (1, 2))])],
-            {"parameter": self.parameter, "pair": self.pair},
-            {"rows": records},
+        finding = (
+            f"Means of the repeats, with 95% intervals, by the {_AXIS_LABELS[self.parameter]}."
         )
+        sections = [Section("", [figure, TextTable(rows, (1, 2))])]
+        summary = Summary("Loss discrepancy, measured and predicted", [finding], sections)
+        return summary.holding({"parameter": self.parameter, "pair": self.pair}, rows=records)
 
     def plot(self, loss: str = "residual", *, ax: Any = None) -> Any:  # type: ignore[override]
         """Draw SLD and CLD in "residual" or "squared" loss, and return the axes."""

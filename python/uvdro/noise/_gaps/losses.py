@@ -191,12 +191,10 @@ def compare_errors(
         note = f"Left out the rows with no outcome or no prediction: {np.sum(~kept):,}."
         people = replace(people.among(kept), notes=(*people.notes, note))
     errors = (y - predictions)[kept]
-    return ErrorGaps(
-        outcome=compare_losses(y[kept], people, level, None),
-        residual=compare_losses(errors, people, level, resampling, known[0]),
-        squared_error=compare_losses(errors**2, people, level, resampling, known[1]),
-        pair=people.pair,
-    )
+    outcome = compare_losses(y[kept], people, level, None)
+    residual = compare_losses(errors, people, level, resampling, known[0])
+    squared = compare_losses(errors**2, people, level, resampling, known[1])
+    return ErrorGaps(outcome=outcome, residual=residual, squared_error=squared, pair=people.pair)
 
 
 def compare_losses(

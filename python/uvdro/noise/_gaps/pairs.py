@@ -20,7 +20,7 @@ from uvdro.noise._theory.least_squares import all_pairs
 
 _BORROWED_ROWS = 5  # each group's variance borrows this many rows' worth of the pooled one
 _WIDEST = 0.6  # in standard deviations, or 30 points of a rate
-_TILE_VALUES, _BLOCK_PAIRS = 2**17, 32  # what fits in a cache
+_TILE_VALUES, _BLOCK_PAIRS = 2**19, 32  # what fits in a cache
 # A resampled row's weight is the first, or the second one time in four: mean and variance 1.
 _LIGHT, _HEAVY = 1 - 3**-0.5, 1 + 3**0.5
 
@@ -138,10 +138,10 @@ def resampled_sums(
 
     A weight costs two random bits, and is never 0, so no resample loses a rare category.
     """
-    heavy = total = np.zeros(1)
+    sums: Any = 0.0
     for tile in np.array_split(rows, 1 + len(rows) // max(_TILE_VALUES // n, 128)):
-        values = terms(tile)
         bits = rng.integers(256, size=(2, n, len(tile) // 8 + 1), dtype=np.uint8)
-        is_heavy = np.unpackbits(bits[0] & bits[1], axis=1, count=len(tile))
-        heavy, total = heavy + is_heavy.astype(np.float64) @ values, total + values.sum(axis=0)
-    return _LIGHT * total + (_HEAVY - _LIGHT) * heavy
+        is_heavy, values = np.unpackbits(bits[0] & bits[1], axis=1, count=len(tile)), terms(tile)
+        sums += is_heavy.astype(np.float64) @ ((_HEAVY - _LIGHT) * values)
+        sums += _LIGHT * values.sum(axis=0)
+    return np.asarray(sums)

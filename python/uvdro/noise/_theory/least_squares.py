@@ -166,12 +166,8 @@ def solve_identified(
 def evaluate(moments: JointMoments, coef: FloatArray, intercepts: FloatArray) -> Losses:
     """Score any linear predictor on a population, not only the one it was fitted to."""
     contrast = np.concatenate([-coef, np.ones_like(coef, shape=(*coef.shape[:-1], 1))], axis=-1)
-    return Losses(
-        intercepts=intercepts,
-        mean_residual=matvec(moments.means, contrast) - intercepts,
-        clean_variance=_quadratic(moments.covariances, contrast),
-        noise_variance=_quadratic(moments.noise, coef),
-    )
+    variances = _quadratic(moments.covariances, contrast), _quadratic(moments.noise, coef)
+    return Losses(intercepts, matvec(moments.means, contrast) - intercepts, *variances)
 
 
 def _quadratic(matrices: FloatArray, vector: FloatArray) -> FloatArray:

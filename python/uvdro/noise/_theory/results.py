@@ -121,12 +121,8 @@ class Sample(NamedTuple):
 
 def linear_fit(solution: ls.LinearPredictor, scored_on: ls.JointMoments) -> LinearFit:
     losses = ls.evaluate(scored_on, solution.coef, solution.intercepts)
-    return LinearFit(
-        coef=solution.coef,
-        intercepts=solution.intercepts,
-        mean_residual=losses.mean_residual,
-        mean_squared_error=losses.mean_squared_error,
-    )
+    means = {name: getattr(losses, name) for name in ("mean_residual", "mean_squared_error")}
+    return LinearFit(coef=solution.coef, intercepts=solution.intercepts, **means)
 
 
 def discrepancies(
