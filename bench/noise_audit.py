@@ -88,26 +88,19 @@ def measure_rows(n_resamples: int, sizes: list[int]) -> None:
 
 
 def audit_groups(n_groups: int, n_resamples: int) -> None:
-    """Print the CPU seconds of one audit, the process's peak megabytes, and one interval's end."""
+    """Print the least CPU seconds of three audits with their reports, and the peak megabytes."""
     rng = np.random.default_rng(0)
     groups = rng.integers(n_groups, size=20_000)
     Z = rng.normal(size=(len(groups), 10)) + rng.normal(0, 0.3, (n_groups, 10))[groups]
     X, y = Z + rng.normal(0, 0.5, Z.shape), Z.sum(axis=1) + rng.normal(0, 2, len(Z))
-    start = time.process_time()
-    result = audit(X, y, groups, noise_covariance=0.25, n_resamples=n_resamples, random_state=0)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e6 / 1024
-    )
-    print(time.process_time() - start, peak, result.largest_gaps[-1].observed.high)
+    options: dict[str, Any] = {"noise_covariance": 0.25, "n_resamples": n_resamples}
+    least = min(seconds(lambda: str(audit(X, y, groups, **options))) for _ in range(3))
+    unit = 1e6 if sys.platform == "darwin" else 1e6 / 1024
+    print(least, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit)
 
 
 def measure_groups(n_resamples: int, sizes: list[int], baseline: str | None) -> None:
-    print(f"20,000 rows, 10 features, {n_resamples:,} resamples, one thread, a process each")
-    print("groups  version   CPU s  peak MB  upper end of the largest squared CLD")
-    jobs = [(size, "this", dict(os.environ)) for size in sizes]
-    if baseline:
-        jobs.append((sizes[0], "baseline", os.environ | {"PYTHONPATH": baseline}))
-    for size, version, environment in jobs:
+    def measure(size: int, **environment: str) -> list[float]:
         command = [
             sys.executable,
             __file__,
@@ -115,9 +108,18 @@ def measure_groups(n_resamples: int, sizes: list[int], baseline: str | None) -> 
             f"--one={size}",
             f"--resamples={n_resamples}",
         ]
-        output = subprocess.check_output(command, env=environment, text=True)
-        cpu, peak, end = map(float, output.split())
-        print(f"{size:6}  {version:8}  {cpu:5.1f}  {peak:7.0f}  {end:.8f}", flush=True)
+        output = subprocess.check_output(command, env=os.environ | environment, text=True)
+        return list(map(float, output.split()))
+
+    print(f"20,000 rows, 10 features, {n_resamples:,} resamples, one thread, a process each")
+    for size in sizes:
+        cpu, peak = measure(size)
+        print(f"{size:3} groups  {cpu:5.2f} CPU s  {peak:4.0f} MB", flush=True)
+        if baseline and size == sizes[0]:
+            theirs, peak = measure(size, PYTHONPATH=baseline)
+            print(
+                f"  baseline  {theirs:5.2f} CPU s  {peak:4.0f} MB  {theirs / cpu:.1f} times as long"
+            )
 
 
 def main() -> None:

@@ -2,11 +2,13 @@
 
 python -m bench.noise_coverage [--only STUDY] [--draws N] [--seed N] [--quick]
 
-A declined figure is left out of its cell, and the last column counts those draws.
+A hit needs every group or pair of a measure covered at once. Each cell is the lowest coverage
+among the measures of its kind. A declined figure is left out; the last column counts data sets.
 """
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +23,9 @@ from uvdro.noise import Population, audit, decision_gaps, group_gaps
 Rng = np.random.Generator
 N_RESAMPLES = 199
 NOISE = np.array([0.5, 0.4, 0.0])
+GAP_KINDS = ("Means", "Their gaps", "Rates", "Differences", "Ratios")
+PARTS = ("observed", "at_zero_noise", "due_to_noise")
+AUDIT_KINDS = ("Observed", "At zero noise", "Due to noise", "By feature")
 
 
 def print_row(cells: Iterable[Any]) -> None:
@@ -34,40 +39,65 @@ def print_header(*cells: str) -> None:
     print_row(["---"] * len(cells))
 
 
-def covers(estimate: Any, truth: float) -> float:
-    return np.nan if np.isinf(estimate.high) else estimate.low <= truth <= estimate.high
+def covers(estimates: Iterable[Any], truths: Iterable[float]) -> float:
+    (_, low, high), truth = np.transpose(list(estimates)), np.array(list(truths))
+    return np.nan if np.isinf(low).any() else float(not ((truth < low) | (truth > high)).any())
 
 
-def print_coverage(name: str, hits: list[list[float]]) -> None:
-    table = np.ma.masked_invalid(hits)
-    print_row([name, *map(float, table.mean(axis=0)), int(table.mask.any(axis=1).sum())])
+def print_coverage(name: str, draws: list[dict[str, list[float]]], *more: str) -> None:
+    """A draw has the hits of each kind's measures, or nothing if the audit refused its noise."""
+    tables = [
+        np.array([hits[kind] for hits in draws if hits]) for kind in next(filter(None, draws))
+    ]
+    lowest = (float(np.ma.masked_invalid(table).mean(axis=0).min()) for table in tables)
+    n_whole = np.sum(~np.isnan(np.hstack(tables)).any(axis=1))
+    print_row([name, *lowest, *more, len(draws) - n_whole])
 
 
-def study_rates(n_draws: int, rng: Rng) -> None:
-    """Groups that are alike: how often every interval, or the findings, show no gap."""
-    losses: dict[str, Callable[[FloatArray], FloatArray]] = {
-        "Normal losses": lambda rank: rng.normal(0 * rank),
-        "Unequal variances": lambda rank: rng.normal(0, 1 + 3 * rank),
-        "Squared errors": lambda rank: rng.normal(0 * rank) ** 2,
-        "10% errors": lambda rank: 1.0 * (rng.random(len(rank)) < 0.1),
-    }
-    print_header("Groups", *losses, "Findings on decisions")
+def gaps_between(
+    truth: FloatArray, pairs: Iterable[Any], combine: Any = np.subtract
+) -> list[float]:
+    return [combine(truth[second], truth[first]) for first, second in pairs]
+
+
+def gap_hits(groups: Any, rng: Rng) -> dict[str, list[float]]:
+    rank = np.arange(groups.max() + 1) / groups.max()
+    by_row = rank[groups]
+    hits: dict[str, list[float]] = {kind: [] for kind in GAP_KINDS}
+    for losses, truth in [
+        (rng.normal(by_row, 1 + 3 * by_row), rank),
+        (rng.normal(0, np.sqrt(1 + by_row)) ** 2, 1 + rank),
+        (1.0 * (rng.random(len(groups)) < 0.05 + 0.1 * by_row), 0.05 + 0.1 * rank),
+    ]:
+        found = group_gaps(losses, groups, n_resamples=N_RESAMPLES, random_state=rng)
+        hits["Means"] += [covers(found.by_group.values(), truth)]
+        hits["Their gaps"] += [covers(found.pairwise.values(), gaps_between(truth, found.pairwise))]
+
+    def rates_of(rank: FloatArray) -> Any:
+        chances = rng.random(len(rank)) * (0.7 + 0.3 * rank)  # uniform, and calibrated
+        return decision_gaps(rng.random(len(rank)) < chances, chances, groups, pos_label=True)
+
+    rates, top = rates_of(by_row), 0.7 + 0.3 * rank
+    selected, base, both = 1 - 0.5 / top, top / 2, (top - 0.25 / top) / 2
+    truths = selected, (selected - both) / (1 - base), 1 - both / base, both / selected, top**0
+    for name, truth in zip(rates.by_group, truths, strict=True):
+        gaps, ratios = rates.differences[name], rates.ratios[name]
+        hits["Rates"] += [covers(rates.by_group[name].values(), truth)]
+        hits["Differences"] += [covers(gaps.values(), gaps_between(truth, gaps))]
+        hits["Ratios"] += [covers(ratios.values(), gaps_between(truth, ratios, np.divide))]
+    return hits | {"No false finding": [str(rates_of(0 * by_row)).startswith("No gap")]}
+
+
+def study_gaps(n_draws: int, rng: Rng) -> None:
+    print_header("Groups", *GAP_KINDS, "No false finding", "Declined")
     for name, sizes in {
         "2 of 200": [200] * 2,
         "300 and 4": [300, 4],
-        "20 of 50": [50] * 20,
-        "20, from 500 down to 10": np.geomspace(500, 10, 20).astype(int).tolist(),
+        "10 of 50": [50] * 10,
+        "10, from 500 down to 10": np.geomspace(500, 10, 10).astype(int).tolist(),
     }.items():
-        groups, hits = np.repeat(range(len(sizes)), sizes), []
-        for _ in range(n_draws):
-            drawn = (draw(groups / groups.max()) for draw in losses.values())
-            found = (
-                group_gaps(x, groups, n_resamples=N_RESAMPLES, random_state=rng) for x in drawn
-            )
-            chances = rng.beta(2, 3, len(groups))
-            rates = decision_gaps(rng.random(len(groups)) < chances, chances, groups)
-            hits.append([*(gaps.interval[0] == 0 for gaps in found), str(rates).startswith("No")])
-        print_row([name, *np.mean(hits, axis=0)])
+        groups = np.repeat(range(len(sizes)), sizes)
+        print_coverage(name, [gap_hits(groups, rng) for _ in range(n_draws)])
 
 
 class Linear(NamedTuple):
@@ -90,7 +120,7 @@ LINEAR = {
 }
 
 
-def linear_covers(setting: Linear, rng: Rng) -> list[float]:
+def linear_hits(setting: Linear, rng: Rng) -> dict[str, list[float]]:
     position, more = setting.distance * np.linspace(0, 1, len(setting.sizes)), setting.n_more
     noise, sizes = np.append(NOISE, [0.5] * more), np.array(setting.sizes)
     population = Population(
@@ -106,56 +136,38 @@ def linear_covers(setting: Linear, rng: Rng) -> list[float]:
     shape = len(groups), len(noise)
     Z = rng.exponential(size=shape) - 1 if setting.is_skewed else rng.normal(size=shape)
     Z += population.means[groups]
-    y = (
-        Z @ population.beta
-        + rng.normal(-0.3 * position, np.sqrt(1 + position / 2), (len(Z), len(sizes)))[
-            range(len(Z)), groups
-        ]
-    )
+    errors = rng.normal(-0.3 * position[groups], np.sqrt(1 + position[groups] / 2))
+    y = Z @ population.beta + errors
     X, again = Z + rng.normal(size=(2, *shape)) * np.sqrt(noise)
-    signal = (
-        1 + population.weights @ (population.means - population.weights @ population.means) ** 2
-    )
+    centred = population.means - population.weights @ population.means
+    signal = 1 + population.weights @ centred**2
     stated = {"noise_covariance": noise, "reliability": signal / (signal + noise), "repeats": again}
     options: dict[str, Any] = {setting.source: stated[setting.source], "n_resamples": N_RESAMPLES}
     try:
         result = audit(X, y, groups, pair=(0, 1), random_state=rng, **options)
     except ValueError:  # the rows contradict the noise by chance
-        return [np.nan] * 10
+        return {}
 
     both = population, population.with_noise(np.diag(0 * noise))
     truths = {g: [p.pairwise(use_group=g).pairs for p in both] for g in (False, True)}
-
-    def covered(use_group: bool, measure: str, part: str) -> float:
-        hits = []
-        for gap in (g for g in result.gaps if (g.use_group, g.measure) == (use_group, measure)):
-            pair: Any = gap.pair
-            seen, clean = (getattr(pairs[pair], measure) for pairs in truths[use_group])
-            truth = {"observed": seen, "at_zero_noise": clean, "due_to_noise": seen - clean}
-            hits.append(covers(getattr(gap, part), truth[part]))
-        return float(np.min(hits))
-
+    hits: dict[str, list[float]] = {kind: [] for kind in (*PARTS, "features")}
+    for (g, measure), group in groupby(result.gaps, lambda gap: (gap.use_group, gap.measure)):
+        rows: list[Any] = list(group)
+        seen, clean = np.array([[getattr(t[row.pair], measure) for row in rows] for t in truths[g]])
+        for part, truth in zip(PARTS, np.round([seen, clean, seen - clean], 12), strict=True):
+            hits[part].append(covers((getattr(row, part) for row in rows), truth))
     halved = population.with_noise(np.diag(noise / (1 + (np.arange(len(noise)) == 0))))
-    change = halved.discrepancy(use_group=False).residual_gap - truths[False][0][0, 1].residual_gap
-    return [
-        *(covered(False, m, part) for m in ("residual_gap", "squared_gap") for part in PARTS),
-        covers(result.features[0].change_if_two, change),
-        covered(True, "group_coefficient", "due_to_noise"),
-        covered(True, "cld_squared", "observed"),
-        covered(True, "cld_squared", "due_to_noise"),
-    ]
-
-
-PARTS = ("observed", "at_zero_noise", "due_to_noise")
-COLUMNS = [f"{gap}: {part}" for gap in ("Residual", "Squared") for part in ("seen", "zero", "due")]
+    twice = halved.discrepancy(use_group=False).residual_gap - truths[False][0][0, 1].residual_gap
+    terms, effect = population.attribution(use_group=False), result.features[0]
+    for name in ("by_noise_source", "by_mean_gap", "change_if_exact", "change_if_two"):
+        hits["features"].append(covers([getattr(effect, name)], getattr(terms, name, [twice])[:1]))
+    return hits
 
 
 def study_least_squares(n_draws: int, rng: Rng) -> None:
-    print_header(
-        "Setting", *COLUMNS, "Twice", "Coefficient: due", "CLD: seen", "CLD: due", "Declined"
-    )
+    print_header("Least squares", *AUDIT_KINDS, "Declined")
     for name, setting in LINEAR.items():
-        print_coverage(name, [linear_covers(setting, rng) for _ in range(n_draws)])
+        print_coverage(name, [linear_hits(setting, rng) for _ in range(n_draws)])
 
 
 class _Newton(BaseEstimator):  # type: ignore[misc]
@@ -163,6 +175,9 @@ class _Newton(BaseEstimator):  # type: ignore[misc]
 
     def __init__(self, l2: float = 0.0) -> None:
         self.l2 = l2
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(self.l2)
 
     def fit(self, X: FloatArray, y: FloatArray) -> Self:
         A, self.coef_ = np.column_stack([np.ones(len(X)), X]), np.zeros(X.shape[1] + 1)
@@ -206,11 +221,13 @@ class Refitted(NamedTuple):
     noise: tuple[float, ...]
     sizes: tuple[int, int] = (800, 1200)
     skew: float = 0.0  # of lognormal features
+    n_repeated: int = 0  # people whose second measurement gives the noise; 0 if it is known
 
 
 REFITTED = {
     "Logistic": Refitted(Logistic(), (0.5,)),
     "Logistic, two noisy features": Refitted(Logistic(), (0.8, 0.3)),
+    "Logistic, 200 repeats": Refitted(Logistic(), (0.5,), n_repeated=200),
     "Logistic, skewed feature": Refitted(Logistic(), (0.4,), skew=0.7),
     "Logistic, very skewed, 10,000 rows": Refitted(Logistic(), (1.0,), (4000, 6000), 1.0),
     "Heavy ridge, 10,000 rows": Refitted(Line(0.5), (0.5,), (4000, 6000)),
@@ -256,32 +273,39 @@ def true_gaps(setting: Refitted, n_draws: int, rng: Rng) -> FloatArray:
 
 
 def study_refits(n_draws: int, rng: Rng) -> None:
-    print_header("Setting", *COLUMNS, "Twice", "Declined", "Error of the residual's part", "Reach")
+    print_header("Refitted model", *AUDIT_KINDS, "Error", "Reach", "Declined")
     for name, setting in REFITTED.items():
-        (seen, clean, halved), hits, parts = true_gaps(setting, 2 * n_draws + 50, rng), [], []
-        truths = np.column_stack([seen, clean, seen - clean]).ravel()
+        (seen, clean, halved), parts = true_gaps(setting, 2 * n_draws + 20, rng), []
+        draws: list[dict[str, list[float]]] = []
         for _ in range(n_draws):
-            X, _, y, groups = draw(setting, setting.sizes, rng)
-            options: dict[str, Any] = {"noise_covariance": setting.noise, "random_state": rng}
-            result = audit(X, y, groups, estimator=setting.model, n_resamples=40, **options)
-            found = [getattr(gap, part) for gap in result.gaps for part in PARTS]
-            hits.append(
-                [
-                    *map(covers, found, truths),
-                    covers(result.features[0].change_if_two, halved[0] - seen[0]),
+            X, Z, y, groups = draw(setting, setting.sizes, rng)
+            noise: dict[str, Any] = {"noise_covariance": setting.noise}
+            if setting.n_repeated:
+                noise = {"repeats": rng.normal(Z, np.sqrt(setting.noise))}
+                noise["repeats"][rng.permutation(len(Z))[setting.n_repeated :]] = np.nan
+            try:
+                result = audit(X, y, groups, estimator=setting.model, random_state=rng, **noise)
+            except ValueError:  # the rows contradict the noise by chance
+                draws.append({})
+                continue
+            hits = {
+                part: [
+                    covers([getattr(gap, part)], [t])
+                    for gap, t in zip(result.gaps, truth, strict=True)
                 ]
-            )
-            parts.append(np.array(found[2]) / truths[2])
-        table, (value, low, high) = np.ma.masked_invalid(hits), np.transpose(parts)
+                for part, truth in zip(PARTS, [seen, clean, seen - clean], strict=True)
+            }
+            twice = covers([result.features[0].change_if_two], [halved[0] - seen[0]])
+            draws.append(hits | {"features": [twice]})
+            parts.append(np.array(result.gap().due_to_noise) / (seen - clean)[0])
+        value, low, high = np.transpose(parts)
         sizes = f"{np.median(value) - 1:+.0%}", f"±{np.median(np.abs(high - low)) / 2:.0%}"
-        print_row(
-            [name, *map(float, table.mean(axis=0)), int(table.mask.any(axis=1).sum()), *sizes]
-        )
+        print_coverage(name, draws, *sizes)
 
 
 def main() -> None:
     studies = {
-        "rates": (study_rates, 200),
+        "gaps": (study_gaps, 300),
         "least_squares": (study_least_squares, 300),
         "refits": (study_refits, 100),
     }

@@ -52,8 +52,8 @@ class People:
     @property
     def weights(self) -> FloatArray:
         """Of mean 1."""
-        shares: FloatArray = self.rows.weights / self.rows.weights.max()
-        return shares / shares.mean()
+        shares = self.rows.weights / self.rows.weights.max()
+        return np.asarray(shares / shares.mean())
 
     def match(self, value: Any, name: str) -> Any:
         """These people's entries of another argument that has one for each row."""

@@ -159,8 +159,8 @@ def _audit_model(
     table, rows, y = choice.table, choice.rows, np.asarray(target.values)[choice.rows]
     features = choice.learn(rows, standardise=False)  # in the units in which the noise is given
     numbers = {feature.column: feature for feature in features if feature.kind == "number"}
-    design, estimator = encode_features(features, table, rows), None  # least squares needs none
-    console.tell(design.remarks)
+    console.tell((design := encode_features(features, table, rows)).remarks)
+    estimator = None  # for least squares
     if target.yes is not None:
         y = np.where(y.astype(bool) & (y != target.yes), f"not {target.yes}", y)
     if args.model == "trees":

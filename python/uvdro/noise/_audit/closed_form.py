@@ -10,7 +10,6 @@ from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import listing
 from uvdro.noise._audit.rows import NOISE_REMOVED, AuditTables, FeatureEffect, SensitivityPoint
 from uvdro.noise._estimation.noisy_sample import NoisySample
-from uvdro.noise._estimation.sample_moments import noise_shares
 from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._theory import least_squares as ls
 
@@ -30,7 +29,9 @@ def audit_least_squares(
     pair = pair or compared.clearest(residuals[0, 0])
 
     def analyse(observed: ls.JointMoments, noise: FloatArray) -> list[FloatArray]:
-        failed, moments = noise_shares(observed, noise)[0][..., -1] >= 1, observed.deconvolve(noise)
+        moments, units = observed.deconvolve(noise), np.outer(observed.scale, observed.scale)
+        signal = moments.covariance(within=True)[..., :-1, :-1] / units
+        failed = np.linalg.eigvalsh(signal)[..., 0] < -ls.RANK_TOLERANCE
         tables = [table for g in _MODELS for table in _decompose(moments, g, pair)]
         for losses, effects in (tables[:2], tables[2:]):
             losses[failed, 1] = effects[failed] = np.nan
@@ -73,7 +74,7 @@ def _fit_both(moments: ls.JointMoments, use_group: bool) -> list[ls.LinearPredic
 
 
 def _residuals(sample: NoisySample, fit: ls.LinearPredictor) -> FloatArray:
-    return sample.table @ np.append(-fit.coef, 1) - fit.intercepts[sample.groups.codes]
+    return np.asarray(sample.table @ np.append(-fit.coef, 1) - fit.intercepts[sample.groups.codes])
 
 
 def _decompose(

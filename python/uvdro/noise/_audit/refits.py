@@ -1,8 +1,9 @@
 """Refitting an estimator on some rows with added noise, and scoring it on the others."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,12 @@ class Refitter:
     fit_params: Mapping[str, Any]  # each with an entry for every row that the caller gave, if any
     n_given: int
 
-    def fit(self, train: IndexArray, seed: int, added: Any = None) -> Any:
-        """`added` has noise for some columns, in the rows `train`."""
-        rows = replace(taken := self.rows.take(train), X=shifted(taken.X, added))
+    def fitter(self, train: IndexArray, seed: int) -> Callable[[Any], Any]:
+        """A function that fits the rows `train`, given any noise to add to some columns."""
+        rows, estimator = self.rows.take(train), seeded(self.estimator, np.random.default_rng(seed))
         arguments = _cut(self.fit_params, rows.positions, self.n_given)
-        estimator = seeded(self.estimator, np.random.default_rng(seed))
-        return fit_estimator(estimator, rows, None, arguments)
+        fit = partial(fit_estimator, estimator, fit_params=arguments)
+        return lambda added: fit(replace(rows, X=shifted(rows.X, added)))
 
     def predict(self, model: Any, X: Any) -> FloatArray:
         """A number, or the chance of a yes."""
@@ -97,14 +98,13 @@ def refit_losses(
     """
     train, test, noisy = map(np.flatnonzero, (~held, held, sample.noisy))
     X, y = take_rows(refitter.rows.X, test), sample.outcomes[test]
-    columns, loadings = sample.spread(noisy)
+    (columns, loadings), fit = sample.spread(noisy), refitter.fitter(train, seed)
 
     def residuals(added: FloatArray) -> FloatArray:
         seen, unseen = (dict(zip(columns.tolist(), added[r].T, strict=True)) for r in (train, test))
-        return y - refitter.predict(refitter.fit(train, seed, seen), shifted(X, unseen))
+        return y - refitter.predict(fit(seen), shifted(X, unseen))
 
-    model = refitter.fit(train, seed)
-    settings = [[y - refitter.predict(model, X)] * 2]
+    settings = [[y - refitter.predict(model := fit(None), X)] * 2]
     if len(noisy):
         white = _white_noise(sample, len(noisy), held, np.random.default_rng(seed))
         joint, alone = np.empty((2, *white.shape))

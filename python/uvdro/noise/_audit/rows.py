@@ -159,8 +159,8 @@ class GapRows(Sequence[Gap]):
         if isinstance(place := range(len(self))[index], range):
             return tuple(self[k] for k in place)
         key, k = divmod(place, len(self._pairs))
-        parts = map(Estimate._make, (self._table[key, ..., k] + 0.0).tolist())
-        return Gap(*self._keys[key], self._pairs[k], *parts)
+        parts: Any = map(Estimate._make, (self._table[key, ..., k] + 0.0).tolist())
+        return Gap(self._keys[key][0], self._keys[key][1], self._pairs[k], *parts)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and tuple(self) == tuple(other)

@@ -222,10 +222,10 @@ def audit(
 def _fit_whole(refitter: Refitter, seed: int) -> tuple[Refitter, Any, list[str]]:
     rows = refitter.rows
     try:
-        return refitter, refitter.fit(np.arange(len(rows)), seed), []
+        return refitter, refitter.fitter(np.arange(len(rows)), seed)(None), []
     except InputError:
         if (rows.weights == 1).all():
             raise
     refitter = replace(refitter, rows=replace(rows, weights=np.ones(len(rows))))
     note = "The model takes no weights, so they enter only the means of its losses."
-    return refitter, refitter.fit(np.arange(len(rows)), seed), [note]
+    return refitter, refitter.fitter(np.arange(len(rows)), seed)(None), [note]

@@ -24,7 +24,7 @@ from uvdro.noise._people import People
 from uvdro.noise._theory.least_squares import JointMoments, solve_identified
 
 _MIN_REPEATED = 10  # people in every group, for the noise to be estimated group by group
-_MOST_VALUES, _BATCHES = 2**23, 24  # resampled at once, and then read in batches that fit a cache
+_MOST_VALUES, _BATCHES = 2**23, 12  # resampled at once, and then read in batches that fit a cache
 _SURELY_NEGATIVE = 3  # standard errors
 
 

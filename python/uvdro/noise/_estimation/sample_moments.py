@@ -82,9 +82,9 @@ def clip_noise(observed: JointMoments, noise: FloatArray, limit: float) -> Float
 
 def exact_error(observed: JointMoments, noise: FloatArray) -> FloatArray:
     """The variance of y that exact features would leave, within groups."""
-    exact = observed.deconvolve(noise).without_noise()
-    joint = exact.covariance(within=True)
-    return joint[..., -1, -1] - (joint[..., -1, :-1] * solve(exact, use_group=True).coef).sum(-1)
+    joint = (exact := observed.deconvolve(noise).without_noise()).covariance(within=True)
+    explained = np.vecdot(joint[..., -1, :-1], solve(exact, use_group=True).coef)
+    return np.asarray(joint[..., -1, -1] - explained)
 
 
 def largest_scale(observed: JointMoments, noise: FloatArray, largest_share: float) -> float:

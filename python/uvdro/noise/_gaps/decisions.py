@@ -161,11 +161,11 @@ def decision_gaps(
     people = People.read(predictions if y is None else y, predictions, groups, sample_weight, pair)
     y, name = None if y is None else people.rows.X, getattr(predictions, "name", None)
     predictions = people.match(predictions, "predictions")
-    outcomes, scores, *rule = read_predictions(y, predictions, pos_label, threshold, name)
+    outcomes, scores, yes, cut = read_predictions(y, predictions, pos_label, threshold, name)
     are_chances = np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1 and np.nanmax(scores % 1) > 0
-    decisions = scores if rule[1] is None else np.heaviside(scores - rule[1], 1)
+    decisions = scores if cut is None else np.heaviside(scores - cut, 1)
     chances = scores if are_chances else None
-    return compare_decisions(outcomes, decisions, chances, people, confidence_level, *rule)
+    return compare_decisions(outcomes, decisions, chances, people, confidence_level, yes, cut)
 
 
 def compare_decisions(
@@ -213,7 +213,7 @@ def _compare(
     gaps, ratios = paired.differences(compared.pairs), paired.ratios(compared.pairs)
     unit = 1 if chances is None else groups.means(chances, compared.weights)
     small = compared.too_small(own, gaps, 0.5 / unit)
-    judged = ~small[compared.pairs].any(axis=1)
+    judged = ~np.logical_or(*small[compared.pairs.T])
     value, high, low = np.exp(np.negative(Limits(*np.log(ratios)).largest(judged))).tolist()
     counts = (groups.take(rows).sizes.tolist() for rows in (counted & among, among))
     return {

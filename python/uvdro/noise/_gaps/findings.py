@@ -1,6 +1,7 @@
 """Which gaps the data support, once every comparison is allowed for, and how to say them."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +54,8 @@ class Measured(NamedTuple):
         return count(self.sizes[group], "row")
 
     def highest(self) -> Hashable:
-        """The group by which the four-fifths rule measures the others."""
-        rates = {group: rate.value for group, rate in self.by_group.items() if rate.value >= 0}
-        return max(rates, key=lambda group: (group not in self.small, rates[group]))
+        """The group whose rate is most surely high, by which the four-fifths rule goes."""
+        return max(self.by_group, key=lambda group: np.nan_to_num(self.by_group[group].low, nan=-1))
 
     def against(self, reference: Hashable, group: Hashable) -> Estimate:
         """A rate over the reference's, or a mean less the reference's."""
@@ -132,17 +132,9 @@ def state_findings(
     else:
         between = " and ".join(map(spell, pair or ["the groups"]))
         yield f"No gap between {between} is larger than chance could give, {allowing}."
-    for measured in (m for m in measures if m.name == "selection_rate"):
-        best = measured.highest()
-        flags = {g: measured.flag(best, g) for g in measured.sizes if g != best}
-        below = [g for g in flags if flags[g] == "under 4/5"]
-        if named := below or [g for g in flags if flags[g].endswith("4/5")]:
-            yield (
-                "Four-fifths rule: the selection rate of "
-                f"{listing([name_group(g, measured.column) for g in named], 4)} is under 80% of "
-                f"that of {name_group(best, measured.column)!r}"
-                f"{'' if below else ', though that may be chance'}."
-            )
+    rules = {m.column: _four_fifths(m) for m in measures if m.name == "selection_rate"}
+    alone = [rule for column, rule in rules.items() if rule and " & " not in column]
+    yield from alone or filter(None, rules.values())
     # Then each other measure once, and each other column that is taken alone.
     said = {"calibration"}
     for place, gap in enumerate(found):
@@ -150,3 +142,12 @@ def state_findings(
         if place and (name not in said or (" & " not in column and column not in said)):
             yield str(gap)
         said |= {name, column}
+
+
+def _four_fifths(measured: Measured) -> str:
+    best, name = measured.highest(), partial(name_group, column=measured.column)
+    flags = {name(group): measured.flag(best, group) for group in measured.sizes if group != best}
+    below = [group for group, flag in flags.items() if flag == "under 4/5"]
+    names = listing(below or [group for group, flag in flags.items() if flag.endswith("4/5")], 4)
+    rule = f"Four-fifths rule: the selection rate of {names} is under 80% of that of {name(best)!r}"
+    return names and rule + ("." if below else ", though that may be chance.")

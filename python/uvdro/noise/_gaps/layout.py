@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from uvdro._inputs.groups import spell
-from uvdro._results import Figure, Section, Summary, TextTable
+from uvdro._results import Estimate, Figure, Section, Summary, TextTable
 from uvdro._results.axes import plot_intervals
 from uvdro._utils.wording import listing
 from uvdro.noise._arguments import Pair
@@ -75,8 +75,8 @@ def _measure_table(measured: Measured, pair: Pair | None, n_shown: int) -> list[
     reference = measured.highest() if measured.name == "selection_rate" else reference
 
     def closeness(group: Hashable) -> float:
-        gap = measured.differences.get((reference, group))
-        _, low, high = gap or measured.differences.get((group, reference), (0, np.inf, np.inf))
+        gap = measured.differences.get((reference, group), Estimate(0, np.inf, np.inf))
+        _, low, high = measured.differences.get((group, reference), gap)
         return float(np.nan_to_num(min(-low, high), nan=np.inf))
 
     against = f"{'Ratio to' if is_rate else 'Less'} {spell(reference)}"

@@ -55,7 +55,7 @@ class GroupPairs:
         These are Clopper and Pearson's limits at the number of independent rows that would give
         the same variance (Korn and Graubard, 1998). A group without weight gets NaN.
         """
-        rate, size = self.groups.means(1.0 * ones, self.weights), 1 / self._variances(1)
+        rate, size = self.groups.means(ones.astype(float), self.weights), 1 / self._variances(1)
         unit, errors = np.ones(1), ones - rate[self.groups.codes]
         if chances is not None:
             unit = self.groups.means(chances, self.weights)

@@ -61,7 +61,7 @@ class Population:
     ) -> None:
         shares, slopes = as_finite(weights, "weights"), as_finite(beta, "beta")
         if shares.ndim != 1 or len(shares) < 2:
-            raise InputError(f"weights must hold the shares of at least two groups, got {weights}.")
+            raise InputError(f"weights must hold shares for at least two groups, got {shares}.")
         if (shares <= 0).any() or abs(shares.sum() - 1) > 1e-6:
             raise InputError(f"weights must be positive and sum to 1, got {shares.tolist()}.")
         if slopes.ndim != 1 or not len(slopes):
