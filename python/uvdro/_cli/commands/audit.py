@@ -157,7 +157,8 @@ def _audit_model(
     choice: columns.FeatureChoice, target: AuditTarget, args: Any, shared: Any, console: Console
 ) -> Result:
     table, rows, y = choice.table, choice.rows, np.asarray(target.values)[choice.rows]
-    features = choice.learn(rows, standardise=False)  # in the units in which the noise is given
+    is_native = args.model == "trees" and not args.repeat  # blanks and categories, as they are
+    features = choice.learn(rows, trees=is_native, standardise=False)  # in the noise's own units
     numbers = {feature.column: feature for feature in features if feature.kind == "number"}
     console.tell((design := encode_features(features, table, rows)).remarks)
     estimator = None  # for least squares

@@ -6,8 +6,8 @@ adds d / (c + x)**2. Fitting c to the curve is ill-conditioned, so it comes from
 data, and the fit of a, b and d is linear. The term in d, the bend, absorbs what a nonlinear model
 changes in c. Several noisy features give a sum of such curves, which one curve can miss by a tenth.
 That miss is known exactly for least squares, and is added back as far as the model behaves like it.
-Skewed features and heavy penalties need more terms than refits can fix, so the size of the bend,
-the last term kept, widens the interval.
+Skewed features and heavy penalties need more terms than refits can fix, so the interval reaches from
+no bend to several, which is where the truth lay in such simulations.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ GRID = np.append(np.arange(-10, 0) / 10, np.arange(9) / 4)  # where curves are r
 _MEASURED = np.searchsorted(GRID, LEVELS)
 _USUAL_BEND = 0.2  # as a share of the part due to noise
 _MOST_LIKENESS = 2  # bounds the correction where least squares is all but flat
-_TAIL = (-1, 2)  # in bends: a series that alternates turns back, and one that does not goes on
+_TAIL = (0, 3.5)  # in bends, from the curve that has none
 _CLEAR = 3  # standard errors
 _LEAST_SEPARATION = 1e-6  # in deviations, so that rounding never decides which direction matters
 
@@ -43,8 +43,8 @@ class Extrapolation:
     @property
     def truncation(self) -> FloatArray:
         """How far below and above the change at level -1 the terms after the bend may lead."""
-        tails = np.outer([-1, 1], _TAIL)[..., None] * self.trust * self.bend[0, 0]
-        return np.asarray(tails.max(axis=1))
+        tails = (np.array(_TAIL)[:, None] - self.trust) * self.bend[0, 0]
+        return np.array([-tails.min(axis=0), tails.max(axis=0)])
 
 
 def extrapolate(curves: FloatArray, linear: FloatArray, shares: FloatArray) -> Extrapolation:

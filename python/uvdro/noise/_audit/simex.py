@@ -31,7 +31,7 @@ from uvdro.noise._theory.least_squares import pair_gaps
 
 _N_FOLDS = 5
 _ASSUMED_SHARE = 0.5  # the most noise that the curve over reliabilities reaches
-_FAR_SHARE = 0.75
+_FAR_SHARE, _DOUBT_PER_BEND = 0.75, 0.75
 
 
 class Simulation:
@@ -74,13 +74,13 @@ class Simulation:
     def tabulate(self, pair: tuple[int, int] | None) -> tables.AuditTables:
         sample, pair = self.sample, pair or self.compared.clearest(self.losses[0, 0])
         found = tables.AuditTables(pair, sample.outcomes - self.losses[0, 0])
-        declined, one = 0.0, partial(pair_gaps, pairs=np.array([pair]))
+        declined, one = 0.0, np.array([pair])
         if sample.source and (reason := self._objection()):
             sample.notes.append(f"The part due to noise is declined: {reason}.")
             declined = np.inf
         for index, name in enumerate(["residual_gap", "squared_gap"]):
             found.gaps[False, name] = self._parts(index, declined)
-            gaps, fit = self._extrapolate(index, one)
+            gaps, fit = self._gaps(index, one)
             refitted = dict(zip(LEVELS.tolist(), gaps[0, :, 0].tolist(), strict=False))
             fitted = (refitted[0] + fit.changes[0, :, 0]).tolist() if sample.noisy.any() else []
             for x, gap in zip(ex.GRID.tolist(), fitted, strict=False):
@@ -91,7 +91,7 @@ class Simulation:
                     found.sensitivity.append(tables.SensitivityPoint(False, name, *point))
         found.sensitivity.sort(key=lambda point: (point.measure, -point.reliability))
         if sample.source:
-            found.features += self._features(*self._extrapolate(0, one), declined)
+            found.features += self._features(*self._gaps(0, one), declined)
         return found
 
     def _limits(self, values: FloatArray, doubt: Any = 0.0, further: Any = 0.0) -> Limits:
@@ -105,6 +105,12 @@ class Simulation:
         levels = np.arange(len(LEVELS)) % values.shape[1]  # all one, if there was no noise to add
         return values, ex.extrapolate(values[:, levels], linear, self.shares[:, 0])
 
+    def _gaps(self, measure: int, pairs: IndexArray) -> tuple[FloatArray, ex.Extrapolation]:
+        """Two groups' bends may cancel where the terms after them do not, so both add doubt."""
+        gaps, fit = self._extrapolate(measure, partial(pair_gaps, pairs=pairs))
+        bends = np.hypot(*self._extrapolate(measure, np.asarray)[1].bend[0, 0][pairs.T])
+        return gaps, replace(fit, doubt=np.hypot(fit.doubt, _DOUBT_PER_BEND * bends))
+
     def _objection(self) -> str:
         if self.shares[0, 0] > _FAR_SHARE:
             share = f"{self.shares[0, 0]:.0%} of the variance that matters"
@@ -115,7 +121,7 @@ class Simulation:
 
     def _parts(self, measure: int, declined: float) -> list[Limits]:
         """Every pair's gap: observed, at zero noise and due to noise."""
-        gaps, fit = self._extrapolate(measure, partial(pair_gaps, pairs=self.compared.pairs))
+        gaps, fit = self._gaps(measure, self.compared.pairs)
         losses, allow, share = self.losses[:, measure], self.compared.allowance, self.shares[0, 0]
         seen, change, further = gaps[:, 0], fit.changes[:, 0], fit.truncation + declined
         by_row = (losses[0] - losses[min(2, len(losses) - 1)]) * (1 + share) / (1 - share)
@@ -133,9 +139,8 @@ class Simulation:
             changes = (gaps[:, 0] - gaps[:, len(LEVELS) :, 0]) * (1 + shares) / (1 - shares)
         # The bend, and what the features change only together, go by what each changes alone.
         sizes = np.abs(changes[0]) if changes[0].any() else np.ones(changes.shape[1])
-        portions = sizes / sizes.sum()
+        portions, tail = sizes / sizes.sum(), fit.truncation.max()
         terms = -changes - (total - changes.sum(axis=1, keepdims=True)) * portions
-        tail = fit.truncation.max() + (len(noisy) > 1) * np.abs(fit.trust * fit.bend[0, 0])
         for j, name in enumerate(self.sample.all_names):
             found = [Estimate(0.0, 0.0, 0.0)] * 4
             if j in noisy:

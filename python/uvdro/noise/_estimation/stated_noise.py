@@ -122,8 +122,7 @@ class Repeats:
 
     def sums(self, rows: IndexArray, weights: FloatArray) -> FloatArray:
         tiles = np.array_split(rows, 1 + len(rows) // 512)
-        total: FloatArray = np.sum([weights[t] @ self.statistics(t) for t in tiles], axis=0)
-        return total
+        return np.asarray(sum(weights[tile] @ self.statistics(tile) for tile in tiles))
 
     def terms(self, product: FloatArray, vector: FloatArray, weights: FloatArray) -> FloatArray:
         """Linearise `product`, the noise times `vector`, into a term for each person."""
@@ -131,8 +130,7 @@ class Repeats:
         share = (1 / self.counts if self.x_is_mean else np.ones(len(weights)))[:, None]
         mean_freedom, mean_share = (np.average(v[:, 0], weights=weights) for v in (freedom, share))
         own = np.einsum("irj,ir->ij", self.deviations, self.deviations @ vector) * mean_share
-        terms: FloatArray = product * share / mean_share + (own - freedom * product) / mean_freedom
-        return terms
+        return np.asarray(product * share / mean_share + (own - freedom * product) / mean_freedom)
 
     def covariances(self, sums: FloatArray, totals: FloatArray) -> FloatArray:
         """Return the noise of X in each group; NaN where a half-sample has no repeat."""
@@ -169,10 +167,7 @@ def read_repeats(tables: Sequence[Any], x: FloatArray, names: Sequence[str]) -> 
     distance = ((seen - means)[measured] ** 2).sum(axis=(0, 1))
     is_mean = distance < 0.01 * (deviations**2).sum(axis=(0, 1))
     if is_mean.any() and not is_mean.all():
-        raise InputError(
-            "X is the mean of repeats in some columns but not in others. Use the mean in every "
-            "repeated column or in none."
-        )
+        raise InputError("X is the mean of repeats in some columns only. Use it in all or in none.")
     is_copy = (taken & ~differs.any(axis=2))[measured].any(axis=1).all()
     counts = taken.sum(axis=1)
     if not is_mean.all() and not is_copy:
@@ -209,9 +204,6 @@ def _stack(tables: Sequence[Any], n_rows: int, names: Sequence[str]) -> FloatArr
                 "X, a list of them, or an array of shape (n_samples, n_repeats, n_features), "
                 "with NaN for people who were not measured again."
             )
-        if by_name:
-            for key, column in zip(table.columns, values.T, strict=True):
-                stack[:, position, find_feature(key, names, "repeats")] = column[:, None]
-        else:
-            stack[:, position] = values
+        places = [find_feature(k, names, "repeats")[0] for k in table.columns] if by_name else ...
+        stack[:, position, places] = values
     return stack
