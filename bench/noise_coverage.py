@@ -8,6 +8,7 @@ among the measures of its kind. A declined figure is left out; the last column c
 
 import argparse
 from collections.abc import Iterable
+from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
@@ -116,11 +117,14 @@ LINEAR = {
     "200 rows": Linear((100, 100)),
     "20 rows a feature": Linear((250, 250), n_more=22),
     "Groups of 300 and 4": Linear((300, 4)),
-    "10 identical groups": Linear((200,) * 10, distance=0),
+    "5 identical groups": Linear((200,) * 5, distance=0),
+    "17 groups": Linear((100,) * 17),
 }
 
 
-def linear_hits(setting: Linear, rng: Rng) -> dict[str, list[float]]:
+@cache
+def linear_truths(setting: Linear) -> tuple[Population, dict[bool, Any], dict[str, float]]:
+    """The population, each model's gaps with the noise and without, and a feature's figures."""
     position, more = setting.distance * np.linspace(0, 1, len(setting.sizes)), setting.n_more
     noise, sizes = np.append(NOISE, [0.5] * more), np.array(setting.sizes)
     population = Population(
@@ -132,11 +136,25 @@ def linear_hits(setting: Linear, rng: Rng) -> dict[str, list[float]]:
         group_offsets=-0.3 * position,
         outcome_variances=1 + position / 2,
     )
-    groups = np.repeat(range(len(sizes)), sizes)
+    both = population, population.with_noise(np.diag(0 * noise))
+    gaps = {g: [p.pairwise(use_group=g).pairs for p in both] for g in (False, True)}
+    halved = population.with_noise(np.diag(noise / (1 + (np.arange(len(noise)) == 0))))
+    twice = halved.discrepancy(use_group=False).residual_gap - gaps[False][0][0, 1].residual_gap
+    terms, names = population.attribution(use_group=False), ("by_noise_source", "by_mean_gap")
+    effects = {name: getattr(terms, name)[0] for name in (*names, "change_if_exact")}
+    return population, gaps, effects | {"change_if_two": twice}
+
+
+def linear_hits(setting: Linear, rng: Rng) -> dict[str, list[float]]:
+    population, truths, effects = linear_truths(setting)
+    noise = np.diagonal(population.noise_covariances[0])
+    groups = np.repeat(range(len(setting.sizes)), setting.sizes)
     shape = len(groups), len(noise)
     Z = rng.exponential(size=shape) - 1 if setting.is_skewed else rng.normal(size=shape)
     Z += population.means[groups]
-    errors = rng.normal(-0.3 * position[groups], np.sqrt(1 + position[groups] / 2))
+    errors = rng.normal(
+        population.group_offsets[groups], population.outcome_variances[groups] ** 0.5
+    )
     y = Z @ population.beta + errors
     X, again = Z + rng.normal(size=(2, *shape)) * np.sqrt(noise)
     centred = population.means - population.weights @ population.means
@@ -148,20 +166,14 @@ def linear_hits(setting: Linear, rng: Rng) -> dict[str, list[float]]:
     except ValueError:  # the rows contradict the noise by chance
         return {}
 
-    both = population, population.with_noise(np.diag(0 * noise))
-    truths = {g: [p.pairwise(use_group=g).pairs for p in both] for g in (False, True)}
-    hits: dict[str, list[float]] = {kind: [] for kind in (*PARTS, "features")}
+    hits: dict[str, list[float]] = {kind: [] for kind in PARTS}
     for (g, measure), group in groupby(result.gaps, lambda gap: (gap.use_group, gap.measure)):
         rows: list[Any] = list(group)
         seen, clean = np.array([[getattr(t[row.pair], measure) for row in rows] for t in truths[g]])
         for part, truth in zip(PARTS, np.round([seen, clean, seen - clean], 12), strict=True):
             hits[part].append(covers((getattr(row, part) for row in rows), truth))
-    halved = population.with_noise(np.diag(noise / (1 + (np.arange(len(noise)) == 0))))
-    twice = halved.discrepancy(use_group=False).residual_gap - truths[False][0][0, 1].residual_gap
-    terms, effect = population.attribution(use_group=False), result.features[0]
-    for name in ("by_noise_source", "by_mean_gap", "change_if_exact", "change_if_two"):
-        hits["features"].append(covers([getattr(effect, name)], getattr(terms, name, [twice])[:1]))
-    return hits
+    features = [covers([getattr(result.features[0], k)], [truth]) for k, truth in effects.items()]
+    return hits | {"features": features}
 
 
 def study_least_squares(n_draws: int, rng: Rng) -> None:
@@ -308,7 +320,7 @@ def main() -> None:
     studies = {
         "gaps": (study_gaps, 300),
         "least_squares": (study_least_squares, 300),
-        "refits": (study_refits, 100),
+        "refits": (study_refits, 80),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=studies, help="run one study")

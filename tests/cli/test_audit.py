@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +123,6 @@ def test_a_target_of_two_words(uvdro, loans):
     ("options", "estimator"),
     [
         ("--model logistic --reliability 0.9 --weight w --report page.html", "LogisticRegression"),
-        ("--model trees --reliability 1", "HistGradientBoostingClassifier"),
         ("--model trees --reliability 1 --target points", "HistGradientBoostingRegressor"),
     ],
 )
@@ -170,3 +170,90 @@ def test_a_column_of_predicted_numbers(uvdro, students):
 )
 def test_bad_outcomes_and_predictions(uvdro, loans, options, message):
     assert message in uvdro.error(f"{LOANS} {options}")
+
+
+def counts(found, measure="selection_rate"):
+    rows = found["decisions"]["groups"]
+    return {row["group"]: (row["count"], row["among"]) for row in rows if row["measure"] == measure}
+
+
+@pytest.fixture
+def decided(uvdro):
+    """Four in five are chosen in the east, and one in five in the west."""
+    east = np.arange(200) < 100
+    return pd.DataFrame(
+        {"g": np.where(east, "east", "west"), "d": (np.arange(200) % 5 > 0) == east}
+    )
+
+
+DECIDED = "audit data.csv --group g --predictions d"
+CHOSEN = {"east": (80, 100), "west": (20, 100)}
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "decisions", "options"),
+    [
+        (None, ["no", "yes"], ""),
+        (None, ["Hired", "Declined"], "--selected declined"),
+        (["1", "0"], ["0", "1"], "--target y"),
+        (["yes", "yes"], ["N", "Y"], "--target y"),
+        (["repaid", "lost"], ["refuse", "lend"], "--target y --positive repaid --selected lend"),
+        (["0", "1", "2"], ["False", "True"], "--target y --positive 2"),
+        (["None", "Mild", "Severe"], ["None", "Severe"], "--target y --positive severe"),
+        (["410", "520", "refund"], ["410", "refund"], "--target y --positive refund"),
+        (["410", "refund"], ["410", "refund"], "--target y --task classification"),
+    ],
+)
+def test_selection_counts_everybody_though_only_the_chosen_have_outcomes(
+    uvdro, decided, outcomes, decisions, options
+):
+    y = np.where(decided.d, np.resize(outcomes or [""], 200), "n/a")
+    decided.assign(y=y, d=np.array(decisions)[1 * decided.d]).to_csv("data.csv", index=False)
+    found = uvdro.json(f"{DECIDED} {options}")
+    assert counts(found) == CHOSEN
+    assert "Four-fifths rule" in found["decisions"]["findings"][1]
+    if outcomes:
+        assert [among for _, among in counts(found, "precision").values()] == [80, 20]
+
+
+def test_numbered_classes_are_not_taken_for_a_quantity(uvdro, decided):
+    decided.assign(y=np.resize([1, 2, 7], 200), d=2 + 5 * decided.d).to_csv("data.csv", index=False)
+    assert "--task regression" in uvdro.error(f"{DECIDED} --target y")
+    assert counts(uvdro.json(f"{DECIDED} --target y --positive 7")) == CHOSEN
+    assert "residual" in uvdro.json(f"{DECIDED} --target y --task regression")
+
+
+def test_flags_combine(uvdro, loans):
+    model = f"{LOANS} --positive granted --features exam --reliability 1 --n-half-samples 4"
+    eager, usual = (counts(uvdro.json(f"{model} {cut}")) for cut in ("--threshold 0.1", ""))
+    assert eager["M"][0] > usual["M"][0] + 20
+    scores = "audit data.csv --group sex --predictions chance"
+    found = uvdro.json(f"{scores} --group w --pair 2 0")["decisions"]
+    assert (found["column"], found["pair"]) == ("w", ["2", "0"])
+    assert found["findings"][0].startswith("No gap between 2 and 0")
+    cut = "audit data.csv --group sex --target exam --threshold 54 --n-resamples 50"
+    for subject in ("--predictions points --task regression", "--features points"):
+        assert uvdro.json(f"{cut} {subject}")["decisions"]["pos_label"] == "54 or more"
+
+
+def test_a_dry_run_shows_the_columns_and_stops(uvdro, loans):
+    text = uvdro.text(f"{LOANS} --dry-run --report page.html")
+    assert "sex a group 0 exam feature: number 0" in text
+    assert "Selection" not in text
+    assert not Path("page.html").exists()
+
+
+def test_trees_take_blanks_and_categories_as_they_are(uvdro, loans):
+    city = np.resize(["Hull", "York", "Bath"], 400)
+    loans.assign(exam=loans.exam.mask(loans.index < 9), city=city).to_csv("data.csv", index=False)
+    options = "--features exam city --model trees --reliability 1 --n-half-samples 4"
+    found = uvdro.json(f"{LOANS} {options}")
+    assert found["estimator"] == "HistGradientBoostingClassifier"
+    assert found["feature_names"] == ["exam", "city"]
+
+
+@pytest.mark.real_data
+def test_the_law_report_opens_with_the_selection_of_black_students(uvdro, data_home):
+    line = "audit --target pass_bar --group race --features lsat ugpa --reliability 1"
+    found = uvdro.json(f"{line} --n-half-samples 4", data_home / "law/lsac_20798.csv.gz")
+    assert re.search(r"selection rate\) is 8.* for race 3 .* 99.* for race 7", found["findings"][0])

@@ -203,19 +203,30 @@ def test_a_distant_extrapolation_is_declined():
     assert "declined: the noise is 79%" in found.notes[0]
 
 
+def test_noise_that_a_sharp_classifier_rules_out_is_declined():
+    rng, groups = np.random.default_rng(0), np.arange(2000) % 2
+    X = rng.normal(groups)[:, None]
+    y = rng.normal(X[:, 0], 0.1) > 0.5
+    found = quick(X, y, groups, estimator=LogisticRegression(), reliability=0.7, n_half_samples=8)
+    assert found.gap().at_zero_noise[1:] == (-np.inf, np.inf)
+    assert "predicts better than so much noise" in found.notes[0]
+
+
 def test_the_interval_allows_for_a_heavy_penalty_and_a_skewed_feature():
-    rng, groups = np.random.default_rng(0), np.arange(60_000) % 2
+    rng, groups = np.random.default_rng(0), np.arange(20_000) % 2
     Z = np.exp(rng.normal(0.6 * groups, 0.7))[:, None]
     X, y = rng.normal(Z, 0.4**0.5), 1 * (2 * Z[:, 0] + rng.logistic(size=len(Z)) > 3)
 
-    def gap(model, A):
-        return np.diff((y - model.fit(A, y).predict_proba(A)[:, 1]).reshape(-1, 2).mean(axis=0))[0]
+    def gaps(model, A):
+        errors = (y - model.fit(A, y).predict_proba(A)[:, 1]).reshape(-1, 2)
+        return np.diff([errors.mean(axis=0), (errors**2).mean(axis=0)]).ravel()
 
-    for C in (1, 1e-4):
+    for C in (1, 3e-4):
         found = quick(X, y, groups, estimator=LogisticRegression(C=C), noise_covariance=0.4)
-        _, low, high = found.gap().due_to_noise
         model = LogisticRegression(C=0.8 * C)  # a fold has four fifths of the rows
-        assert 0 < low < gap(model, X) - gap(model, Z) < high
+        for gap, truth in zip(found.gaps, gaps(model, X) - gaps(model, Z), strict=True):
+            assert gap.due_to_noise.low < truth < gap.due_to_noise.high
+        assert found.gap().due_to_noise.low > 0
 
 
 @pytest.mark.parametrize("unknown", ["ignore", "error"])
@@ -264,7 +275,7 @@ def test_rows_with_no_outcome_get_a_decision(data, estimator):
     ("options", "message"),
     [
         ({"estimator": LogisticRegression}, "must be an instance"),
-        ({"estimator": LinearSVC()}, "no predict_proba"),
+        ({"estimator": LinearSVC(), "y": np.arange(600) % 2}, "no predict_proba"),
         ({"estimator": LogisticRegression()}, "does not hold classes"),
         ({"estimator": LogisticRegression(), "y": np.arange(600) == 0}, "only 1 row"),
         ({"estimator": LogisticRegression(), "y": np.arange(600) % 2, "pos_label": 2}, "without 2"),

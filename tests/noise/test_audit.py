@@ -291,6 +291,15 @@ def test_noise_that_many_resamples_contradict_is_declined():
     assert json.loads(result.to_json())["gaps"][0]["due_to_noise"]["high"] is None
 
 
+def test_noise_beyond_one_groups_variance_leaves_its_squared_error_unsplit():
+    rng, groups = np.random.default_rng(0), np.arange(2000) < 400
+    X = rng.normal(size=(2000, 1)) * np.where(groups, 0.3, 2)[:, None]
+    result = quick(X, rng.normal(X[:, 0], 3), groups, noise_covariance=0.5)
+    assert result.gap("squared_gap").due_to_noise[1:] == (-np.inf, np.inf)
+    assert np.isfinite(result.gap().due_to_noise).all()
+    assert "within 'True'. State the noise by group" in result.notes[0]
+
+
 def test_clipping_on_request_equals_stating_the_limit(data):
     X, y, groups = data
     X = X[["score"]]

@@ -173,7 +173,7 @@ def _audit_model(
     job = f"Auditing {count(len(rows), 'row')} by {count(len(design.names), 'input')}."
     console.announce(job, is_long=work > _LONG_JOB)
     return noise.audit(
-        _frame(design.X, columns=design.names),
+        _frame(design.X).set_axis(design.names, axis=1),
         y,
         estimator=estimator,
         reliability=_by_feature(args.reliability, table, numbers),
@@ -186,8 +186,8 @@ def _audit_model(
     )
 
 
-def _frame(data: Any, **options: Any) -> Any:
-    return require("pandas", extra="cli", purpose="uvdro audit").DataFrame(data, **options)
+def _frame(data: Any) -> Any:
+    return require("pandas", extra="cli", purpose="uvdro audit").DataFrame(data)
 
 
 def _noisy(column: Column, numbers: Any) -> str:

@@ -14,7 +14,7 @@ from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._theory import least_squares as ls
 
 _MODELS = (False, True)  # use_group
-_SENSITIVITY_POINTS, _MOST_ASSUMED_SHARE = 11, 0.9
+_FEW_GROUPS, _SENSITIVITY_POINTS, _MOST_ASSUMED_SHARE = 16, 11, 0.9
 
 
 def audit_least_squares(
@@ -47,8 +47,7 @@ def audit_least_squares(
     if n_failed > (1 - compared.level) * n_resamples:
         sample.notes.append(
             f"The part due to noise is declined: {n_failed:,} of {n_resamples:,} resamples "
-            "contradict the noise. It is near the most that the data allow, or there are too few "
-            "rows a feature."
+            "contradict the noise, which is too large for these data or for so few rows a feature."
         )
     for g, losses, effects in zip(_MODELS, tables[::2], tables[1::2], strict=True):
         gaps = _gaps(sample, compared, g, [ls.Losses(*part) for part in losses], residuals[int(g)])
@@ -117,8 +116,8 @@ def _gaps(
 def _cld_limits(both: list[ls.Losses], compared: GroupPairs, moves: FloatArray) -> list[Limits]:
     """`moves` are how much further than in the resamples each part's group coefficient may be off.
 
-    The exact CLD sums over the groups for every pair, which is too slow to resample. Its resamples
-    vary as the CLD of one Gaussian with the moments of all the groups does, scaled to match.
+    The exact CLD sums over the groups for every pair, which is too slow to resample for many. Its
+    resamples then vary as the CLD of one Gaussian with the moments of all groups does.
     """
     shares, pairs = compared.groups.shares(compared.weights), compared.pairs
     points = [ls.Losses(*(part[:, 0] for part in losses)) for losses in both]
@@ -131,16 +130,19 @@ def _cld_limits(both: list[ls.Losses], compared: GroupPairs, moves: FloatArray) 
 
     def errors(block: IndexArray) -> FloatArray:
         first, second = pairs[block].T
-        sizes = np.square(centres[:, second] - centres[:, first])
-        sizes += np.square(slopes[:, second] - slopes[:, first])
-        np.sqrt(sizes, out=sizes)
+        sizes = centres[:, second] - centres[:, first]  # signed, so as not to fold at 0
+        if use_group and len(shares) <= _FEW_GROUPS:
+            losses = ls.Losses(*np.stack(both, axis=1).mT)
+            sizes = ls.squared_cld(losses, shares, pairs[block])[0].mT
+        elif use_group:
+            sizes = np.sqrt(sizes**2 + np.square(slopes[:, second] - slopes[:, first]))
         scale = exact[:, block, None] / np.where(sizes[..., :1], sizes[..., :1], 1)
         seen, clean = (sizes[..., 1:] - sizes[..., :1]) * np.where(sizes[..., :1], scale, 1)
         return np.stack([seen, clean, seen - clean])
 
     spread = np.sqrt(shares @ points[0].mean_squared_error) + np.ptp(points[0].intercepts)
     reach = np.zeros((3, 1))
-    if np.ptp(a, axis=1).any() or np.ptp(noise, axis=1).any():
+    if (use_group := np.ptp(a, axis=1).any()) or np.ptp(noise, axis=1).any():
         reach = compared.margins(errors) + moves * (2 * spread + moves)
     seen, clean, due = map(Limits.around, [*exact, exact[0] - exact[1]], reach)
     return [seen.sizes(), clean.sizes(), due]

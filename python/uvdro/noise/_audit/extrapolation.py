@@ -6,8 +6,8 @@ adds d / (c + x)**2. Fitting c to the curve is ill-conditioned, so it comes from
 data, and the fit of a, b and d is linear. The term in d, the bend, absorbs what a nonlinear model
 changes in c. Several noisy features give a sum of such curves, which one curve can miss by a tenth.
 That miss is known exactly for least squares, and is added back as far as the model behaves like it.
-Skewed features and heavy penalties need more terms than refits can fix, so the interval reaches from
-no bend to several, which is where the truth lay in such simulations.
+Skewed features and heavy penalties need more terms than refits can fix, so the interval reaches
+from no bend to several, which is where the truth lay in such simulations.
 """
 
 from dataclasses import dataclass, replace

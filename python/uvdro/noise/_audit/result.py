@@ -127,6 +127,7 @@ class _NoiseSplit:
         self.features = sorted(noisy, key=lambda effect: -abs(effect.by_noise_source.value))
         self.sensitivity = [point for point in audit.sensitivity if point.measure == "residual_gap"]
         self.curve = [point for point in audit.curve if point.measure == "residual_gap"]
+        self.label = "gap, {1} minus {0}".format(*map(tick_label, names))
         self.is_chance = bool(audit.decisions and "calibration" in audit.decisions.by_group)
 
     def findings(self) -> Iterator[str]:
@@ -197,13 +198,9 @@ class _NoiseSplit:
     def _dots(self, kind: str, labels: list[str], series: Any, caption: str) -> Figure:
         def draw(ax: Any) -> None:
             plot_intervals(ax, labels, series)
-            ax.set_xlabel(self._label)
+            ax.set_xlabel(self.label)
 
         return Figure(kind, draw, caption, 1.3 + 0.5 * len(labels))
-
-    @property
-    def _label(self) -> str:
-        return "gap, {1} minus {0}".format(*map(tick_label, self.names))
 
     def _plot_sensitivity(self, ax: Any) -> None:
         ax.plot(*np.transpose([(p.reliability, p.at_zero_noise) for p in self.sensitivity]), "o-")
@@ -223,7 +220,7 @@ class _NoiseSplit:
 
     def _finish(self, ax: Any, x_label: str) -> None:
         ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
-        ax.set(xlabel=x_label, ylabel="mean residual", title=self._label)
+        ax.set(xlabel=x_label, ylabel="mean residual", title=self.label)
 
 
 def _covers_zero(estimate: Any) -> bool:

@@ -173,8 +173,7 @@ class NoisySample:
         if self._repeats is not None:
             return self._repeats.terms(self.noise[0] @ vector, vector, self.weights)
         squares = (self.table - self.observed.means)[:, :-1] ** 2
-        terms: FloatArray = self._known[0] @ vector + squares * self._unreliability * vector
-        return terms
+        return np.asarray(self._known[0] @ vector + squares * self._unreliability * vector)
 
     def resample(self, n: int, rng: Any) -> Iterator[tuple[JointMoments, FloatArray]]:
         """Batches of `estimate` on resamples, which keep groups' shares and people's repeats."""

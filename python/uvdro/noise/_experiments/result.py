@@ -69,8 +69,7 @@ class Experiment(Upgraded, Result):
             bars = (np.minimum(margin, mean), margin)
             ax.errorbar(self.values, mean, bars, fmt=marker, color=color, ms=4, label=label)
         ax.set(xlabel=_AXIS_LABELS[self.parameter], ylabel=f"discrepancy in {loss} loss")
-        if self.parameter != "noise_variance":
-            ax.locator_params(axis="x", integer=True)
+        ax.locator_params(axis="x", integer=self.parameter != "noise_variance")
         ax.legend(title="dots: measured; lines: predicted", fontsize=9, title_fontsize=9)
         return ax
 

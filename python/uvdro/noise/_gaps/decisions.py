@@ -20,6 +20,8 @@ from uvdro.noise._gaps.layout import group_figure, lay_out
 from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._people import People
 
+_ONE_SIDED = "Outcomes are known after one of the decisions only, so error rates are undefined."
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DecisionGaps(Upgraded, Result):
@@ -178,12 +180,13 @@ def compare_decisions(
 ) -> DecisionGaps:
     """Outcomes and decisions are 1, 0 or NaN. The `rule` is `pos_label` and `threshold`."""
     decided, known = ~np.isnan(decisions), ~np.isnan(outcomes)
+    is_checked = set(decisions[known & decided]) in (set(), set(decisions[decided]))
     # What each rate counts, among which rows, and any chances that it is measured by.
     measures: dict[str, Any] = {"selection_rate": (decisions == 1, decided)}
     if known.any():
         measures["base_rate"] = outcomes == 1, known
-        measures["false_positive_rate"] = decisions == 1, decided & (outcomes == 0)
-        measures["false_negative_rate"] = decisions == 0, decided & (outcomes == 1)
+        measures["false_positive_rate"] = decisions == 1, is_checked & decided & (outcomes == 0)
+        measures["false_negative_rate"] = decisions == 0, is_checked & decided & (outcomes == 1)
         measures["precision"] = outcomes == 1, known & (decisions == 1)
     if known.any() and chances is not None:
         measures["calibration"] = outcomes == 1, known & decided, np.nan_to_num(chances)
@@ -201,7 +204,8 @@ def compare_decisions(
         tables |= {"pos_label": rule[0], "threshold": rule[1], "column": column}
         results[column] = DecisionGaps(**tables)
     main = results.pop(next(iter(results)))
-    return replace(main, by_column=results, pair=people.pair, notes=people.notes)
+    notes = people.notes + (() if is_checked else (_ONE_SIDED,))
+    return replace(main, by_column=results, pair=people.pair, notes=notes)
 
 
 @np.errstate(divide="ignore")

@@ -32,6 +32,7 @@ def lay_out(
 ) -> Summary:
     """The first of `measures` holds `pair`. `noise` has findings and sections, which go last."""
     judged = [m for m in measures if m.name in MEANINGS]
+    judged = [m for m in judged if not np.isnan(list(m.by_group.values()))[:, 0].all()]
     searched = [m for m in judged if pair is None or m.column == measures[0].column]
     found = find_gaps(searched, pair, level)
     findings = list(state_findings(found, searched, pair)) if judged else []
