@@ -4,6 +4,7 @@
   python -m bench --quick            small sizes and no data files
   python -m bench risk 'hard-fit-*'  some rows; see --list
   python -m bench --baseline DIR     also time the version that pip install --target put in DIR
+  python -m bench --manual           the rows of docs/performance.md, and rewrite its figures
   python -m bench --resume           go on after an interruption
   python -m bench --compare OLD NEW  flag regressions between two results.json
 
@@ -14,14 +15,13 @@ The exit status is 1 after a wrong answer, a crash, a time-out or a regression.
 import argparse
 import signal
 import sys
-from fnmatch import fnmatchcase
 from pathlib import Path
 
-from bench import report
+from bench import manual, report
 from bench.compare import compare
 from bench.jobs import Job, describe_build, measure
 from bench.results import Results, current_revision, describe_hardware, installed_versions
-from bench.rows import BASELINE, Row, all_rows
+from bench.rows import BASELINE, Row, all_rows, select
 
 REPEAT_SECONDS = 1.0
 
@@ -35,7 +35,10 @@ def main(argv: list[str] | None = None) -> int:
             text, regressed = compare(old, new, threshold=options.threshold)
             print(text)
             return int(regressed)
-        rows = _select(all_rows(quick=options.quick, baseline=options.baseline), options.rows)
+        if options.manual and options.quick:
+            raise ValueError("--quick says little about speed, so it cannot write the manual.")
+        patterns = options.rows or (manual.patterns() if options.manual else [])
+        rows = select(all_rows(quick=options.quick, baseline=options.baseline), patterns)
         if options.list:
             print("\n".join(f"{row.name:28}{row.title}" for row in rows))
             return 0
@@ -47,7 +50,11 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nInterrupted. Repeat the command with --resume to go on.", file=sys.stderr)
         return 130
-    return _finish(rows, results, options.output)
+    status = _finish(rows, results, options.output)
+    if options.manual:
+        for marker in manual.rewrite(results, options.output / "scaling.png"):
+            print(f"The manual keeps its old figures for: {marker}", file=sys.stderr)
+    return status
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--quick", action="store_true", help="small sizes, one run each, targets not judged")
     add("--no-peers", action="store_true", help="time only uvdro, and any baseline")
     add("--baseline", type=_install, metavar="DIR", help="another version, as a peer of each row")
+    add("--manual", action="store_true", help="rewrite the figures in docs/performance.md")
     add("--resume", action="store_true", help="keep the good measurements in the output folder")
     add("--output", type=Path, default=Path("build/bench"), metavar="DIR", help="(%(default)s)")
     add("--patience", type=_positive, default=1.0, metavar="X", help="multiplies the time limits")
@@ -84,16 +92,6 @@ def _install(text: str) -> str:
     if not (Path(text) / "uvdro" / "__init__.py").is_file():
         raise argparse.ArgumentTypeError(f"{text} has no uvdro. Use pip install --target {text}")
     return str(Path(text).resolve())
-
-
-def _select(rows: list[Row], patterns: list[str]) -> list[Row]:
-    def matches(row: Row, pattern: str) -> bool:
-        return fnmatchcase(row.name, pattern) or fnmatchcase(row.name, f"{pattern}-*")
-
-    for pattern in patterns:
-        if not any(matches(row, pattern) for row in rows):
-            raise ValueError(f"No row matches {pattern!r}. --list shows the names.")
-    return [row for row in rows if any(matches(row, pattern) for pattern in patterns or ["*"])]
 
 
 def _open_results(options: argparse.Namespace) -> Results:

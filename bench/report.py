@@ -1,11 +1,13 @@
 """The Markdown tables and the plot."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from statistics import geometric_mean
 
 from bench.jobs import Measurement
 from bench.results import Results
-from bench.rows import Peer, Row
+from bench.rows import BASELINE, Peer, Row
 
 _COLUMNS = ("Work", "uvdro", "Peak memory", "Beside", "Its time", "Ratio", "Target")
 _VERDICTS = {True: ": met", False: ": **missed**", None: ""}
@@ -13,10 +15,9 @@ _VERDICTS = {True: ": met", False: ": **missed**", None: ""}
 
 def markdown(results: Results, rows: list[Row]) -> str:
     rows = results.started(rows)
-    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
     parts = [
         "# Benchmarks",
-        f"{results.hardware}. {versions}. uvdro at {', '.join(results.revisions)}.",
+        f"{setting(results)} uvdro at {', '.join(results.revisions)}.",
         f"```text\n{results.build}\n```",
         "Two threads unless stated. Each time is the best run after a warm-up, in a process of its "
         "own. Memory is that process's peak, with the interpreter and the inputs.",
@@ -28,11 +29,25 @@ def markdown(results: Results, rows: list[Row]) -> str:
     for section in dict.fromkeys(row.section for row in rows):
         lines = (line for row in rows if row.section == section for line in _lines(results, row))
         parts += [f"## {section}", table(_COLUMNS, lines)]
+        if speedups := list(_speedups(results, [row for row in rows if row.section == section])):
+            mean = _digits(geometric_mean(speedups))
+            parts.append(f"The baseline takes {mean}x as long, as a geometric mean.")
         if section == "Scaling" and (growth := list(_tenfold_growth(results, rows))):
             parts.append(table(("Ten times the rows", "Time", "Peak memory"), growth))
     checks = (line for row in rows for line in _check_lines(results, row))
     parts += ["## Answers", table(("Row", "Contender", "Check"), checks)]
     return "\n\n".join(parts) + "\n"
+
+
+def setting(results: Results) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
+    return f"{results.hardware}. {versions}."
+
+
+def figures(results: Results, rows: list[Row]) -> str:
+    """The rows' table without the targets."""
+    lines = (line[:-1] for row in rows for line in _lines(results, replace(row, max_bytes=None)))
+    return table(_COLUMNS[:-1], lines)
 
 
 def table(header: tuple[str, ...], lines: Iterable[Iterable[str]]) -> str:
@@ -123,6 +138,13 @@ def _check_lines(results: Results, row: Row) -> Iterator[list[str]]:
 def _check(measurement: Measurement) -> str:
     status = "" if measurement.ok else f"{measurement.status}: "
     return "; warned: ".join([status + measurement.detail, *measurement.warnings])
+
+
+def _speedups(results: Results, rows: list[Row]) -> Iterator[float]:
+    for row in rows:
+        for peer in row.peers:
+            if peer.label == BASELINE and (speedup := results.ratio(row, peer).speedup):
+                yield speedup
 
 
 def _tenfold_growth(results: Results, rows: list[Row]) -> Iterator[list[str]]:

@@ -1,6 +1,7 @@
 """The table: what is timed, beside what, and against which target."""
 
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from bench.jobs import Job
@@ -45,35 +46,72 @@ def all_rows(*, quick: bool, baseline: str | None = None) -> list[Row]:
     mnist = Job("ours.fit", "digits", 300) if quick else Job("ours.fit", "mnist", 4000)
     rows = [
         *_fit_rows(quick, mnist),
+        *_dro_rows(quick),
         *_common_rows(quick),
         *_kernel_rows(quick),
-        *_large_rows(quick, mnist),
+        _merged_row(quick),
         *_scaling_rows(quick),
         *_hard_rows(quick),
     ]
     return [_beside_baseline(row, baseline) for row in rows] if baseline else rows
 
 
+def select(rows: list[Row], patterns: list[str]) -> list[Row]:
+    """The rows with these names, patterns or prefixes; all of them if there are none."""
+
+    def matches(row: Row, pattern: str) -> bool:
+        return fnmatchcase(row.name, pattern) or fnmatchcase(row.name, f"{pattern}-*")
+
+    for pattern in patterns:
+        if not any(matches(row, pattern) for row in rows):
+            raise ValueError(f"No row matches {pattern!r}. --list shows the names.")
+    return [row for row in rows if any(matches(row, pattern) for pattern in patterns or ["*"])]
+
+
 def _beside_baseline(row: Row, folder: str) -> Row:
     job = replace(row.ours, baseline=folder, time_limit=3 * row.ours.time_limit)
     # Two fits are each within 1e-4 of the optimum. The related row's answer is a test error.
-    tolerance = {"ours.fit": 1e-4, "ours.medical_fit": 0.02, "ours.adagrad_step": 1e-3}
-    peer = Peer(BASELINE, {"": job}, 1 / 1.1, "equal", tolerance.get(job.contender, 1e-7))
+    tolerance = {"fit": 1e-4, "raw_fit": 1e-4, "medical_fit": 0.02, "adagrad_step": 1e-3}
+    work = job.contender.removeprefix("ours.")
+    peer = Peer(BASELINE, {"": job}, 1 / 1.1, "equal", tolerance.get(work, 1e-7))
     return replace(row, peers=(*row.peers, peer))
 
 
 def _common_rows(quick: bool) -> list[Row]:
-    """The commonest calls, at a size where the work on pairs is everything."""
-    shapes = {
-        "embeddings": ("20 features, 16-wide cosine embeddings", 20),
-        "yes_no": ("20 features, a yes/no annotation", 20),
-        "medical": ("medical", 2),
+    """The commonest calls, at sizes where the work on pairs is everything."""
+    shapes = {  # their features, and the passes that they may take at 100,000 rows
+        "embeddings": ("20 features, 16-wide cosine embeddings", 20, 4),
+        "yes_no": ("20 features, a yes/no annotation", 20, 10),
+        "medical": ("medical (2 features, a yes/no annotation)", 2, 10),
+    }
+    sizes = {"common": 600 if quick else 20_000, "large": 6000 if quick else 100_000}
+    rows = []
+    for size, n in sizes.items():
+        for problem, (words, d, passes) in shapes.items():
+            job = Job("ours.fit", problem, n, time_limit=_time_limit(n))
+            peer = replace(_one_pass(job, d), target=1 / passes if size == "large" else None)
+            name, title = f"{size}-{problem.replace('_', '-')}", f"Fit, {words}, {_n(job)}"
+            rows.append(Row(name, f"{size.title()} fits", title, job, (peer,), max_bytes=1e9))
+    return rows
+
+
+def _dro_rows(quick: bool) -> list[Row]:
+    """The two problems that the `dro` package solves too."""
+    problems = {
+        "marginal": (
+            "MarginalCVaRDRO",
+            "raw feature distances, L = 0.3",
+            60 if quick else 200,
+            0.3,
+        ),
+        "chi2": ("Chi2DRO", "no transport", 500 if quick else 20_000, "inf"),
     }
     rows = []
-    for problem, (words, d) in shapes.items():
-        job = Job("ours.fit", problem, 600 if quick else 20_000)
-        name, title = f"common-{problem.replace('_', '-')}", f"Fit, {words}, {_n(job)}"
-        rows.append(Row(name, "Common calls", title, job, (_one_pass(job, d),)))
+    for name, (model, words, n, lipschitz) in problems.items():
+        job = Job("ours.raw_fit", "medical", n, options={"lipschitz": lipschitz})
+        jobs = {"": replace(job, contender="related.same_problem")}
+        peer = Peer(f"dro {model}, Clarabel", jobs, answer="equal", tolerance=1e-4)
+        rows.append(Row(f"dro-{name}", "Targets", f"Fit, {words}, {_n(job)}", job, (peer,)))
     return rows
 
 
@@ -164,53 +202,29 @@ def _kernel_rows(quick: bool) -> list[Row]:
     return rows
 
 
-def _large_rows(quick: bool, mnist: Job) -> list[Row]:
-    embedded = _embeddings_fit(2000 if quick else 100_000)
-    merged = Job("ours.fit", "categories", 10_000 if quick else 1_000_000)
-    yardstick = _peer("PyTorch on the MNIST row", _on(mnist, "pytorch.fit", tuned=False), 2)
-    return [
-        Row(
-            "fit-embeddings",
-            "Targets",
-            f"Fit, 16-wide cosine embeddings, {_n(embedded)}, d = 20",
-            embedded,
-            (yardstick, _one_pass(embedded, 20)),
-            max_bytes=1e9,
-        ),
-        Row(
-            "fit-categories",
-            "Targets",
-            f"Fit, 50 categories, feature_weight = 0, {_n(merged)}, d = 20",
-            merged,
-            (_logistic_regression(merged, 1 / 10),),
-        ),
-    ]
+def _merged_row(quick: bool) -> Row:
+    job = Job("ours.fit", "categories", 10_000 if quick else 1_000_000)
+    title = f"Fit, 20 features, 50 categories, feature_weight = 0, {_n(job)}"
+    return Row("fit-categories", "Targets", title, job, (_logistic_regression(job, 1 / 10),))
 
 
 def _scaling_rows(quick: bool) -> list[Row]:
-    sizes = (200, 400, 2000) if quick else (1000, 2000, 4000, 10_000, 40_000, 100_000)
+    sizes = (200, 400, 2000) if quick else (1000, 2000, 4000, 10_000, 20_000, 100_000)
     rows = []
     for position, n in enumerate(sizes):
         job = _embeddings_fit(n)
         peers = _dense(job, None)[:1] if position < len(sizes) / 2 else ()
-        rows.append(
-            Row(
-                f"scaling-{n}",
-                "Scaling",
-                f"Fit, embeddings, {_n(job)}",
-                job,
-                (*peers, _one_pass(job, 20)),
-            )
-        )
+        rows.append(Row(f"scaling-{n}", "Scaling", f"Fit, embeddings, {_n(job)}", job, peers))
     return rows
 
 
 def _hard_rows(quick: bool) -> list[Row]:
     rows = []
-    for n in (400,) if quick else (4000, 20_000):
+    for n in (400,) if quick else (4000, 20_000, 100_000):
         limit = 30 if n <= 4000 else 400
         ordinary_risk = Job("ours.risk", "hard_risk", n, {"shape": "ordinary"}, time_limit=limit)
-        for work, ordinary in (("risk", ordinary_risk), ("fit", _embeddings_fit(n))):
+        works = {"risk": ordinary_risk} if n <= 20_000 else {}  # to eight digits, it takes minutes
+        for work, ordinary in (works | {"fit": _embeddings_fit(n)}).items():
             peer = _peer("ordinary shape", ordinary, 1 / CLIFF)
             for shape, words in HARD_SHAPES.items():
                 job = Job(f"ours.{work}", f"hard_{work}", n, {"shape": shape}, time_limit=limit)
@@ -220,7 +234,11 @@ def _hard_rows(quick: bool) -> list[Row]:
 
 
 def _embeddings_fit(n: int) -> Job:
-    return Job("ours.fit", "embeddings", n, time_limit=max(120, n / 250))
+    return Job("ours.fit", "embeddings", n, time_limit=_time_limit(n))
+
+
+def _time_limit(n: int) -> float:
+    return max(120, n / 250)
 
 
 def _one_pass(fit: Job, d: int) -> Peer:

@@ -164,15 +164,6 @@ void bind_objective(py::module_& m) {
             return py::make_tuple(net_outflow, cost);
         },
         "distances"_a, in_place("plan"), "n_threads"_a);
-    m.def(
-        "plan_gradient",
-        [](const BoundDistances& distances, const Doubles& weights, double lipschitz, Doubles out,
-           int n_threads) {
-            const Values w = vector_view(weights, distances.size);
-            const auto view = square(writable_view(out), distances.size);
-            run(n_threads, [&](auto& on) { plan_gradient(distances, w, lipschitz, view, on); });
-        },
-        "distances"_a, "weights"_a, "lipschitz"_a, in_place("out"), "n_threads"_a);
     bind_adagrad<float>(m);
     bind_adagrad<double>(m);
 }

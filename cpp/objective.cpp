@@ -100,17 +100,6 @@ double plan_sums(const Distances& distances, MatrixView<const double> plan,
     });
 }
 
-void plan_gradient(const Distances& distances, Values weights, double lipschitz,
-                   MatrixView<double> out, const Execution& execution) {
-    const std::vector<Index> all = index_range(0, distances.size);
-    const double n = static_cast<double>(distances.size);
-    for_each_run(distances, all, all, false, execution, [&](Index i, Index j, Values run) {
-        for (Index c = 0; c < std::ssize(run); ++c) {
-            out.row(i)[j + c] = (lipschitz * run[c] - weights[i] + weights[j + c]) / n;
-        }
-    });
-}
-
 template <class T>
 double adagrad_step(MatrixView<const T> distances, Values weights, AdagradSettings settings,
                     MatrixView<T> plan, MatrixView<T> squares, std::span<double> net_outflow,

@@ -1,4 +1,4 @@
-// Equation 8 at a given plan B, its subgradients, and the AdaGrad step on B.
+// Equation 8 at a given plan B, and the AdaGrad step on B.
 // No result depends on the number of threads.
 #pragma once
 
@@ -22,10 +22,6 @@ TailRisk tail_risk(Values residuals, Values shares, double alpha, std::optional<
 /// Returns the sum of distances * plan, and writes each row's outflow minus its inflow.
 double plan_sums(const Distances& distances, MatrixView<const double> plan,
                  std::span<double> net_outflow, const Execution& execution);
-
-/// out(i, j) = (lipschitz * distances(i, j) - weights[i] + weights[j]) / n.
-void plan_gradient(const Distances& distances, Values weights, double lipschitz,
-                   MatrixView<double> out, const Execution& execution);
 
 struct AdagradSettings {
     double lipschitz, learning_rate, epsilon;

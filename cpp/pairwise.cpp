@@ -7,12 +7,36 @@
 #include "tiles.hpp"
 
 namespace uvdro {
+namespace {
+
+/// Whether a distance costs more to compute than to copy across the diagonal.
+bool is_dear(const Term& term) {
+    constexpr Index kWide = 16;
+    const auto* points = std::get_if<Points>(&term.items);
+    return points ? points->points.cols >= kWide : std::holds_alternative<SparsePoints>(term.items);
+}
+
+}  // namespace
 
 void fill_distances(const Distances& distances, Index first_column, MatrixView<double> out,
                     const Execution& execution) {
+    const bool mirrors = first_column == 0 && out.rows == out.cols &&
+                         std::ranges::any_of(distances.terms, is_dear) &&
+                         std::ranges::none_of(distances.terms, [](const Term& term) {
+                             return std::holds_alternative<Table>(term.items);
+                         });
     for_each_run(distances, index_range(0, out.rows),
-                 index_range(first_column, first_column + out.cols), false, execution,
-                 [&](Index i, Index j, Values run) { std::ranges::copy(run, out.row(i) + j); });
+                 index_range(first_column, first_column + out.cols), mirrors, execution,
+                 [&](Index i, Index j, Values run) {
+                     std::ranges::copy(run, out.row(i) + j);
+                     // Right of the diagonal, every tile has all its rows. This is its last.
+                     if (!mirrors || j <= i || (i + 1) % kTileRows != 0) return;
+                     for (Index column = j; column < j + std::ssize(run); ++column) {
+                         for (Index row = i + 1 - kTileRows; row <= i; ++row) {
+                             out.row(column)[row] = out.row(row)[column];
+                         }
+                     }
+                 });
 }
 
 double mean_distance(const Distances& distances, Values shares, const Execution& execution) {

@@ -21,7 +21,7 @@ from uvdro import (
 sys.path.append(str(Path(__file__).parents[1]))
 
 from bench import __main__ as command
-from bench import checks, problems, report
+from bench import checks, manual, problems, report
 from bench.compare import compare
 from bench.contenders import ours
 from bench.jobs import Job, Measurement, measure
@@ -210,7 +210,7 @@ def test_an_interrupted_run_resumes(tmp_path, monkeypatch, capsys):
     assert list(Results.load(path).measurements) == measured[:1] + measured[3:]
 
     assert "| 10,000 to 100,000 | 10x | 1x |" in (tmp_path / "results.md").read_text()
-    assert json.loads(path.read_text())["rows"][0]["name"] == "fit-embeddings"
+    assert json.loads(path.read_text())["rows"][0]["name"] == "common-embeddings"
     assert (tmp_path / "scaling.png").read_bytes().startswith(b"\x89PNG")
 
     with pytest.raises(SystemExit):
@@ -218,6 +218,22 @@ def test_an_interrupted_run_resumes(tmp_path, monkeypatch, capsys):
     assert "cannot be mixed" in capsys.readouterr().err
     assert command.main(arguments) == 0
     assert command.main(["--compare", str(tmp_path / "previous.json"), str(path)]) == 0
+
+
+def test_a_run_rewrites_the_manuals_figures(tmp_path, monkeypatch, capsys):
+    page = tmp_path / "performance.md"
+    (tmp_path / "figures").mkdir()
+    page.write_text(manual.PAGE.read_text(encoding="utf-8"), encoding="utf-8")
+    monkeypatch.setattr(manual, "PAGE", page)
+    monkeypatch.setattr(command, "measure", lambda job, **_: timed(123))
+    monkeypatch.setattr(command, "describe_build", lambda: "a build")
+    arguments = ["--manual", "--output", str(tmp_path)]
+    assert command.main([*arguments, "risk"]) == 0
+    assert "123 s" not in page.read_text(encoding="utf-8")  # its table has other rows too
+    assert "keeps its old figures" in capsys.readouterr().err
+    assert command.main(arguments) == 0
+    assert f"| {ROWS['risk'].title} | 123 s | 100 MB |" in page.read_text(encoding="utf-8")
+    assert (tmp_path / "figures" / "scaling.png").exists()
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ SHORTENED = {  # by the first pattern that matches the start of a command
     r"python bench/notes_mnist\.py": "--draws 1 --rows 100 --methods erm notes shuffled oracle",
     r"python -m bench --compare": "--threshold 1e9",  # no test judges a time
     r"python -m bench$": "--quick --no-peers distances-2",  # tests/test_bench.py runs every row
+    r"(\S+ )?python -m bench --manual": "--list",
     r"python -m bench\b": "--quick",
     r"python examples/rotated_digits_network\.py": "--seeds 1 --steps 2",
     r"uvdro reproduce (medical|noise)": "--help",  # tests/reproduce runs these on the same data

@@ -8,9 +8,7 @@ import numpy as np
 import uvdro
 from bench import checks
 from bench.problems import ALPHA, Array, Fit, Risk
-from bench.trial import Answer, Trial, expect
-from uvdro._solver.backend import resolve_backend
-from uvdro._solver.training.adagrad import DensePlan
+from bench.trial import Answer, Trial, UnavailableError, expect
 
 
 def fit(task: Fit, n_threads: int) -> Trial:
@@ -39,6 +37,20 @@ def medical_fit(task: Fit, n_threads: int) -> Trial:
     return replace(trial, review=review)
 
 
+def raw_fit(task: Fit, n_threads: int, *, lipschitz: float | str) -> Trial:
+    """A fit on the raw distances between the features, without the annotations."""
+    model = uvdro.UVDRORegressor(
+        lipschitz=float(lipschitz), feature_weight=1, normalize_distances=False, n_threads=n_threads
+    )
+
+    def review(fitted: Any) -> Answer:
+        gap = fitted.duality_gap_
+        expect(gap <= checks.FIT_GAP, f"it stopped at a gap of {gap:.1e}")
+        return Answer(f"gap {gap:.0e}", fitted.objective_)
+
+    return Trial(lambda: model.fit(task.X, task.y), review)
+
+
 def risk(task: Risk, n_threads: int, *, dense: bool = False) -> Trial:
     """A cold solve, from the matrix that the peers get if `dense`, and else from the points."""
     matrix = checks.euclidean(task.points) if dense else None
@@ -54,6 +66,11 @@ def risk(task: Risk, n_threads: int, *, dense: bool = False) -> Trial:
 
 def adagrad_step(task: Risk, n_threads: int) -> Trial:
     """One step on the plan at fixed losses: exact eta, then the fused pass."""
+    try:
+        from uvdro._solver.backend import resolve_backend
+        from uvdro._solver.training.adagrad import DensePlan
+    except ImportError:
+        raise UnavailableError("this step is private, and the baseline has it elsewhere") from None
     backend = resolve_backend("auto", n_threads)
     matrix = checks.euclidean(task.points).astype(np.float32)
     shares = np.full(len(matrix), 1 / len(matrix))

@@ -1,5 +1,6 @@
-"""Regressors of the `dro` package. Their objectives are related to equation 8, not equal to it."""
+"""Regressors of the `dro` package, with the free solver Clarabel."""
 
+import math
 import sys
 from importlib import import_module, util
 from typing import Any
@@ -8,7 +9,28 @@ import numpy as np
 
 from bench import checks
 from bench.problems import ALPHA, Fit
-from bench.trial import Trial, UnavailableError
+from bench.trial import Answer, Trial, UnavailableError
+
+
+def same_problem(task: Fit, n_threads: int, *, lipschitz: float | str) -> Trial:
+    """What `ours.raw_fit` solves, as equal objectives confirm.
+
+    Without transport that is chi-squared DRO, while eta >= 0. With it, it is marginal CVaR, while
+    neither that method's cap on the weights binds nor our bound on their norm.
+    """
+    models, d = _linear_models(), task.X.shape[1]
+
+    def run() -> Any:
+        if math.isinf(float(lipschitz)):
+            model = models.Chi2DRO(d, "ols", solver="CLARABEL")
+            model.update({"eps": 1 / ALPHA**2 - 1})
+            model.fit(task.X, task.y)
+        else:
+            model = models.MarginalCVaRDRO(d, "ols", solver="CLARABEL", alpha=ALPHA, L=lipschitz)
+            model.fit(task.X, task.y, accelerate=False)
+        return model
+
+    return Trial(run, lambda model: Answer("solved", model.robust_obj))
 
 
 def marginal_cvar(task: Fit, n_threads: int, *, accelerate: bool) -> Trial:

@@ -46,9 +46,6 @@ def tail_risk(
 def plan_sums(
     distances: Distances, plan: FloatArray, n_threads: int
 ) -> tuple[FloatArray, float]: ...
-def plan_gradient(
-    distances: Distances, weights: FloatArray, lipschitz: float, out: FloatArray, n_threads: int
-) -> None: ...
 def adagrad_step(
     distances: NDArray[Any],
     weights: FloatArray,

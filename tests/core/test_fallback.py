@@ -142,14 +142,12 @@ def test_tail_risks_agree(residuals, alpha, eta):
     assert_allclose(actual, expected, rtol=1e-12)
 
 
-def test_plan_sums_and_gradients_agree():
+def test_plan_sums_agree():
     rng, terms = np.random.default_rng(3), make_terms("table")
-    plan, weights = rng.random((N, N)), rng.random(N)
+    plan = rng.random((N, N))
 
     def results(kernels):
-        distances, gradient = kernels.Distances(N, terms), np.empty((N, N))
-        kernels.plan_gradient(distances, weights, 1.5, gradient, 2)
-        return *kernels.plan_sums(distances, plan, 2), gradient
+        return kernels.plan_sums(kernels.Distances(N, terms), plan, 2)
 
     for actual, expected in zip(results(fallback), results(_core), strict=True):
         assert_allclose(actual, expected, rtol=1e-12, atol=1e-12 * np.abs(expected).max())

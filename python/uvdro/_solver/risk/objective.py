@@ -84,16 +84,16 @@ def _plan_gradient(
     is_absent: BoolArray,
     execution: tuple[str, int | None],
 ) -> FloatArray:
-    n_rows, backend = len(weights), resolve_backend(*execution)
+    n_rows, (backend, n_threads) = len(weights), execution
     require_memory(
         8 * n_rows**2, purpose="grad_plan", fix="robust_risk finds the best plan without it."
     )
-    gradient = np.empty((n_rows, n_rows))
     if math.isinf(lipschitz):
-        gradient.fill(np.inf)
+        gradient = np.full((n_rows, n_rows), np.inf)
     else:
-        bound = bind(distances, backend.kernels)
-        backend.kernels.plan_gradient(bound, weights, lipschitz, gradient, backend.n_threads)
+        gradient = (distances * (lipschitz / n_rows)).toarray(backend=backend, n_threads=n_threads)
+        gradient -= weights[:, None] / n_rows
+        gradient += weights / n_rows
     gradient[is_absent] = gradient[:, is_absent] = 0
     return gradient
 

@@ -9,12 +9,7 @@ because Numba's cache would not notice that file changing.
 
 from uvdro._solver.backend.fallback.conditions import best_conditions
 from uvdro._solver.backend.fallback.distances import Distances
-from uvdro._solver.backend.fallback.objective import (
-    adagrad_step,
-    plan_gradient,
-    plan_sums,
-    tail_risk,
-)
+from uvdro._solver.backend.fallback.objective import adagrad_step, plan_sums, tail_risk
 from uvdro._solver.backend.fallback.pairwise import (
     distances_from_gram,
     fill_distances,
@@ -34,7 +29,6 @@ __all__ = [
     "mean_distance",
     "openmp_threads",
     "paired_distances",
-    "plan_gradient",
     "plan_sums",
     "tail_risk",
 ]

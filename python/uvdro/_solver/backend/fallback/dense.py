@@ -36,14 +36,6 @@ class DensePoints:
         _pairs(self._points, a, b, *self._metric, out)
         return out
 
-    def convert_gram(
-        self, norms: FloatArray, first_column: int, weight: float, rows: slice, gram: FloatArray
-    ) -> None:
-        """Turn some rows of dot products into distances; see `distances_from_gram`."""
-        _convert_gram(
-            self._points, norms, first_column, self._metric[1], weight, rows.start, rows.stop, gram
-        )
-
 
 # Tiles and pairs add the same differences in the same order, so they agree to the last bit.
 
@@ -115,31 +107,3 @@ def _pairs(
             d = points[a[pair], k] - points[b[pair], k]
             total = total + abs(d) if manhattan else total + d * d
         out[pair] = math.sqrt(total) if take_root else total
-
-
-@kernel()
-def _convert_gram(
-    points: FloatArray,
-    norms: FloatArray,
-    first_column: int,
-    take_root: bool,
-    weight: float,
-    top: int,
-    bottom: int,
-    gram: FloatArray,
-) -> None:
-    symmetric = first_column == 0
-    for i in range(top, bottom):
-        for j in range(i if symmetric else 0, gram.shape[1]):
-            apart = norms[i] + norms[first_column + j]
-            squared = apart - 2 * gram[i, j]
-            if squared <= CANCELLATION_GUARD * apart:
-                squared = 0.0
-                for k in range(points.shape[1]):
-                    d = points[i, k] - points[first_column + j, k]
-                    squared += d * d
-            gram[i, j] = weight * (math.sqrt(squared) if take_root else squared)
-    if symmetric:
-        for j in range(top, gram.shape[1]):
-            for i in range(top, bottom if bottom < j else j):
-                gram[j, i] = gram[i, j]

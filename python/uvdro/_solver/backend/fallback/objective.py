@@ -1,4 +1,4 @@
-"""Equation 8 at a given plan, its subgradients, and the AdaGrad step: see `cpp/objective.hpp`."""
+"""Equation 8 at a given plan, and the AdaGrad step: see `cpp/objective.hpp`."""
 
 import math
 from collections.abc import Iterator
@@ -76,21 +76,6 @@ def plan_sums(distances: Distances, plan: FloatArray, n_threads: int) -> tuple[F
     for_each_tile(square_tiles(distances), n_threads, add)
     with np.errstate(all="ignore"):
         return plan.sum(axis=1) - plan.sum(axis=0), float(costs.sum())
-
-
-def plan_gradient(
-    distances: Distances, weights: FloatArray, lipschitz: float, out: FloatArray, n_threads: int
-) -> None:
-    """out[i, j] = (lipschitz * distance(i, j) - weights[i] + weights[j]) / n."""
-
-    @np.errstate(all="ignore")
-    def write(rows: slice, columns: slice, tile: FloatArray) -> None:
-        tile *= lipschitz
-        tile -= weights[rows, None]
-        tile += weights[columns]
-        np.divide(tile, distances.size, out=out[rows, columns])
-
-    for_each_tile(square_tiles(distances), n_threads, write)
 
 
 @kernel("reassoc", "contract")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from uvdro._solver.backend.fallback.dense import PANEL, DensePoints
+from uvdro._solver.backend.fallback.dense import CANCELLATION_GUARD, PANEL, DensePoints
 from uvdro._solver.backend.fallback.distances import Distances, Tiles, checked_indices
 from uvdro._solver.backend.fallback.runtime import kernel, read_only, run_tasks, spans
 from uvdro._utils.typing import FloatArray, IndexArray
@@ -89,10 +89,15 @@ def distances_from_gram(
     n_threads: int,
 ) -> None:
     """Turn dot products into distances in place, as `cpp/pairwise.hpp` sets out."""
-    items, norms = DensePoints(points, metric), read_only(norms)
-
-    def convert(rows: slice) -> Iterator[None]:
-        items.convert_gram(norms, int(first_column), float(weight), rows, gram)
-        yield
-
-    run_tasks(spans(0, len(gram), 32), n_threads, lambda: convert)
+    items, take_root = DensePoints(points, metric), metric == "euclidean"
+    for band in spans(0, len(gram), PANEL):
+        left = 0 if first_column else band.start
+        apart = norms[band, None] + norms[first_column + left :]
+        squares = apart - 2 * gram[band, left:]
+        rows, columns = np.nonzero(squares <= CANCELLATION_GUARD * apart)
+        block = np.sqrt(np.abs(squares)) if take_root else squares
+        block[rows, columns] = items.pairs(band.start + rows, first_column + left + columns)
+        gram[band, left:] = weight * block
+        if not first_column:
+            gram[band, band] = np.triu(gram[band, band]) + np.triu(gram[band, band], 1).T
+            gram[band.stop :, band] = gram[band, band.stop :].T
