@@ -231,7 +231,9 @@ def summarise_moves(records: pd.DataFrame) -> list[pd.DataFrame]:
     }
     intervals = records[["covers", "width", "error"]].mean().to_frame("The mix's intervals").T
     return [
-        pd.concat([best, *(pd.DataFrame([dict(row)], [k]) for k, row in footers.items())]),
+        pd.concat(
+            [best, *(pd.DataFrame([dict(row)], [k]) for k, row in footers.items() if len(row))]
+        ),
         intervals,
     ]
 

@@ -59,6 +59,7 @@ SHORTENED = {  # by the first pattern that matches the start of a command
     r"python -m bench\.tables": "--rows 300",
     r"python bench/bound_looseness\.py": "--draws 1 --rows 100",
     r"python bench/notes_mnist\.py": "--draws 1 --rows 100 --methods erm notes shuffled oracle",
+    r"python -m bench\.natural_shifts": "--quick --rivals refits",
     r"python -m bench --compare": "--threshold 1e9",  # no test judges a time
     r"python -m bench$": "--quick --no-peers distances-2",  # tests/test_bench.py runs every row
     r"(\S+ )?python -m bench --manual": "--list",
