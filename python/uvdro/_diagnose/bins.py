@@ -11,6 +11,7 @@ from scipy import sparse
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 MIN_ROWS = 20  # a smaller group cannot be both found and confirmed, and could identify someone
+PADDED = -3  # the family of bounds whose rows mostly have the least value, such as 0
 
 _QUANTILES = np.r_[0.005, 0.01, np.arange(0.02, 0.99, 0.02), 0.99, 0.995]
 _COMMON_SHARE = 0.005  # a number that is this common has a bin of its own
@@ -91,7 +92,9 @@ def from_numbers(name: str, values: FloatArray, write: Callable[[float], str]) -
         return f"{start}{name} {'<=' if is_closed else '<'} {high}"
 
     singles = [(k, k + 1) for k in range(blank) if lows[k] == highs[k] and blank > 1]
-    runs = [(0, k, -2) for k in range(1, blank)] + [(k, blank, -1) for k in range(1, blank)]
+    is_padded = ((0, 1) in singles) & (starts < 2 * starts[:1])
+    runs = [(0, k, PADDED if is_padded[k - 1] else -2) for k in range(1, blank)]
+    runs += [(k, blank, -1) for k in range(1, blank)]
     runs = [run for run in runs if run[:2] not in singles]
     runs += [(*run, k) for k, run in enumerate([*singles, *blanks])]
     return BinnedColumn(name, codes, runs, blank + 1, describe, is_ordered=True)

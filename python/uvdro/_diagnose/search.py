@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from uvdro._diagnose.bins import MIN_ROWS, BinnedColumn
+from uvdro._diagnose.bins import MIN_ROWS, PADDED, BinnedColumn
 from uvdro._diagnose.errors import Errors, standardise
 from uvdro._solver.backend import resolve_backend
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
@@ -20,7 +20,7 @@ Rule: TypeAlias = tuple[Clause, ...]  # clauses that all hold, in ascending orde
 MIN_CLUSTERS = 5  # of a group, in each half of the rows
 DISCOUNT = 0.85  # of the score for each further clause, so that a short name wins a near tie
 
-_BOUND = 0.95  # and again for a bound, so that "= 0" wins one with "< 0.02"
+_BOUNDS = {-1: 0.95, -2: 0.95, PADDED: DISCOUNT}  # and again, so that "= 0" wins one with "< 2"
 _MAX_SHARE = 0.6  # past this a group is most of the data
 # The rules to extend at once, and their rows: so many times all rows, and so many more. The parts
 # of a real group stand out alone in a large table, so a narrower beam will do there.
@@ -73,7 +73,7 @@ class Search:
 
         offsets = np.cumsum([0] + [column.n_bins for column in columns])
         runs = np.array([run for column in columns for run in column.runs])
-        self._discounts = (DISCOUNT * np.where(runs[:, 2] < 0, _BOUND, 1)).tolist()
+        self._discounts = [DISCOUNT * _BOUNDS.get(family, 1) for family in runs[:, 2].tolist()]
         shifts = np.repeat(offsets[:-1], [len(column.runs) for column in columns])
         self._runs = runs + shifts[:, None] * [1, 1, 5]  # no two columns share a bin or a family
         dense = [k for k, column in enumerate(columns) if not column.is_sparse]
