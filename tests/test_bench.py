@@ -56,7 +56,7 @@ def test_problems_use_the_default_settings():
 @pytest.mark.parametrize("name", [name for name in QUICK_ROWS if not name.startswith("numba")])
 def test_our_answers_pass_their_checks(name):
     job = QUICK_ROWS[name].ours
-    measurement = run_job(replace(job, n=min(job.n, 150)), budget=0)
+    measurement = run_job(replace(job, n=min(job.n, 200)), budget=0)
     assert measurement.ok, measurement.detail
 
 

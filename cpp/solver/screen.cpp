@@ -97,12 +97,15 @@ Screen::Screen(const Distances& costs, std::span<const RoughTerm> terms, Indices
     if (largest > kLargest) return;
     // For rounding the two weights, their difference and each subtraction, and for what `narrow`
     // drops. The terms allow for their own relative errors.
-    const double margin = static_cast<double>(costs.terms.size() + 4) * kEpsilon * largest;
+    const double error = static_cast<double>(costs.terms.size() + 4) * kEpsilon / 2;
+    const auto margin = [&](double weight) { return error * (std::abs(weight) + 0.1); };
     for (Index k = 0; k < padded_size(rows, kTileRows); ++k) {
-        row_weights_.push_back(narrow(weights[padded_at(rows, k)] + margin));
+        const double weight = weights[padded_at(rows, k)];
+        row_weights_.push_back(narrow(weight + margin(weight)));
     }
     for (Index k = 0; k < padded_size(columns, kTileCols); ++k) {
-        column_weights_.push_back(narrow(weights[padded_at(columns, k)]));
+        const double weight = weights[padded_at(columns, k)];
+        column_weights_.push_back(narrow(weight - margin(weight)));
     }
     for (std::size_t k = 0; k < row_weights_.size(); k += kTileRows) {
         heaviest_.push_back(std::ranges::max(std::span(row_weights_).subspan(k, kTileRows)));

@@ -15,10 +15,10 @@ from uvdro._utils.messages import Message, warn
 from uvdro._utils.typing import Matrix
 
 _PATIENCE = 60
-_PASSES = 3.5  # the mean distance and the scans together, in exact passes over the pairs
-_FOREST_SECONDS, _FOREST_NODES, _FOREST_GROWTH = 2.0, 20_000, 1.5
+_PASSES = 2.5  # the mean distance and the scans together, in exact passes over the pairs
+_GRAPH_SECONDS, _GRAPH_NODES, _GRAPH_GROWTH = 0.8, 20_000, 1.4
 _ADAGRAD_SECONDS = 1.2e-9  # for one entry of the plan in one step
-_NUMBA_FACTOR = 4
+_NUMBA_FACTOR = 6
 
 
 class SlowFitWarning(Message, UserWarning):
@@ -27,8 +27,8 @@ class SlowFitWarning(Message, UserWarning):
 
 def exact_seconds(n_nodes: int, pair_seconds: float, backend: Backend) -> float:
     scans = _PASSES * n_nodes**2 / 2 * pair_seconds / backend.n_threads
-    forest: float = _FOREST_SECONDS * (n_nodes / _FOREST_NODES) ** _FOREST_GROWTH
-    return (scans + forest) * (_NUMBA_FACTOR if backend.name == "numba" else 1)
+    graph: float = _GRAPH_SECONDS * (n_nodes / _GRAPH_NODES) ** _GRAPH_GROWTH
+    return (scans + graph) * (_NUMBA_FACTOR if backend.name == "numba" else 1)
 
 
 def announce_slow_fit(
