@@ -35,7 +35,7 @@ SUITES = {
     "development": real_tasks.DEVELOPMENT,
     "medical": {"medical": real_tasks.medical},
 }
-METHODS = ("balanced", "every label", "200 labels", "words", "notes alone", "UVDRO, notes")
+METHODS = ("balanced", "every label", "200 labels", "words", "notes alone")
 WORTH_REWEIGHTING = 2.0  # a share is taken over the tasks on which balanced weights gain this much
 
 
@@ -84,7 +84,6 @@ def make_estimator(model: str, is_regression: bool, seed: int) -> Any:
 
 def fitters(task: Task, seed: int, model: str, embedder: Any) -> dict[str, Callable[[], Any]]:
     robust = uvdro.ShiftRobustRegressor if task.is_regression else uvdro.ShiftRobustClassifier
-    paper = uvdro.UVDRORegressor if task.is_regression else uvdro.UVDROClassifier
     estimator = make_estimator(model, task.is_regression, seed)
     plain = robust(random_state=seed) if estimator is None else estimator
     keyword = f"{plain.steps[-1][0]}__sample_weight" if model == "lightgbm" else "sample_weight"
@@ -110,7 +109,6 @@ def fitters(task: Task, seed: int, model: str, embedder: Any) -> dict[str, Calla
             task.notes, shift=task.shift, shift_share=task.shift_share, embedder=embedder
         ),
         "notes alone": lambda: fit(task.notes),
-        "UVDRO, notes": lambda: paper().fit(task.X, task.y, annotations=task.notes),
     }
 
 
@@ -123,12 +121,12 @@ def measure(name: str, task: Task, seed: int, options: argparse.Namespace) -> li
             warnings.simplefilter("ignore", uvdro.RobustnessWarning)
             model = fits[method]()
         seconds = time.process_time() - start
-        losses = task.test_losses(model)
-        minority, majority = losses[task.minority_test].mean(), losses[~task.minority_test].mean()
-        share = real_tasks.MINORITY_SHARE
+        unshifted = model.for_mix("training") if hasattr(model, "for_mix") else model
         scores = {
-            "worst": max(minority, majority),
-            "usual": share * minority + (1 - share) * majority,
+            "worst": max(task.test_loss(model, share) for share in (0, 1)),
+            "usual": task.test_loss(model, real_tasks.MINORITY_SHARE),
+            "training": task.test_loss(unshifted, real_tasks.MINORITY_SHARE),
+            "shifted": task.test_loss(model, 0.8),
         }
         records.append({"task": name, "seed": seed, "method": method, "seconds": seconds, **scores})
     return records
@@ -154,6 +152,13 @@ def summarise(records: pd.DataFrame) -> str:
         "Their average loss, unshifted": (-gains("usual").loc[shifted].mean()).map(
             "{:+z.0f}%".format
         ),
+        "The same, set to the training mix": (-gains("training").loc[shifted].mean()).map(
+            "{:+z.1f}%".format
+        ),
+        "Loss if the minority is 80%": table("shifted")
+        .mean()[by_task.columns]
+        .map("{:.2f}".format),
+        "Worst task": by_task.min().map("{:z.1f}".format),
         "CPU time, in plain fits": cost[by_task.columns].map("{:.1f}".format),
     }
     rows += [[title, "", *cells] for title, cells in footers.items()]

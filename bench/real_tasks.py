@@ -51,6 +51,11 @@ class Task:
         chances = model.predict_proba(self.X_test)[np.arange(len(self.y_test)), self.y_test]
         return -np.log(np.maximum(chances, 1e-15))
 
+    def test_loss(self, model: Any, minority_share: float) -> float:
+        losses, minority = self.test_losses(model), self.minority_test
+        means = losses[minority].mean(), losses[~minority].mean()
+        return float(np.average(means, weights=[minority_share, 1 - minority_share]))
+
 
 @cache
 def read(name: str, folder: str = "notes") -> pd.DataFrame:

@@ -8,6 +8,8 @@ import time
 import warnings
 
 import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import FunctionTransformer
 
 import uvdro
 from uvdro.datasets import load_mnist, make_confounded_digits, simulate_notes
@@ -40,6 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(7, 12))
+    parser.add_argument("--components", type=int, help="principal ones, in place of the pixels")
     parser.add_argument("--quick", action="store_true", help="one draw of 100 coarse images")
     options = parser.parse_args()
     n_rows, pixels = (100, slice(None, None, 25)) if options.quick else (4000, slice(None))
@@ -52,12 +55,14 @@ def main() -> None:
             X, y, c = make_confounded_digits(
                 *images, n_samples=n_rows, rotated=0.1, random_state=seed
             )
-            X = X[:, pixels]
+            pca = PCA(options.components, random_state=0)
+            reduction = pca if options.components and not options.quick else FunctionTransformer()
+            X = reduction.fit(X[:, pixels]).transform(X[:, pixels])
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", uvdro.RobustnessWarning)
                 model = uvdro.ShiftRobustClassifier(random_state=seed)
                 model.fit(X, y, annotations=annotate(method, X, y, c, seed))
-            accuracies.append(100 * model.score(X_test[:, pixels], y_test))
+            accuracies.append(100 * model.score(reduction.transform(X_test[:, pixels]), y_test))
         draws = " ".join(f"{accuracy:.1f}" for accuracy in accuracies)
         seconds = (time.process_time() - start) / len(accuracies)
         print(f"{method:14} {np.mean(accuracies):.1f}%  ({draws})  {seconds:.0f} s of CPU a draw")
