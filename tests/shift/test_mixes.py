@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from uvdro import ShiftRobustClassifier, ShiftRobustRegressor
+from uvdro._losses.catalogue.log_loss import LogisticLoss
 from uvdro._shift.glm import GlmProblem
 from uvdro.datasets import make_medical
 
@@ -103,3 +104,9 @@ def test_an_expert_is_at_its_optimum():
 
     np.testing.assert_allclose(approx_fprime(np.zeros(3), loss), 0, atol=2e-3)
     assert found.coef[1, 0] - found.coef[1, 1:].mean() == pytest.approx(1, abs=0.4)
+
+
+def test_the_basis_of_many_classes_is_applied_by_running_sums():
+    loss, logits = LogisticLoss(np.arange(150), 150), np.random.default_rng(0).normal(size=(150, 4))
+    np.testing.assert_allclose(loss.to_scores(logits), loss.basis @ logits, atol=1e-12)
+    np.testing.assert_allclose(loss.to_logits(logits[1:]), loss.basis.T @ logits[1:], atol=1e-12)

@@ -325,26 +325,6 @@ def test_words_that_also_match_their_opposite_are_declined():
         assert model.set_params(random_state=0).fit(X, y, notes).route_ == "plain"
 
 
-def test_the_way_that_a_phrase_errs_sharpens_its_matches(monkeypatch):
-    """The embedder hears mostly the topic, which is random, and only faintly the praise."""
-    rng = np.random.default_rng(0)
-    X, is_praise = rng.normal(size=(2000, 2)), rng.random(2000) < 0.1
-    y, notes = X[:, 0] + 2 * is_praise + rng.normal(size=2000), [f"n {k}" for k in range(2000)]
-    vectors = dict(
-        zip(notes, rng.normal(size=(2000, 8)) + np.outer(is_praise, 3 * np.eye(8)[0]), strict=True)
-    )
-    vectors["praise"] = np.array([1.3, *np.ones(7)])
-
-    def precision():
-        model = ShiftRobustRegressor(shift="praise", embedder=lambda s: [vectors[n] for n in s])
-        chances = model.set_params(random_state=0).fit(X, y, notes).memberships_[:, 0]
-        return np.average(is_praise, weights=chances)
-
-    tilted = precision()
-    monkeypatch.setattr("uvdro._shift.matches._TILT", 0)
-    assert tilted > precision() + 0.1
-
-
 def test_labels_that_restate_a_quantity_are_declined(medical):
     with pytest.warns(RobustnessWarning, match="give the outcome away"):
         assert fit(medical, medical.y > np.quantile(medical.y, 0.9)).route_ == "plain"

@@ -65,7 +65,7 @@ def fit_membership(
 
 def match_shift(
     blocks: Sequence[FloatArray],
-    scores: FloatArray,
+    similarities: FloatArray,
     share: float,
     weights: FloatArray,
     rng: np.random.Generator,
@@ -73,10 +73,11 @@ def match_shift(
     """Each row's chance of belonging to a shift, of which its similarity is a noisy sign.
 
     The best matches are a blurred sample of the shift. A few rounds of expectation-maximisation
-    sharpen it by whatever else its rows have in common. `scores` are standardised, or NaN.
+    sharpen it by whatever else its rows have in common. `similarities` is NaN without a note.
     """
     inputs, widths = _stack(blocks)
-    has_note, signs = ~np.isnan(scores), _TRUST_IN_WORDS * scores
+    has_note, spread = ~np.isnan(similarities), np.nanstd(similarities) or 1.0
+    signs = _TRUST_IN_WORDS * (similarities - np.nanmean(similarities)) / spread
     rows = sample_rows(np.flatnonzero(has_note), _MAX_ROWS, rng)
 
     def calibrated(log_odds: FloatArray, among: IndexArray | BoolArray) -> FloatArray:

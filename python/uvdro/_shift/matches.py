@@ -14,41 +14,6 @@ from uvdro._utils.typing import FloatArray, IndexArray
 
 _MIN_EXCESS = 0.15  # by which the matches' held-out loss must exceed the other rows'
 _MIN_Z = 3.0
-_TILT = 2.5  # deviations of similarity, for a forecast of one deviation of the residual
-
-
-class Phrases:
-    """Forecasts for a row whose note was just a shift's phrase, from the rows that have notes."""
-
-    def __init__(
-        self, evidence: Evidence, residuals: FloatArray | None, rng: np.random.Generator
-    ) -> None:
-        self._rows = rows = np.flatnonzero(evidence.is_matched)
-        notes = evidence.embeddings[rows]
-        self._forecaster = Forecaster(components(notes, 64, rng))
-        self._overlaps = evidence.similarities[rows].T - notes @ notes.mean(axis=0)
-        self._shifts, self._tilted = evidence.shifts, set()
-        errors = np.zeros(len(rows)) if residuals is None else _standardized(residuals[rows])
-
-        # Standardised similarities, tilted towards the notes that err the phrase's way.
-        self.scores = evidence.similarities.T.copy()
-        for shift, scores, overlap in zip(self._shifts, self.scores, self._overlaps, strict=True):
-            scores[rows] = _standardized(scores[rows])
-            if abs(z := self._forecaster.z_score(overlap, errors)) > _MIN_Z:
-                tilt = np.sign(z) * _TILT * self._forecaster.forecast(errors)
-                scores[rows] = _standardized(scores[rows] + tilt)
-                self._tilted.add(shift)
-
-    def doubt(self, ratios: FloatArray, gains: FloatArray) -> str | None:
-        """A phrase of no clear direction must be forecast to gain from a mix that favours it."""
-        for shift, overlap, ratio in zip(self._shifts, self._overlaps, ratios, strict=False):
-            is_unsure = ratio > 1 and shift not in self._tilted
-            if is_unsure and self._forecaster.z_score(overlap, gains[self._rows]) <= _MIN_Z:
-                return (
-                    f"A note that says just {shift!r} is not forecast to gain from what suits its "
-                    "matches, so the words may be matching several things, or their opposite."
-                )
-        return None
 
 
 def best_matches(similarities: FloatArray, weights: FloatArray, shares: FloatArray) -> IndexArray:
@@ -80,5 +45,20 @@ def too_little_harder(
     )
 
 
-def _standardized(values: FloatArray) -> FloatArray:
-    return np.asarray((values - values.mean()) / (values.std() or 1.0))
+def no_gain_for_phrases(
+    evidence: Evidence, ratios: FloatArray, gains: FloatArray, rng: np.random.Generator
+) -> str | None:
+    """A row whose note was just a phrase must be forecast to gain from a mix that favours it."""
+    rows = np.flatnonzero(evidence.is_matched)
+    if not rows.size:
+        return "No row with a note is ever held out, so nothing checks what the words match."
+    notes = evidence.embeddings[rows]
+    forecaster = Forecaster(components(notes, 64, rng))
+    overlaps = evidence.similarities[rows].T - notes @ notes.mean(axis=0)
+    for shift, overlap, ratio in zip(evidence.shifts, overlaps, ratios, strict=False):
+        if ratio > 1 and forecaster.z_score(overlap, gains[rows]) <= _MIN_Z:
+            return (
+                f"A note that says just {shift!r} is not forecast to gain from what suits its "
+                "matches, so the words may be matching several things, or their opposite."
+            )
+    return None

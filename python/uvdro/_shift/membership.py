@@ -7,7 +7,6 @@ from uvdro._inputs.matrices import components, within_classes
 from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._shift.bayes import MembershipModel, fit_membership, match_shift
 from uvdro._shift.evidence import Evidence
-from uvdro._shift.matches import Phrases
 from uvdro._shift.routes import Route
 from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
@@ -28,20 +27,16 @@ class Memberships:
         features: FloatArray,
         rng: np.random.Generator,
         *,
-        shares: FloatArray,
         by_class: bool,
     ) -> None:
         rows, plain, codes = held_out.rows, held_out.predictions, route.groups.codes
         self.is_outlier = _find_outliers(plain)
-        self.phrases: Phrases | None = None
         self._model: MembershipModel | None = None
         # Bands of a forecast are noisy themselves, so a model of them is too unsure.
         self._sharpness = 2 if route.name == "notes" else 1
         if route.name == "words":
             blocks = _inputs(plain, features, self.is_outlier, rng)
-            residuals = plain.residuals * ~self.is_outlier if rows.classes is None else None
-            self.phrases = Phrases(evidence, residuals, rng)
-            each = zip(self.phrases.scores, shares, strict=True)
+            each = zip(evidence.similarities.T, route.shares, strict=True)
             shifts = np.transpose([match_shift(blocks, *pair, rows.weights, rng) for pair in each])
             self.groups = self._sharpened(np.column_stack([shifts, np.prod(1 - shifts, axis=1)]))
         elif route.groups.is_known.all():

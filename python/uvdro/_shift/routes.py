@@ -31,6 +31,7 @@ class Route:
     name: Literal["labels", "words", "notes"]
     reason: str
     groups: Groups  # no row's own outcome has a say in these
+    shares: tuple[float, ...] = ()  # of the shifts, on the "words" route
 
 
 def find_route(
@@ -98,7 +99,9 @@ def _from_words(
     plain = held_out.predictions.take(rows)
     doubt = too_little_harder(plain, codes[rows], len(shares), by_class=by_class)
     reason = "The rows whose notes are most like the shift's words stand for it."
-    return doubt or Route("words", reason, Groups((*evidence.shifts, "the rest"), codes))
+    return doubt or Route(
+        "words", reason, Groups((*evidence.shifts, "the rest"), codes), (*shares,)
+    )
 
 
 def _from_notes(evidence: Evidence, held_out: HeldOut, rng: np.random.Generator) -> Route | str:

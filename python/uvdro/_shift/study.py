@@ -14,6 +14,7 @@ from uvdro._inputs.words import typical_words
 from uvdro._shift.adapt import Reference
 from uvdro._shift.evidence import Evidence
 from uvdro._shift.features import Features
+from uvdro._shift.matches import no_gain_for_phrases
 from uvdro._shift.membership import Memberships
 from uvdro._shift.mixture import Mixture, fit_corrections
 from uvdro._shift.routes import Route, find_route
@@ -78,8 +79,9 @@ class Study:
     def _guard(self, route: Route) -> str | None:
         """Add the route's subpopulations, or say why not."""
         held_out, parts, rng = self._held_out, self._parts, self._rng
-        given = {"shares": self._options.shares, "by_class": self._options.by_class}
-        members = Memberships(route, self._evidence, held_out, parts.features, rng, **given)  # type: ignore[arg-type]
+        members = Memberships(
+            route, self._evidence, held_out, parts.features, rng, by_class=self._options.by_class
+        )
         weights, shares = members.sample(held_out.rows.weights, rng), members.shares
         corrections, *outputs = fit_corrections(held_out, parts.features, members.groups, weights)
         parts = replace(parts, gate=outputs[0], experts=outputs[1])
@@ -105,10 +107,9 @@ class Study:
         ratios, risks = worst.mix / shares, np.array([risk(candidate) for candidate in path])
         gain = 1 - risk(worst) / risks[0] if risks[0] else 0.0
 
-        if members.phrases and members.pairs is None:  # crossed groups have no best matches
-            gains = np.zeros(len(weights))
-            gains[risk.rows] = risk.plain.losses - worst.losses
-            if doubt := members.phrases.doubt(ratios, gains):
+        if route.name == "words" and members.pairs is None:  # crossed groups have no best matches
+            gains = risk.plain.losses - worst.losses
+            if doubt := no_gain_for_phrases(self._evidence[risk.rows], ratios, gains, rng):
                 return doubt
         if route.name == "notes" and gain < _MIN_GAIN_FROM_NOTES:
             fall = f"But the held-out worst case falls by only {max(gain, 0):.0%}"

@@ -11,6 +11,8 @@ from uvdro._losses.definition import LossDefinition
 from uvdro._losses.protocols import Expansion, Loss, Model
 from uvdro._utils.typing import FloatArray, IndexArray
 
+_MAX_DENSE_CLASSES = 100  # beyond which running sums apply Helmert's basis faster than a product
+
 
 class LogLoss(LossDefinition):
     title = "log loss"
@@ -49,8 +51,8 @@ def _divergence(probabilities: FloatArray, shifts: FloatArray) -> FloatArray:
 
 class _SoftmaxExpansion:
     def __init__(self, scores: FloatArray, loss: "LogisticLoss") -> None:
-        self._basis, self._true_cells = loss.basis, loss.true_cells
-        logits = loss.basis.T @ scores
+        self._loss, self._true_cells = loss, loss.true_cells
+        logits = loss.to_logits(scores)
         logits -= logits.max(axis=0)
         self._probabilities = np.exp(logits)
         totals = self._probabilities.sum(axis=0)
@@ -60,18 +62,18 @@ class _SoftmaxExpansion:
         errors.put(loss.true_cells, 0)
         wrong = errors.sum(axis=0)
         errors.put(loss.true_cells, -wrong)
-        self.slopes = loss.basis @ errors
+        self.slopes = loss.to_scores(errors)
         self.values = np.log(totals) - logits.take(loss.true_cells)
         np.negative(np.log1p(-np.minimum(wrong, 0.5)), out=self.values, where=wrong < 0.5)
 
     def _relative_change(self, change: FloatArray) -> FloatArray:
         """The first-order change in the log of each probability."""
-        logits = np.broadcast_to(self._basis.T @ change, self._probabilities.shape)
+        logits = np.broadcast_to(self._loss.to_logits(change), self._probabilities.shape)
         logits = logits - logits.take(self._true_cells)
         return np.asarray(logits - (self._probabilities * logits).sum(axis=0))
 
     def bend(self, change: FloatArray) -> FloatArray:
-        return self._basis @ (self._probabilities * self._relative_change(change))
+        return self._loss.to_scores(self._probabilities * self._relative_change(change))
 
     def tangent_drop(self, change: FloatArray) -> FloatArray:
         return _divergence(self._probabilities, self._relative_change(change))
@@ -98,6 +100,24 @@ class LogisticLoss:
         if self.n_outputs == 1:
             return _BinaryExpansion(scores, self._signs)
         return _SoftmaxExpansion(scores, self)
+
+    def to_logits(self, scores: FloatArray) -> FloatArray:
+        if self.n_outputs < _MAX_DENSE_CLASSES:
+            return self.basis.T @ scores
+        steps, logits = scores * self.basis[:, :1], np.zeros((len(scores) + 1, scores.shape[1]))
+        for k in range(len(scores), 0, -1):
+            np.add(logits[k], steps[k - 1], out=logits[k - 1])
+            logits[k] -= k * steps[k - 1]
+        return logits
+
+    def to_scores(self, logits: FloatArray) -> FloatArray:
+        if self.n_outputs < _MAX_DENSE_CLASSES:
+            return self.basis @ logits
+        total, scores = logits[0].copy(), np.empty_like(logits[1:])
+        for k in range(1, len(logits)):
+            np.multiply(total - k * logits[k], self.basis[k - 1, 0], out=scores[k - 1])
+            total += logits[k]
+        return scores
 
     def take(self, rows: IndexArray) -> Loss:
         return LogisticLoss(self.labels[rows], self.basis.shape[1])
