@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "solver/filter.hpp"
 #include "tiles.hpp"
 
 namespace uvdro {
@@ -50,26 +49,31 @@ double Pool::reach(Values weights, int per_row) const {
     return slacks[rank];
 }
 
+// These filters store every edge and advance past the chosen ones, since a branch is a coin toss.
+
 void Pool::activate(Values weights, double reach) {
-    active_.clear();
-    for_each_where(
-        edges_.size(), [&](std::size_t k) { return excess(edges_[k], weights) > -reach; },
-        [&](std::size_t k) { active_.push_back(edges_[k]); });
+    active_.resize(edges_.size());
+    std::size_t count = 0;
+    for (const Edge& edge : edges_) {
+        active_[count] = edge;
+        count += excess(edge, weights) > -reach;
+    }
+    n_active_ = count;
 }
 
 void Pool::choose(Scope scope, Values weights, double tolerance, const Execution& execution) {
-    const auto edges = scope == kAll ? std::span(edges_) : std::span(active_);
+    const auto edges = scope == kAll ? std::span(edges_) : std::span(active_).first(n_active_);
     violated_.resize(edges_.size());
     std::vector<Index> ends(ceil_div(std::ssize(edges), kEdgesATask));
     parallel_for(std::ssize(ends), execution.within(std::ssize(ends) / kTasksAThread),
                  [&](Index t) {
                      const Index first = t * kEdgesATask;
                      Index end = first;
-                     const Edge* own = &edges[first];
-                     for_each_where(
-                         std::min(kEdgesATask, std::ssize(edges) - first),
-                         [&](std::size_t k) { return excess(own[k], weights) > tolerance; },
-                         [&](std::size_t k) { violated_[end++] = own + k; });
+                     for (const Edge& edge :
+                          edges.subspan(first, std::min(kEdgesATask, std::ssize(edges) - first))) {
+                         violated_[end] = &edge;
+                         end += excess(edge, weights) > tolerance;
+                     }
                      ends[t] = end;
                  });
     outgoing_.assign(starts_.size(), {tolerance, nullptr});

@@ -50,6 +50,7 @@ class Pool {
     std::vector<double> flows_;
     std::vector<std::size_t> starts_;
     std::vector<Edge> active_;
+    std::size_t n_active_ = 0;
     std::vector<const Edge*> violated_;
     std::vector<Choice> outgoing_, incoming_;
 };

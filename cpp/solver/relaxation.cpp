@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "solver/coarse.hpp"
-#include "solver/filter.hpp"
 
 namespace uvdro {
 namespace {
@@ -27,13 +26,22 @@ double weighted_mean(Values shares, Values values) {
     return std::inner_product(shares.begin(), shares.end(), values.begin(), 0.0);
 }
 
+/// Each place is stored, and only the chosen ones are kept, since a branch would be a coin toss.
 void select(auto& chosen, const Pool& pool, auto is_chosen) {
+    const auto edges = pool.edges();
     chosen.clear();
-    for_each_where(pool.edges().size(), is_chosen, [&](std::size_t k) {
-        const auto& [source, target, cost] = pool.edges()[k];
-        chosen.push_back({source, target, static_cast<float>(std::min(cost, kHugeCost)),
-                          static_cast<std::uint32_t>(k)});
-    });
+    std::array<std::uint32_t, kChunk> places;
+    for (std::size_t first = 0; first < edges.size(); first += kChunk) {
+        std::size_t count = 0;
+        for (std::size_t k = first; k < std::min(first + kChunk, edges.size()); ++k) {
+            places[count] = static_cast<std::uint32_t>(k);
+            count += is_chosen(k);
+        }
+        for (const std::uint32_t k : std::span(places).first(count)) {
+            const auto cost = static_cast<float>(std::min(edges[k].cost, kHugeCost));
+            chosen.push_back({edges[k].source, edges[k].target, cost, k});
+        }
+    }
 }
 
 }  // namespace
@@ -173,14 +181,12 @@ void Relaxation::admit(const Candidate& edge, double flow) {
 
 void Relaxation::admit_violated() {
     const float* weights = block_.weights.data();
-    Candidate* edges = waiting_.data();
-    const auto is_violated = [=](std::size_t k) {
-        return weights[edges[k].source] - weights[edges[k].target] > edges[k].cost;
-    };
-    for_each_where(waiting_.size(), is_violated, [&](std::size_t k) {
-        admit(edges[k], 0);
-        edges[k].cost = HUGE_VALF;  // so that it is admitted once
-    });
+    for (Candidate& edge : waiting_) {
+        if (weights[edge.source] - weights[edge.target] > edge.cost) [[unlikely]] {
+            admit(edge, 0);
+            edge.cost = HUGE_VALF;  // so that it is admitted once
+        }
+    }
 }
 
 /// Holds the weights at or above 0 and within the two moment bounds, and takes the next step.

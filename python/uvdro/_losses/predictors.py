@@ -56,7 +56,8 @@ def align(
     reads: Output, y: ArrayLike, predictions: ArrayLike, classes: ArrayLike | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Put targets and predictions in the form that a loss or a metric `reads`."""
-    targets, outputs = column_or_1d(y), np.asarray(predictions)
+    targets = y if isinstance(y, np.ndarray) and y.ndim == 1 else column_or_1d(y)  # which is slow
+    outputs = np.asarray(predictions)
     if reads == "numbers":
         return as_floats(targets, "y"), as_floats(outputs, "The model's prediction")
     if outputs.ndim == 1:

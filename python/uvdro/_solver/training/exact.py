@@ -10,6 +10,7 @@ rounds use a first-order relaxation, and it crosses over to a forest only at the
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,7 +77,7 @@ class ExactTrainer:
         self._mu = math.inf  # the weights stay at the centre
         self._slack = 0.0
         self._steps_left = 0
-        self._project = adversary.project
+        self._project: Callable[..., Projection] = adversary.project
         self._is_inexact = adversary.is_large and loss.n_outputs * design.width <= _FEW_PARAMETERS
 
     def fit(
