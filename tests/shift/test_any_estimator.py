@@ -171,6 +171,14 @@ def test_any_classifier_gains(spurious, kind):
     np.testing.assert_array_equal(plain.predict_proba(spurious.X), expected)
 
 
+def test_the_climb_goes_on_if_its_first_steps_are_worse_than_plain_training(medical):
+    """Near the training mix, the experts undo the shrinkage that happened to suit the liars."""
+    model = ShiftRobustRegressor(KNeighborsRegressor(150), random_state=0)
+    model.fit(medical.X, medical.y, medical.c)
+    assert model.held_out_risks_[1] > model.held_out_risks_[0]
+    assert medical.worst(model) < 0.8 * medical.worst(model.for_mix("training"))
+
+
 def test_an_estimator_keeps_its_threshold(spurious):
     cautious = FixedThresholdClassifier(LogisticRegression(), threshold=0.9)
     model = ShiftRobustClassifier(cautious).fit(spurious.X, spurious.y, spurious.attribute)

@@ -33,7 +33,7 @@ def picked_columns(fitted: Any, X: Any) -> list[int] | None:
     # Any other step shows its choice by handing on fewer columns, unchanged.
     rows = np.linspace(0, count_rows(X) - 1, _N_PROBES).astype(np.int64)
     output = first.transform(take_rows(X, rows))
-    shape = getattr(output, "shape", ())
+    shape: tuple[int, ...] = getattr(output, "shape", ())
     if sparse.issparse(output) or len(shape) != 2 or shape[1] >= X.shape[1]:
         return None
     given, kept = (

@@ -31,8 +31,12 @@ _BY_ROW = ("memberships_", "sample_weight_", "training_losses_", "training_weigh
 
 
 class BaseShiftRobust(
-    ForgetsRowsWhenPickled, Upgraded, FittedMixin, MetaEstimatorMixin, BaseEstimator
-):  # type: ignore[misc]
+    ForgetsRowsWhenPickled,
+    Upgraded,
+    FittedMixin,
+    MetaEstimatorMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+):
     # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
 

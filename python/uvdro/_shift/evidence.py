@@ -70,7 +70,8 @@ class Evidence:
         notes = self.embeddings if self.embeddings.shape[1] else weighted_words(self.words)
         parts = [notes, self.vectors, self.quantities, np.nan_to_num(self.similarities)]
         blocks = [components(part, width, rng, rows) for part in parts if part.shape[1]]
-        return np.hstack([np.empty((*self.shape, 0)), *blocks]) * self.is_described[:, None]
+        joined = np.hstack([np.empty((*self.shape, 0)), *blocks])
+        return np.where(self.is_described[:, None], joined, 0)
 
 
 def check_labels(evidence: Evidence) -> None:

@@ -32,8 +32,9 @@ def too_little_harder(
     plain: Predictions, codes: IndexArray, n_shifts: int, *, by_class: bool
 ) -> str | None:
     """Of the rows that have notes. Crossed with the class, any group may be the hard one."""
+    weights = np.ones(len(codes)) if plain.weights is None else plain.weights
     codes = codes * (plain.y.max() + 1) + plain.y if by_class else codes
-    masses, totals = (np.bincount(codes, plain.weights * each) for each in (1, plain.losses))
+    masses, totals = (np.bincount(codes, weights * each) for each in (1, plain.losses))
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = totals / masses / ((totals.sum() - totals) / (masses.sum() - masses))
     ratio = np.nan_to_num(ratios[: None if by_class else n_shifts]).max()

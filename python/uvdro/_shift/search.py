@@ -65,9 +65,12 @@ class HeldOutRisk:
         move, step, growth = np.zeros(len(shares)), _FIRST_STEP, _GROWTH
         for _ in range(_MAX_STEPS):
             last, losses, ratios = outputs, self.by_subpopulation(path[-1]), path[-1].mix / shares
-            excess, least = losses - shares @ losses, np.minimum.accumulate(list(map(self, path)))
+            excess, least = (
+                losses - shares @ losses,
+                np.minimum.accumulate(list(map(self, path[1:] or path))),
+            )
             spread = math.sqrt(shares @ excess**2)
-            if min(spread, np.ptp(least[-5:]) if len(path) > 5 else spread) <= _SETTLED * least[-1]:
+            if min(spread, np.ptp(least[-5:]) if len(path) > 4 else spread) <= _SETTLED * least[-1]:
                 break
             if shares @ (excess * move) < 0:
                 step, growth = math.sqrt(shares @ move**2) / 2, 1.0
@@ -77,7 +80,8 @@ class HeldOutRisk:
             move /= max(1.0, np.max(move / np.maximum(limit - ratios, 1e-12)))
             mix = shares * (ratios + move)
             outputs = predict(mix)
-            path.append(self._candidate((path[-1].mix + mix) / 2, (last + outputs) / 2))
+            if path[-1] is not self.plain:  # from which a mixture jumps, perhaps for the worse
+                path.append(self._candidate((path[-1].mix + mix) / 2, (last + outputs) / 2))
             path.append(self._candidate(mix, outputs))
         return path
 
