@@ -8,7 +8,7 @@ from uvdro._io.model_file.values import finite, strings
 from uvdro._io.table_model import TableModel
 from uvdro._io.tables.convention import MARK_NAMES
 from uvdro._io.tables.limits import check_limit
-from uvdro._migrations.tables import upgrade_feature_json
+from uvdro._migrations import upgrade_feature
 
 
 def table_to_json(model: TableModel) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def _feature_to_json(feature: Feature) -> dict[str, Any]:
 
 
 def _feature_from_json(entry: dict[str, Any]) -> Feature:
-    entry = upgrade_feature_json(entry)
+    entry = upgrade_feature(entry)
     feature: Feature = record_from_json(KINDS[entry["kind"]], entry, {}, "a feature")
     name, n_categories = repr(feature.column), len(entry.get("categories", ()))
     check_limit(name, n_categories, "categories")
