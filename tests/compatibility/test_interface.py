@@ -52,7 +52,9 @@ def test_names_and_parameters_are_kept(record, module):
         pytest.importorskip("torch")
     path = f"uvdro.{module}".rstrip(".")
     released, current = read("names.json")[path], record.describe_module(path)
-    assert released.keys() - current.keys() == set()
+    # A release may have had, on a class too, an argument that each instance stores.
+    stored = {f"{name}.{each[0]}" for name, found in current.items() for each in found or ()}
+    assert released.keys() - current.keys() - stored == set()
     assert [
         fault
         for name, parameters in released.items()
