@@ -60,7 +60,8 @@ def main() -> None:
     with threadpool_limits(1):
         compare(*make_table(200, False), cv=2, baselines=[])  # so that imports are not timed
         for task, classifies in [("numbers", False), ("classes", True)][: 2 - args.quick]:
-            taken = seconds(partial(compare, *make_table(small, classifies), random_state=0))
+            linear = partial(compare, *make_table(small, classifies))
+            taken = np.mean([seconds(partial(linear, random_state=seed)) for seed in range(3)])
             rows.append(["linear", task, small, "", f"{taken:.2f} s"])
             if not args.linear_only:
                 n_fits, ratio = round_lightgbm(large, classifies)

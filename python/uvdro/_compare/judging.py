@@ -105,7 +105,8 @@ def _outcome_doubt(rows: Rows, labels: IndexArray, plain: Predictions, by_class:
             "The groups go with the outcome, and these rows do not show them to be more than a "
             "noisy restatement of it, whose worst group would be only the rarest outcome. More "
             "labels could settle it, or test rows from after the shift, judged as a whole. If you "
-            "know that the groups were recorded without sight of the outcome, the table stands."
+            "know that the groups were recorded without sight of the outcome, the table stands: "
+            "take models['robust'], or --save robust."
         )
     if by_class and not echoes.says_more_than_outcome(*evidence):
         return (
