@@ -21,11 +21,10 @@ from uvdro.datasets import simulate_notes
 # The model, the annotations, the rows and the classes.
 SUITES = {
     "trees": [("LightGBM", kind, 30_000, 2) for kind in ("every label", "200 labels", "notes")],
-    "classes": [("linear", "200 labels", 10_000, n_classes) for n_classes in (50, 500)],
+    "classes": [("linear", "200 labels", 3000, n_classes) for n_classes in (50, 500)],
     "rows": [
         ("linear", "embeddings", 10**6, 2),
         ("linear", "notes", 250_000, 2),
-        ("linear", "notes", 10**6, 2),
     ],
 }
 

@@ -110,3 +110,6 @@ def test_the_basis_of_many_classes_is_applied_by_running_sums():
     loss, logits = LogisticLoss(np.arange(150), 150), np.random.default_rng(0).normal(size=(150, 4))
     np.testing.assert_allclose(loss.to_scores(logits), loss.basis @ logits, atol=1e-12)
     np.testing.assert_allclose(loss.to_logits(logits[1:]), loss.basis.T @ logits[1:], atol=1e-12)
+    expansion, masses = LogisticLoss(np.arange(4), 150).expand(logits[1:]), np.arange(4.0)
+    rows = [expansion.bend(unit[:, None]) @ masses for unit in np.eye(149)]
+    np.testing.assert_allclose(expansion.total_hessian(masses), rows, atol=1e-12)

@@ -75,6 +75,12 @@ class _SoftmaxExpansion:
     def bend(self, change: FloatArray) -> FloatArray:
         return self._loss.to_scores(self._probabilities * self._relative_change(change))
 
+    def total_hessian(self, masses: FloatArray) -> FloatArray:
+        """The sum of the rows' Hessians, as a graph Laplacian, in which nothing cancels."""
+        pairs, basis = (self._probabilities * masses) @ self._probabilities.T, self._loss.basis
+        np.fill_diagonal(pairs, 0)
+        return np.asarray(basis @ (np.diag(pairs.sum(axis=1)) - pairs) @ basis.T)
+
     def tangent_drop(self, change: FloatArray) -> FloatArray:
         return _divergence(self._probabilities, self._relative_change(change))
 

@@ -37,7 +37,10 @@ def _bound_from_step(system: NewtonSystem, parameters: FloatArray, step: FloatAr
     change = design.scores(step)
     slopes = expansion.slopes + expansion.bend(change)
     if design.fit_intercept:
-        hessian = np.array([system.curvatures(k).sum(axis=1) for k in range(len(step))])
+        if hasattr(expansion, "total_hessian"):  # a pass for each of many classes would be slow
+            hessian = expansion.total_hessian(masses)
+        else:
+            hessian = np.array([system.curvatures(k).sum(axis=1) for k in range(len(step))])
         change -= solve_semidefinite(hessian, slopes @ masses)[:, None]
         slopes = expansion.slopes + expansion.bend(change)
 
