@@ -122,7 +122,7 @@ def _cld_limits(both: list[ls.Losses], compared: GroupPairs, moves: FloatArray) 
     shares, pairs = compared.groups.shares(compared.weights), compared.pairs
     points = [ls.Losses(*(part[:, 0] for part in losses)) for losses in both]
     exact = np.array([ls.squared_cld(losses, shares, pairs)[0] for losses in points])
-    a, residuals, variances, noise = np.stack(both, axis=1)  # each (2, groups, resamples)
+    a, residuals, variances, noise = stacked = np.stack(both, axis=1)  # (2, groups, resamples)
     mean = (shares @ (residuals + a))[:, None]
     deviation = np.sqrt(8 / np.pi * shares @ (variances.clip(0) + (residuals + a - mean) ** 2))
     # A switch changes the loss by a Gaussian whose mean and deviation are gaps in these two.
@@ -132,8 +132,7 @@ def _cld_limits(both: list[ls.Losses], compared: GroupPairs, moves: FloatArray) 
         first, second = pairs[block].T
         sizes = centres[:, second] - centres[:, first]  # signed, so as not to fold at 0
         if use_group and len(shares) <= _FEW_GROUPS:
-            losses = ls.Losses(*np.stack(both, axis=1).mT)
-            sizes = ls.squared_cld(losses, shares, pairs[block])[0].mT
+            sizes = ls.squared_cld(ls.Losses(*stacked.mT), shares, pairs[block])[0].mT
         elif use_group:
             sizes = np.sqrt(sizes**2 + np.square(slopes[:, second] - slopes[:, first]))
         scale = exact[:, block, None] / np.where(sizes[..., :1], sizes[..., :1], 1)
@@ -144,6 +143,8 @@ def _cld_limits(both: list[ls.Losses], compared: GroupPairs, moves: FloatArray) 
     reach = np.zeros((3, 1))
     if (use_group := np.ptp(a, axis=1).any()) or np.ptp(noise, axis=1).any():
         reach = compared.margins(errors) + moves * (2 * spread + moves)
+        # Where a size may be 0 it folds, and resamples miss how far its difference can be off.
+        reach[2] = np.where((exact < reach[:2]).any(axis=0), reach[0] + reach[1], reach[2])
     seen, clean, due = map(Limits.around, [*exact, exact[0] - exact[1]], reach)
     return [seen.sizes(), clean.sizes(), due]
 

@@ -53,9 +53,8 @@ def lay_out(
                 in_full += [title, *_measure_table(measured, pair, n_groups)]
         sections.append(Section(title, blocks))
     caveats = _CAVEATS if any(measured.ratios for measured in judged) else _CAVEATS[::2]
-    sections += [*noise[1], Section("Notes", [list(notes)])]
+    sections += [*noise[1], Section("Notes", [list(notes)]), Section("Every group", in_full, True)]
     sections += [Section("What this does not mean", [caveats], True)]
-    sections += [Section("Every group", in_full, True)]
     return Summary("Gaps between groups", findings, sections, {"findings": findings})
 
 

@@ -71,7 +71,7 @@ class GroupPairs:
         return found
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def means(self, values: FloatArray) -> list[Limits]:
+    def means(self, values: FloatArray, may_shorten: bool = False) -> list[Limits]:
         """Student's limits, in which a variance moves with its mean as all rows' skew says."""
         means, sizes = self.groups.means(values, self.weights), 1 / self._variances(1)
         centred, shares = values - means[self.groups.codes], self.weights / self.weights.sum()
@@ -84,12 +84,13 @@ class GroupPairs:
         for t in special.stdtrit(np.maximum(freedom, 1), special.ndtr(self.criticals)[:, None]):
             shift = t**2 * skew / (2 * sizes)
             reach = np.sqrt(shift**2 + t**2 / sizes) + np.outer([-1, 1], shift)
+            reach = reach if may_shorten else np.maximum(reach, t / np.sqrt(sizes))
             found.append(Limits.around(means, np.where(sizes > 1.5, deviations * reach, np.inf)))
         return found
 
     def allowance(self, values: FloatArray) -> FloatArray:
         """How far `means` reach below and above each pair's gap, beyond what resampling shows."""
-        limits, sizes = self.means(values)[1], self.groups.sizes
+        limits, sizes = self.means(values, may_shorten=True)[1], self.groups.sizes
         squares = np.square(values - limits.value[self.groups.codes])
         resampled = np.sqrt((self._variances(squares) * sizes / (sizes + 1))[self.pairs].sum(1))
         gap, low, high = limits.differences(self.pairs)
@@ -116,8 +117,8 @@ class GroupPairs:
         """The pair whose means differ by most for certain, or else by most for their interval."""
         gaps = self.means(values)[1].differences(self.pairs)
         size, least, _ = gaps.sizes()
-        first, second = self.pairs[np.lexsort([-size / (gaps.high - gaps.low + 1e-300), -least])[0]]
-        return int(first), int(second)
+        order = np.lexsort([-size / (gaps.high - gaps.low + 1e-300), -least])
+        return tuple(self.pairs[order[0]].tolist())
 
     def too_small(self, own: Limits, gaps: Limits, deviation: FloatArray | float) -> BoolArray:
         """Flag the groups whose interval is wide, and cannot tell them from any other group."""
