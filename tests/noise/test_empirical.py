@@ -131,7 +131,7 @@ def test_classification_losses(rows):
             "linear in X",
         ),
         ({"noise_covariance": 9}, "largest admissible scale"),
-        ({"groups": np.arange(20_000) % 3}, "say which two to compare"),
+        ({"groups": np.arange(20_000) % 3}, "which two groups to compare"),
         ({"repeats": np.zeros((20_000, 2))}, "laid out like X"),
     ],
 )

@@ -17,7 +17,7 @@ from uvdro._utils.validation import check_choice, check_share
 from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import Measured
 from uvdro.noise._gaps.layout import group_figure, lay_out
-from uvdro.noise._gaps.pairs import GroupPairs
+from uvdro.noise._gaps.pairs import WIDEST_RATE, GroupPairs
 from uvdro.noise._people import People
 
 _ONE_SIDED = "Outcomes are known after one of the decisions only, so error rates are undefined."
@@ -216,7 +216,7 @@ def _compare(
     (own, paired), groups = compared.rates(counted, chances), compared.groups
     gaps, ratios = paired.differences(compared.pairs), paired.ratios(compared.pairs)
     unit = 1 if chances is None else groups.means(chances, compared.weights)
-    small = compared.too_small(own, gaps, 0.5 / unit)
+    small = compared.too_small(own, gaps, WIDEST_RATE / unit)
     judged = ~np.logical_or(*small[compared.pairs.T])
     value, high, low = np.exp(np.negative(Limits(*np.log(ratios)).largest(judged))).tolist()
     counts = (groups.take(rows).sizes.tolist() for rows in (counted & among, among))

@@ -19,7 +19,7 @@ from uvdro._utils.validation import make_rng
 from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import Measured
 from uvdro.noise._gaps.layout import lay_out
-from uvdro.noise._gaps.pairs import GroupPairs, check_resampling, resampled_sums
+from uvdro.noise._gaps.pairs import WIDEST_RATE, GroupPairs, check_resampling, resampled_sums
 from uvdro.noise._people import People
 
 
@@ -233,7 +233,7 @@ def _compare(
         sums = np.array([draw(rows, *resampling) for rows in members(groups)])
         errors = np.pad(sums[..., 1] / sums[..., 0], [(0, 0), (1, 0)])
         gaps = compared.resampled_gaps(own.value[:, None] + errors, values)
-    small = compared.too_small(own, gaps, (high - low) / 2 if is_binary else values.std())
+    small = compared.too_small(own, gaps, (high - low) * WIDEST_RATE if is_binary else values.std())
     order = [k for k in np.argsort(own.value, kind="stable") if np.sum(~small) < 2 or not small[k]]
     return GroupGaps(
         largest_gap=float(np.ptp(own.value[order])),

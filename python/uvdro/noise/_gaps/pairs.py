@@ -19,7 +19,7 @@ from uvdro.noise._arguments import Pair
 from uvdro.noise._theory.least_squares import all_pairs
 
 _BORROWED_ROWS = 5  # each group's variance borrows this many rows' worth of the pooled one
-_WIDEST = 0.6  # in standard deviations, or 30 points of a rate
+WIDEST_RATE = 0.3  # of an interval that can be judged; for a mean it is one standard deviation
 _TILE_VALUES, _BLOCK_PAIRS = 2**19, 32  # what fits in a cache
 # A resampled row's weight is the first, or the second one time in four: mean and variance 1.
 _LIGHT, _HEAVY = 1 - 3**-0.5, 1 + 3**0.5
@@ -120,9 +120,9 @@ class GroupPairs:
         order = np.lexsort([-size / (gaps.high - gaps.low + 1e-300), -least])
         return tuple(self.pairs[order[0]].tolist())
 
-    def too_small(self, own: Limits, gaps: Limits, deviation: FloatArray | float) -> BoolArray:
+    def too_small(self, own: Limits, gaps: Limits, widest: FloatArray | float) -> BoolArray:
         """Flag the groups whose interval is wide, and cannot tell them from any other group."""
-        flagged: BoolArray = ~(own.high - own.low <= _WIDEST * deviation)
+        flagged: BoolArray = ~(own.high - own.low <= widest)
         flagged[self.pairs[gaps.sizes().low > 0]] = False
         return flagged
 
