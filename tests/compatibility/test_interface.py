@@ -5,7 +5,12 @@ from pathlib import Path
 
 import pytest
 
-REWORDED_DEFAULTS = {("export_sheet", "question"), ("uvdro annotate export", "--question")}
+REWORDED_DEFAULTS = {
+    ("export_sheet", "question"),
+    ("uvdro annotate export", "--question"),
+    ("Comparison.plot", "kind"),  # None means the main one, which is still "groups"
+    ("Comparison.to_frame", "table"),
+}
 SUBMODULES = ["datasets", "explain", "model_selection", "noise", "plot", "sheets", "theory"]
 
 
