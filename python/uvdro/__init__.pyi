@@ -20,6 +20,7 @@ from ._io.table_model import TableModel as TableModel
 from ._shift import ShiftRobustClassifier as ShiftRobustClassifier
 from ._shift import ShiftRobustRegressor as ShiftRobustRegressor
 from ._shift import Subpopulations as Subpopulations
+from ._shift.adapt import Change as Change
 from ._solver.backend import show_config as show_config
 from ._solver.distances import RowDistances as RowDistances
 from ._solver.distances import pairwise_distances as pairwise_distances
