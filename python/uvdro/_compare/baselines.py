@@ -139,8 +139,7 @@ class Baselines:
     def _linear_feature(self, old: Groups, new: Groups) -> FloatArray:
         """A label gets its own intercept, and its own slopes if one split prefers that."""
         held_out, rows = self.held_out, self.held_out.rows
-        n_classes = 0 if rows.classes is None else len(rows.classes)
-        train, held = held_out.splits[-1]
+        (train, held), n_classes = held_out.splits[-1], rows.n_classes
 
         def loss(design: Callable[[Matrix, Groups], Matrix]) -> float:
             X = design(held_out.matrix, old)

@@ -80,14 +80,13 @@ class Pooled(NamedTuple):
         return self._join([fold.towards(group, fraction) for fold in self.folds])
 
     def _join(self, outputs: list[FloatArray]) -> Predictions:
-        rows, codes = self.rows, None
+        rows = self.rows
         if rows.classes is not None:
-            codes = np.arange(len(rows.classes))
             for k, fold in enumerate(self.folds):
-                chances = np.zeros((len(outputs[k]), len(codes)))
+                chances = np.zeros((len(outputs[k]), rows.n_classes))
                 chances[:, np.isin(rows.classes, fold.classes)] = outputs[k]
                 outputs[k] = chances
-        return Predictions(rows.y, np.concatenate(outputs)[self.is_judged], codes, rows.weights)
+        return Predictions.for_rows(rows, np.concatenate(outputs)[self.is_judged])
 
 
 def train(models: Sequence[Any], rows: Rows, evidence: Evidence, l2: float | None) -> Trained:

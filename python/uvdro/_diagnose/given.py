@@ -57,8 +57,7 @@ def read_predictions(predictions: Any, rows: Rows) -> tuple[Predictions, BoolArr
         values = smooth_chances(_chances(values, classes), len(rows))
     full = np.zeros((len(rows), *values.shape[1:]))
     full[is_known] = values
-    places = None if classes is None else np.arange(len(classes))
-    return Predictions(rows.y, full, places, rows.weights, loss), is_known
+    return Predictions.for_rows(rows, full, loss), is_known
 
 
 def _is_table(predictions: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from uvdro._inputs import Rows
 from uvdro._losses import MEASURES, model_outputs, prediction_losses
 from uvdro._results.formatting import format_number
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
@@ -27,6 +28,12 @@ class Predictions:
         classes = getattr(model, "classes_", None)
         values = model_outputs("numbers" if classes is None else "probabilities", model, X)
         return cls(y, values, classes, **options)
+
+    @classmethod
+    def for_rows(cls, rows: Rows, values: FloatArray, loss: str = "auto") -> Self:
+        """Classes go by their places, as in `rows.y`."""
+        places = None if rows.classes is None else np.arange(rows.n_classes)
+        return cls(rows.y, values, places, rows.weights, loss)
 
     @cached_property
     def losses(self) -> FloatArray:

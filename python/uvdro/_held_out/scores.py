@@ -106,7 +106,7 @@ class HeldOut:
         if self.estimator is not None:
             return estimators.fit_estimator(self.estimator, rows, None, self._fit_params)
         l2 = self.l2 if l2 is None else l2
-        data = self.matrix, rows.y, rows.weights, self._n_classes
+        data = self.matrix, rows.y, rows.weights, rows.n_classes
         return fit_linear(*data, l2, scales=self._scales, start=self._starts[0], certify=True)
 
     def reweighted(self, factors: FloatArray | float, l2: float | None = None) -> Predictions:
@@ -121,14 +121,13 @@ class HeldOut:
         else:
             # A penalty is worth a number of rows, so it is stronger on a fold than on all of them.
             l2 = (self.l2 if l2 is None else l2) / self._fold_share
-            data = self.matrix, rows.y, rows.weights, self._n_classes, l2, self._scales
+            data = self.matrix, rows.y, rows.weights, rows.n_classes, l2, self._scales
             jobs = zip(self.all_splits, self._starts, strict=True)
             results = self._run([partial(_predict_linear_fold, *data, *job) for job in jobs])
             parts, self._starts = map(list, zip(*results, strict=True))
 
         values = smooth_chances(average_folds(self.all_splits, parts), len(rows))
-        classes = None if rows.classes is None else np.arange(self._n_classes)
-        return Predictions(rows.y, values, classes, self.rows.weights)
+        return Predictions.for_rows(self.rows, values)
 
     @cached_property
     def _plain(self) -> tuple[Predictions, float]:
@@ -150,10 +149,6 @@ class HeldOut:
             if best is not first:
                 break
         return best[2], best[1] * self._fold_share
-
-    @property
-    def _n_classes(self) -> int:
-        return 0 if self.rows.classes is None else len(self.rows.classes)
 
     @cached_property
     def _scales(self) -> FloatArray:

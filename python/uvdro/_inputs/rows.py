@@ -37,6 +37,11 @@ class Rows:
         return len(self.y)
 
     @property
+    def n_classes(self) -> int:
+        """0 for a quantity."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
     def outcomes(self) -> NDArray[Any]:
         """y as the caller wrote it."""
         return self.y if self.classes is None else self.classes[self.y]

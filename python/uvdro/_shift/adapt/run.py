@@ -120,9 +120,8 @@ def _lacks_other_classes(rows: Rows, outputs: FloatArray) -> bool:
 
 
 def _compare(rows: Rows, before: FloatArray, after: FloatArray, reference: Reference) -> LossChange:
-    classes = None if rows.classes is None else np.arange(len(rows.classes))
     old, new = (
-        Predictions(rows.y, smooth_chances(outputs, reference.n_rows), classes, rows.weights)
+        Predictions.for_rows(rows, smooth_chances(outputs, reference.n_rows))
         for outputs in (before, after)
     )
     shares, gain = rows.weights / rows.weights.sum(), Estimate(0.0, 0.0, 0.0)
@@ -131,5 +130,5 @@ def _compare(rows: Rows, before: FloatArray, after: FloatArray, reference: Refer
         influences = shares * (new.losses - ratio * old.losses) / old.average_loss
         margin = 1.96 * float(np.linalg.norm(influences))
         gain = Estimate(1 - ratio, 1 - ratio - margin, min(1 - ratio + margin, 1.0))
-    name = "squared error" if classes is None else "log loss"
+    name = "squared error" if rows.classes is None else "log loss"
     return LossChange(name, old.average_loss, new.average_loss, gain)
