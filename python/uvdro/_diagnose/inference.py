@@ -9,6 +9,7 @@ from uvdro._diagnose.bins import MIN_ROWS
 from uvdro._diagnose.errors import Errors
 from uvdro._diagnose.search import DISCOUNT, MIN_CLUSTERS, complexity_cost
 from uvdro._results import Estimate
+from uvdro._results.intervals import count_effective
 from uvdro._utils.typing import BoolArray, FloatArray
 
 LEVEL = 0.05  # the most that the chance of listing any false group can be
@@ -88,8 +89,8 @@ def detectable_ratios(errors: Errors, n_conditions: int) -> dict[float, float]:
     to_find = math.sqrt(complexity_cost(n_conditions, 2) / DISCOUNT) + ndtri(POWER) * spreads
     to_confirm = (ndtri(1 - LEVEL / 4) + ndtri(POWER)) * spreads
     needed = np.maximum((np.maximum(to_find, to_confirm) / gaps) ** 2, MIN_ROWS / 2)
-    totals = np.bincount(errors.clusters, errors.weights)
-    n_draws, ratios = totals.sum() ** 2 / (totals @ totals), tilted @ losses / losses.mean()
+    n_draws = count_effective(np.bincount(errors.clusters, errors.weights))
+    ratios = tilted @ losses / losses.mean()
     return {
         share: float(ratios[needed <= n_draws * share * (1 - share)].min(initial=math.inf))
         for share in SHARES

@@ -1,7 +1,6 @@
 """What an experiment found, and the files that hold it."""
 
 import json
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from uvdro._io.tables import write_csv
 from uvdro._reproduce.run import Record
 from uvdro._results.formatting import format_table
+from uvdro._results.intervals import mean_and_margin
 from uvdro._utils.atomic import write_atomically
 
 
@@ -27,10 +26,8 @@ class Mean:
 
     @classmethod
     def of(cls, samples: ArrayLike, decimals: int) -> Self:
-        values = np.asarray(samples, dtype=np.float64)
-        error = values.std(ddof=1) / math.sqrt(len(values))
-        margin = stats.t.ppf(0.975, len(values) - 1) * error
-        return cls(float(values.mean()), float(margin), decimals)
+        mean, margin = mean_and_margin(np.asarray(samples, dtype=np.float64))
+        return cls(float(mean), float(margin), decimals)
 
     def __str__(self) -> str:
         return f"{self.value:z.{self.decimals}f} ± {self.margin:.{self.decimals}f}"

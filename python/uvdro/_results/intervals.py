@@ -1,11 +1,13 @@
-"""A figure with its interval."""
+"""A figure with its interval, and the arithmetic that several kinds of interval share."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from uvdro._results.formatting import format_number
+from uvdro._utils.typing import FloatArray
 
 
 class Estimate(NamedTuple):
@@ -29,3 +31,15 @@ class Estimate(NamedTuple):
     def columns(self, name: str) -> dict[str, float]:
         """Give the three numbers as columns of a table: `name`, `name`_low and `name`_high."""
         return dict(zip([name, f"{name}_low", f"{name}_high"], self, strict=True))
+
+
+def mean_and_margin(repeats: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The mean of independent repeats, one a row, and the half-width of its 95% t interval."""
+    error = repeats.std(axis=0, ddof=1) / np.sqrt(len(repeats))
+    return repeats.mean(axis=0), stats.t.ppf(0.975, len(repeats) - 1) * error
+
+
+def count_effective(weights: FloatArray) -> float:
+    """Kish's effective number of rows."""
+    scaled = weights / weights.max()
+    return float(scaled.sum() ** 2 / (scaled @ scaled))

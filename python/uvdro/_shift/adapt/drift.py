@@ -9,6 +9,7 @@ from scipy import sparse, stats
 from uvdro._inputs.bounds import bounds
 from uvdro._inputs.matrices import to_dense
 from uvdro._inputs.view import NumericView
+from uvdro._results.intervals import count_effective
 from uvdro._utils.typing import FloatArray, Matrix
 
 SMALL_EFFECT = 0.2  # Cohen's, in deviations
@@ -77,11 +78,6 @@ def find_shifts(
     columns = known.means, means, effects, moved, known.lows, known.highs, outside
     shifts = (FeatureShift(names[j], *(column[j].item() for column in columns)) for j in listed)
     return tuple(shifts), int(moved.sum())
-
-
-def count_effective(weights: FloatArray) -> float:
-    """Kish's effective number of rows."""
-    return float(1 / np.sum((weights / weights.sum()) ** 2))
 
 
 def moments(matrix: Any, weights: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -14,7 +14,8 @@ from scipy import linalg, stats
 from scipy.special import expit, softmax
 
 from uvdro._inputs.words import MIN_SHARED_ROWS
-from uvdro._shift.adapt.drift import count_effective, moments
+from uvdro._results.intervals import count_effective
+from uvdro._shift.adapt.drift import moments
 from uvdro._shift.mixture import Parts
 from uvdro._utils.typing import FloatArray
 

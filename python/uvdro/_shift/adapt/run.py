@@ -12,9 +12,10 @@ from uvdro._held_out.predictions import smooth_chances
 from uvdro._inputs import Rows
 from uvdro._inputs.view import NumericView
 from uvdro._results import Estimate
+from uvdro._results.intervals import count_effective
 from uvdro._shift.adapt.change import MIN_ROWS, Change, LossChange, Share
 from uvdro._shift.adapt.correction import Correction, CorrectionProblem
-from uvdro._shift.adapt.drift import ColumnMoments, count_effective, find_shifts
+from uvdro._shift.adapt.drift import ColumnMoments, find_shifts
 from uvdro._shift.adapt.mix import GroupProfiles, estimate_mix
 from uvdro._shift.mixture import Mixture, Parts
 from uvdro._utils.typing import FloatArray, IndexArray

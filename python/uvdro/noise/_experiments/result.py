@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Figure, Result, Section, Summary, TextTable, format_number
 from uvdro._results.axes import get_axes
+from uvdro._results.intervals import mean_and_margin
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice
 from uvdro.noise._arguments import Pair
@@ -63,7 +63,7 @@ class Experiment(Upgraded, Result):
         curves = [(False, "sld", "o"), (True, "sld", "s"), (True, "cld", "x")]
         for index, (use_group, kind, marker) in enumerate(curves):
             key, color = (use_group, f"{kind}_{loss}"), f"C{index}"
-            mean, margin = _mean_and_margin(self.measured[key])
+            mean, margin = mean_and_margin(self.measured[key])
             label = f"{kind.upper()}, {'with' if use_group else 'without'} group"
             ax.plot(self.values, self.predicted[key].mean(axis=0), color=color, linewidth=1)
             bars = (np.minimum(margin, mean), margin)
@@ -77,14 +77,9 @@ class Experiment(Upgraded, Result):
         records = []
         for (use_group, measure), runs in self.measured.items():
             predictions = self.predicted[use_group, measure].mean(axis=0)
-            table = np.column_stack([self.values, *_mean_and_margin(runs), predictions])
+            table = np.column_stack([self.values, *mean_and_margin(runs), predictions])
             for value, mean, margin, prediction in table.tolist():
                 row = {self.parameter: value, "use_group": use_group, "measure": measure}
                 measured = Estimate(mean, max(mean - margin, 0.0), mean + margin)
                 records.append(row | {"measured": measured, "predicted": prediction})
         return records
-
-
-def _mean_and_margin(runs: FloatArray) -> tuple[FloatArray, FloatArray]:
-    error = runs.std(axis=0, ddof=1) / np.sqrt(len(runs))
-    return runs.mean(axis=0), stats.t.ppf(0.975, len(runs) - 1) * error
