@@ -11,7 +11,6 @@ from uvdro._inputs.groups import Groups, spell
 from uvdro._inputs.rows import Rows
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
 from uvdro._utils.messages import InputError
-from uvdro._utils.typing import BoolArray, IndexArray
 from uvdro._utils.wording import count
 
 _N_BINS = 4
@@ -22,7 +21,7 @@ def read_breakdowns(groups: Any, rows: Rows, n_given: int) -> tuple[dict[str, Gr
     """The groups of `rows` by each column, after those by all the columns crossed, and notes."""
     breakdowns, notes = {}, []
     for name, column in named_columns(groups).items():
-        found = compact(Groups.read(align(column, "groups", rows.index), n_given), rows.positions)
+        found = Groups.read(align(column, "groups", rows.index), n_given).among(rows.positions)
         title = repr(name) if name else "the group"
         if len(found.labels) < 2:
             message = "{arg.groups} has a single group, {label!r}, but a gap needs two."
@@ -36,19 +35,6 @@ def read_breakdowns(groups: Any, rows: Rows, n_given: int) -> tuple[dict[str, Gr
     if len(breakdowns) > 1:
         breakdowns = {" & ".join(breakdowns): _crossed(*breakdowns.values()), **breakdowns}
     return breakdowns, notes
-
-
-def members(groups: Groups) -> list[IndexArray]:
-    """The rows of each group."""
-    known = np.argsort(groups.codes, kind="stable")[np.count_nonzero(~groups.is_known) :]
-    return np.split(known, groups.sizes.cumsum()[:-1])
-
-
-def compact(groups: Groups, rows: IndexArray | BoolArray) -> Groups:
-    """Take some rows, and forget the labels that none of them has."""
-    taken = groups.take(rows)
-    labels = tuple(label for label, size in zip(taken.labels, taken.sizes, strict=True) if size)
-    return Groups(labels, np.append(np.cumsum(taken.sizes > 0) - 1, -1)[taken.codes])
 
 
 def named_columns(groups: Any) -> dict[str, Any]:

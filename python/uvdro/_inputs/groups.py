@@ -43,6 +43,12 @@ class Groups:
         return np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:]
 
     @property
+    def members(self) -> list[IndexArray]:
+        """The positions of those rows, for each group."""
+        known = np.argsort(self.codes, kind="stable")[np.count_nonzero(~self.is_known) :]
+        return np.split(known, self.sizes.cumsum()[:-1])
+
+    @property
     def memberships(self) -> FloatArray:
         return one_hot(self.codes, len(self.labels)) if self.inferred is None else self.inferred
 
@@ -63,6 +69,12 @@ class Groups:
     def take(self, rows: IndexArray | BoolArray) -> Self:
         inferred = None if self.inferred is None else self.inferred[rows]
         return replace(self, codes=self.codes[rows], inferred=inferred)
+
+    def among(self, rows: IndexArray | BoolArray) -> Self:
+        """Take what is known of some rows, and forget the labels that none of them has."""
+        taken = self.take(rows)
+        labels = tuple(label for label, size in zip(self.labels, taken.sizes, strict=True) if size)
+        return type(self)(labels, np.append(np.cumsum(taken.sizes > 0) - 1, -1)[taken.codes])
 
 
 def spell(label: Hashable) -> str:

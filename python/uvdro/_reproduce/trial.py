@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from uvdro._estimators import UVDROClassifier, UVDRORegressor
 from uvdro._held_out import Predictions
+from uvdro._inputs import Groups
 from uvdro._reproduce.run import Record
-from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import CollapseWarning, RobustnessWarning
 from uvdro._utils.typing import BoolArray, FloatArray
 
@@ -64,7 +64,7 @@ def fit_and_score(
 
     validation = Predictions.of(model, draw.X[held_out], draw.y[held_out])
     return {
-        "validation_loss": validation.worst_group_loss(read_groups(groups[held_out])[1]),
+        "validation_loss": validation.worst_group_loss(Groups.read(groups[held_out]).codes),
         **_test_scores(model, draw),
         "duality_gap": float(model.duality_gap_),
         "converged": bool(model.converged_),

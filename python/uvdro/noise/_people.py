@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from uvdro._inputs import Groups, Rows, align, count_rows, read_rows, take_rows
-from uvdro._inputs.breakdowns import compact, named_columns, read_breakdowns
+from uvdro._inputs.breakdowns import named_columns, read_breakdowns
 from uvdro._inputs.frames import first_index
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import BoolArray, FloatArray
@@ -66,7 +66,7 @@ class People:
     def among(self, kept: BoolArray) -> Self:
         if kept.all():
             return self
-        breakdowns = {name: compact(groups, kept) for name, groups in self.breakdowns.items()}
+        breakdowns = {name: groups.among(kept) for name, groups in self.breakdowns.items()}
         return replace(self, rows=self.rows.take(np.flatnonzero(kept)), breakdowns=breakdowns)
 
     def places(self) -> tuple[int, int]:

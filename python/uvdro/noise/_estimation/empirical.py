@@ -8,7 +8,6 @@ import numpy as np
 
 from uvdro._inputs import Groups, is_pandas
 from uvdro._inputs.arrays import as_features, as_table, as_vector, column_names
-from uvdro._inputs.breakdowns import members
 from uvdro._losses import RowLoss, check_loss, predict, residuals, resolve_loss, row_losses
 from uvdro._results import format_number
 from uvdro._utils.labels import is_null
@@ -249,7 +248,7 @@ def _cell_bound(changes: FloatArray, y: Any, groups: Groups) -> float:
     """Average within cells of group and outcome, which the noise cannot move a person out of."""
     _, ranks = np.unique(np.ravel(y), return_inverse=True)
     total = 0.0
-    for rows in members(groups):
+    for rows in groups.members:
         ordered = rows[np.argsort(ranks[rows], kind="stable")]
         sorted_ranks = ranks[ordered]
         n_cells = int(np.clip(len(rows) // _CELL_ROWS, 1, _MAX_CELLS))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs.breakdowns import members
 from uvdro._utils.messages import Argument, InputError, InputWarning, warn
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import listing
@@ -43,7 +42,7 @@ class NoisySample:
     ) -> None:
         """`categories` lists the columns of `x` that stand for something other than a quantity."""
         self.groups, self.weights, self.outcomes = people.groups, people.weights, y
-        self.members, self.all_names, self.source = members(people.groups), names, source
+        self.members, self.all_names, self.source = people.groups.members, names, source
         self.notes: list[str] = []
         self._limit: float | None = None
 

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 
 from uvdro._inputs import Groups
-from uvdro._inputs.breakdowns import members
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro.noise._theory.least_squares import JointMoments, inverse_root, solve
 
@@ -24,7 +23,7 @@ def sample_moments(table: FloatArray, groups: Groups, weights: FloatArray) -> Jo
     """Return the moments of columns (x, y). Dividing by n makes their fit the ordinary one."""
     means = np.empty((len(groups.labels), table.shape[1]))
     covariances = np.empty((*means.shape, table.shape[1]))
-    for group, rows in enumerate(members(groups)):
+    for group, rows in enumerate(groups.members):
         block, shares = table[rows], weights[rows] / (weights[rows].sum() or 1)
         means[group] = shares @ block
         block -= means[group]

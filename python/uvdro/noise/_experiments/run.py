@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lstsq
 
 from uvdro._inputs.arrays import as_features, as_finite, as_vector
-from uvdro._inputs.breakdowns import members
 from uvdro._utils.labels import one_hot
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Seed
@@ -253,7 +252,7 @@ class _Standardised:
         (X, y, groups, pair), self.rng = data, make_rng(random_state)
         people = People.read(X, y, groups, None, pair)
         self.groups, self.pair = people.groups, people.places()
-        self.members = members(self.groups)
+        self.members = self.groups.members
         self.labels = self.groups.labels[self.pair[0]], self.groups.labels[self.pair[1]]
         features, self.names = as_features(X)
         table = np.column_stack([features, as_vector(people.match(y, "y"), "y")])

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from uvdro._inputs.arrays import as_vector
-from uvdro._inputs.breakdowns import compact, members
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
 from uvdro._results.limits import Limits
@@ -209,7 +208,7 @@ def compare_losses(
         if np.count_nonzero(groups.sizes) < 2:
             raise InputError("Only one of {arg.groups} has outcomes, but a gap needs at least two.")
         rows = groups.is_known
-        compared = GroupPairs(compact(groups, rows), people.weights[rows], level)
+        compared = GroupPairs(groups.among(rows), people.weights[rows], level)
         found = _compare(compared, values[rows], resampling, None if results else known)
         results[column] = replace(found, column=column)
     return replace(results.pop(next(iter(results))), by_column=results, notes=people.notes)
@@ -230,7 +229,7 @@ def _compare(
     elif gaps is None:
         terms = np.column_stack([weights, weights * (values - own.value[groups.codes])])
         draw = partial(resampled_sums, terms.__getitem__)
-        sums = np.array([draw(rows, *resampling) for rows in members(groups)])
+        sums = np.array([draw(rows, *resampling) for rows in groups.members])
         errors = np.pad(sums[..., 1] / sums[..., 0], [(0, 0), (1, 0)])
         gaps = compared.resampled_gaps(own.value[:, None] + errors, values)
     small = compared.too_small(own, gaps, (high - low) * WIDEST_RATE if is_binary else values.std())
