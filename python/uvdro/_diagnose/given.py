@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from uvdro._held_out import Predictions
 from uvdro._held_out.predictions import smooth_chances
 from uvdro._inputs import Rows
+from uvdro._inputs.features import MAX_MAGNITUDE
 from uvdro._inputs.groups import spell
 from uvdro._inputs.targets import holds_classes, known_outcomes
 from uvdro._utils.messages import InputError
@@ -49,7 +50,7 @@ def read_predictions(predictions: Any, rows: Rows) -> tuple[Predictions, BoolArr
     loss, classes = "auto", rows.classes
     if classes is None:
         values = as_floats(values, "predictions")
-        if values.ndim > 1 or not np.all(np.abs(values) < 1e60):
+        if values.ndim > 1 or not np.all(np.abs(values) < MAX_MAGNITUDE):
             raise InputError("{arg.predictions} of a quantity must be one finite number a row.")
     elif values.ndim == 1 and (values.dtype.kind != "f" or np.array_equal(values, values.round())):
         values, loss = _decisions(values, classes), "zero_one"

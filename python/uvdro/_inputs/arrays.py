@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from uvdro._inputs.frames import is_pandas
+from uvdro._inputs.matrices import to_dense
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import as_floats, check_entries
@@ -29,7 +29,7 @@ def as_vector(value: Any, name: str, *, allow_nan: bool = False) -> FloatArray:
 def as_table(X: Any) -> Any:
     """A dense array, or a DataFrame, since a model may select its columns by name."""
     X = X.to_pandas() if hasattr(X, "to_pandas") else X
-    table = X if is_pandas(X) else np.asarray(X.toarray() if sparse.issparse(X) else X)
+    table = X if is_pandas(X) else to_dense(X)
     if table.ndim != 2 or not table.shape[1]:
         raise InputError(f"X must have shape (n_samples, n_features), got {table.shape}.")
     return table

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs.frames import align
+from uvdro._inputs.frames import align, is_categorical
 from uvdro._inputs.groups import Groups, spell
 from uvdro._inputs.rows import Rows
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
@@ -48,9 +48,8 @@ def named_columns(groups: Any) -> dict[str, Any]:
 
 def _is_quantity(groups: Groups, name: str, column: Any) -> bool:
     """Many numbers are a quantity, unless they are named as codes or count up from 0 or 1."""
-    is_category = str(getattr(column, "dtype", "")).lower().startswith(("categor", "enum"))
     are_numbers = all(isinstance(label, int | float) for label in groups.labels)
-    if is_category or not are_numbers or len(groups.labels) <= MAX_INTEGER_CLASSES:
+    if is_categorical(column) or not are_numbers or len(groups.labels) <= MAX_INTEGER_CLASSES:
         return False
     values, words = np.array(groups.labels, float), set(re.findall("[a-z]+", name.lower()))
     if (values % 1).any() or words & {"age", "years"}:

@@ -11,7 +11,7 @@ from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import Matrix
 from uvdro._utils.validation import as_canonical_csr
 
-_MAX_MAGNITUDE = 1e60
+MAX_MAGNITUDE = 1e60
 
 
 def read_features(X: Any, estimator: Any = None) -> Matrix:
@@ -35,7 +35,7 @@ def read_features(X: Any, estimator: Any = None) -> Matrix:
 
 def check_magnitude(values: NDArray[Any], name: str) -> None:
     largest = float(max(values.max(initial=0), -values.min(initial=0)))
-    if largest and not 1 / _MAX_MAGNITUDE <= largest <= _MAX_MAGNITUDE:
+    if largest and not 1 / MAX_MAGNITUDE <= largest <= MAX_MAGNITUDE:
         raise InputError(
             "The largest value in {name} has size {largest:.1e}, at which the solver's squares "
             "overflow or vanish. Rescale {name}.",

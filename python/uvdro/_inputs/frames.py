@@ -15,6 +15,11 @@ def is_pandas(value: object) -> bool:
     return nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value)
 
 
+def is_categorical(column: object) -> bool:
+    """Whether its dtype says so, in pandas or polars."""
+    return str(getattr(column, "dtype", "")).lower().startswith(("categor", "enum"))
+
+
 def first_index(*values: Any) -> Any:
     """The index of the first pandas object among `values`, or None."""
     return next((value.index for value in values if is_pandas(value)), None)

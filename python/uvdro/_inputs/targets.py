@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from uvdro._inputs.features import check_magnitude
+from uvdro._inputs.frames import is_categorical
 from uvdro._utils.labels import is_null, keep_nulls, positions
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
@@ -44,7 +45,7 @@ def holds_classes(y: Any, task: str = "auto", estimator: Any = None) -> bool:
     is_typed = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
     if is_typed and (is_classifier(estimator) or is_regressor(estimator)):
         return bool(is_classifier(estimator))
-    if str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum")):
+    if is_categorical(y):
         return True
     values = known_outcomes(y)[0]
     if values.dtype.kind not in "iuf":
