@@ -15,7 +15,7 @@ from uvdro._annotations.variable import Variable
 from uvdro._inputs.columns import NUMBER_TYPES, InputColumn
 from uvdro._inputs.words import MIN_SHARED_ROWS, fold_case
 from uvdro._solver.distances import RowDistances
-from uvdro._utils.labels import is_null, label_codes, object_array
+from uvdro._utils.labels import is_null, label_codes, majority, object_array
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import IndexArray
 
@@ -42,7 +42,7 @@ def categorical_variable(column: InputColumn) -> Variable:
         if column.is_matrix:
             labels = object_array([tuple(row) for row in labels.tolist()])
         elif labels.dtype == object and {list, np.ndarray} & set(map(type, labels)):
-            labels = object_array([_majority(_answers(cell)) for cell in labels])
+            labels = object_array([majority(_answers(cell)) for cell in labels])
         codes, missing = label_codes(labels)
     except (TypeError, AttributeError) as error:
         raise InputError(
@@ -141,7 +141,7 @@ def _text_labels(columns: Mapping[InputColumn, list[Notes]]) -> InputColumn | No
     spellings = _usual_spellings(chain.from_iterable(rows))
     if spellings is None:
         return None
-    label_of = {row: _majority([spellings[note] for note in row]) for row in set(rows)}
+    label_of = {row: majority([spellings[note] for note in row]) for row in set(rows)}
     key = next(iter(columns)).key
     if len(columns) > 1:
         key = None if isinstance(key, int) else ", ".join(column.name for column in columns)
@@ -151,13 +151,6 @@ def _text_labels(columns: Mapping[InputColumn, list[Notes]]) -> InputColumn | No
 def _answers(cell: Any) -> list[Any]:
     answers = cell if isinstance(cell, list | np.ndarray) else [cell]
     return [answer for answer in answers if not is_null(answer) and str(answer).strip()]
-
-
-def _majority(answers: list[Any]) -> Any:
-    """The commonest answer; a tie leaves the row without one."""
-    ranked = Counter(answers).most_common(2)
-    is_tie = len(ranked) == 2 and ranked[0][1] == ranked[1][1]
-    return ranked[0][0] if ranked and not is_tie else None
 
 
 def _number_labels(column: InputColumn, lack_order: OrderTest, eagerly: bool) -> InputColumn | None:

@@ -1,6 +1,7 @@
 """From labels of any type to integer codes."""
 
 import sys
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -48,6 +49,13 @@ def positions(items: Iterable[T], distinct: Sequence[T]) -> IndexArray:
     """Return the place of each item in `distinct`."""
     place = {item: k for k, item in enumerate(distinct)}
     return np.fromiter(map(place.__getitem__, items), dtype=np.int64)
+
+
+def majority(answers: Iterable[T]) -> T | None:
+    """The commonest answer; a tie leaves the row without one."""
+    ranked = Counter(answers).most_common(2)
+    is_tie = len(ranked) == 2 and ranked[0][1] == ranked[1][1]
+    return ranked[0][0] if ranked and not is_tie else None
 
 
 def one_hot(codes: IndexArray, n_codes: int) -> FloatArray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from uvdro._annotations.embedders import check_embedder
 from uvdro._io.sheets.agreement import Agreement, measure_agreement
-from uvdro._io.sheets.choices import check_choices, choices_on, majority, spellings
+from uvdro._io.sheets.choices import check_choices, choices_on, spellings
 from uvdro._io.sheets.ids import (
     ASKED_COLUMN,
     DISPLAY_PREFIX,
@@ -30,6 +30,7 @@ from uvdro._io.tables.formats import read_bytes
 from uvdro._io.tables.read import JSON, is_frame, parse_table
 from uvdro._migrations import Upgraded
 from uvdro._results import Result, Summary
+from uvdro._utils.labels import majority
 from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 from uvdro._utils.wording import count, listing

@@ -1,6 +1,5 @@
 """The fixed answers to a closed question."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from uvdro._io.sheets.ids import KEY_COLUMN
@@ -46,9 +45,3 @@ def spellings(choices: Sequence[str]) -> dict[str, str]:
         if len(found := by_key.keys() & plain) == 1:  # not 1 and 0, which could count the choices
             by_key = dict.fromkeys(words - {"0", "1"}, by_key[found.pop()]) | by_key
     return by_key
-
-
-def majority(answers: Sequence[str]) -> str | None:
-    """The commonest answer; None if there is none, or a tie."""
-    ranked = Counter(answers).most_common(2)
-    return ranked[0][0] if len({votes for _, votes in ranked}) == len(ranked) > 0 else None
