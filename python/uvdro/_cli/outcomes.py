@@ -59,7 +59,7 @@ def _classes(column: Column) -> NDArray[Any]:
     return np.where(marks, np.array(None), column.labels())
 
 
-def read_predictions(column: Column, target: AuditTarget, args: argparse.Namespace) -> NDArray[Any]:
+def read_audited(column: Column, target: AuditTarget, args: argparse.Namespace) -> NDArray[Any]:
     """Numbers, the target's labels, or True for yes; NaN or None where a row has none."""
     labels, outcomes = _classes(column), set(() if target.values is None else target.values)
     keys = np.array([label and label_key(label) for label in labels], dtype=object)

@@ -46,7 +46,7 @@ def mark_yes(classes: Groups, yes: Hashable) -> FloatArray:
     return np.array([*(label == yes for label in classes.labels), np.nan])[classes.codes]
 
 
-def read_predictions(
+def read_decisions(
     y: Any, predictions: Any, pos_label: Hashable | None, threshold: float | None, name: Any
 ) -> tuple[FloatArray, FloatArray, Hashable, float | None]:
     """The outcomes and the scores, NaN where missing, the yes, and the threshold of any scores."""

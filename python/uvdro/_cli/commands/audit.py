@@ -17,7 +17,7 @@ from uvdro._cli import columns, outputs
 from uvdro._cli import parser as options
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, read_file
-from uvdro._cli.outcomes import AuditTarget, read_audit_target, read_predictions
+from uvdro._cli.outcomes import AuditTarget, read_audit_target, read_audited
 from uvdro._cli.parser import COLUMNS, whole_number
 from uvdro._inputs.groups import spell
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
@@ -142,7 +142,7 @@ def _spell_labels(value: Any, key: str = "") -> Any:
 def _audit_predictions(
     column: Column, rows: IndexArray, target: AuditTarget, args: argparse.Namespace, shared: Any
 ) -> Result:
-    predictions = _frame({column.name: read_predictions(column, target, args)[rows]})[column.name]
+    predictions = _frame({column.name: read_audited(column, target, args)[rows]})[column.name]
     y, yes = None if target.values is None else target.values[rows], target.yes
     if y is not None and yes is None:
         if args.threshold is None:

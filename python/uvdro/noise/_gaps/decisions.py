@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs.decisions import read_predictions
+from uvdro._inputs.decisions import read_decisions
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
 from uvdro._results.axes import WIDTH, get_axes
@@ -163,7 +163,7 @@ def decision_gaps(
     people = People.read(predictions if y is None else y, predictions, groups, sample_weight, pair)
     y, name = None if y is None else people.rows.X, getattr(predictions, "name", None)
     predictions = people.match(predictions, "predictions")
-    outcomes, scores, yes, cut = read_predictions(y, predictions, pos_label, threshold, name)
+    outcomes, scores, yes, cut = read_decisions(y, predictions, pos_label, threshold, name)
     are_chances = np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1 and np.nanmax(scores % 1) > 0
     decisions = scores if cut is None else np.heaviside(scores - cut, 1)
     chances = scores if are_chances else None
