@@ -67,10 +67,7 @@ def fit_estimator(
     if isinstance(estimator, FrozenEstimator):
         return estimator
     train = np.arange(len(rows)) if train is None else train
-    arguments = {
-        name: take_rows(value, train) if has_a_value_a_row(value, len(rows)) else value
-        for name, value in (fit_params or {}).items()
-    }
+    arguments = take_params(fit_params, train, len(rows))
     if (rows.weights[train] != 1).any():
         arguments[_weight_keyword(estimator)] = rows.weights[train]
     prefix, last = last_step(estimator)
@@ -80,6 +77,13 @@ def fit_estimator(
     # Under routing, every step of a pipeline would have to say whether it wants these arguments.
     with config_context(**{"enable_metadata_routing": False} if arguments else {}):
         return copy_estimator(estimator).fit(X, y, **arguments)
+
+
+def take_params(params: Mapping[str, Any] | None, rows: IndexArray, n_rows: int) -> dict[str, Any]:
+    return {
+        name: take_rows(value, rows) if has_a_value_a_row(value, n_rows) else value
+        for name, value in (params or {}).items()
+    }
 
 
 def has_a_value_a_row(value: Any, n_rows: int) -> bool:

@@ -53,12 +53,9 @@ class HeldOut:
         self.clusters = find_clusters(self.rows)
         self.splits = make_splits(cv, rows, self.clusters, rng)
         self.scored: IndexArray = np.unique(np.concatenate([test for _, test in self.splits]))
-        self._fit_params = {
-            name: take_rows(value, np.flatnonzero(rows.weights))
-            if estimators.has_a_value_a_row(value, len(rows))
-            else value
-            for name, value in (fit_params or {}).items()
-        }
+        self._fit_params = estimators.take_params(
+            fit_params, np.flatnonzero(rows.weights), len(rows)
+        )
         self._run: Callable[[Sequence[Any]], list[Any]] = partial(run_jobs, n_jobs=n_jobs, bar=bar)
 
         # The start of a time series is never held out, so the later rows predict it.
