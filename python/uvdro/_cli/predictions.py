@@ -28,11 +28,12 @@ def read_outputs(problem: TableProblem, names: list[str]) -> tuple[NDArray[Any] 
     classes = np.unique(problem.y)
     if len(columns) == 1 and not _has_fractions(first):
         decisions, lacking = read_target_again(first, problem.target_reading, classes)
-        return np.where(lacking, None, decisions)[rows], [f"Read {first.name!r} as decisions."]
+        decisions = np.where(lacking, np.array(None), decisions)
+        return decisions[rows], [f"Read {first.name!r} as decisions."]
     chances = np.column_stack([read_quantity(column)[rows] for column in columns])
     named = [_class_named(column.name, classes) for column in columns]
     if None in named or len(set(named)) < len(named):
-        named = list(range(len(classes)))[-len(columns) :]
+        named = [*range(len(classes))[-len(columns) :]]
     if len(columns) == 1 and len(classes) == 2:
         chances = chances if named == [1] else 1 - chances
     elif len(columns) == len(classes):

@@ -89,7 +89,7 @@ def detectable_ratios(errors: Errors, n_conditions: int) -> dict[float, float]:
     to_find = math.sqrt(complexity_cost(n_conditions, 2) / DISCOUNT) + ndtri(POWER) * spreads
     to_confirm = (ndtri(1 - LEVEL / 4) + ndtri(POWER)) * spreads
     needed = np.maximum((np.maximum(to_find, to_confirm) / gaps) ** 2, MIN_ROWS / 2)
-    n_draws = count_effective(np.bincount(errors.clusters, errors.weights))
+    n_draws = count_effective(np.bincount(errors.clusters, errors.weights).astype(np.float64))
     ratios = tilted @ losses / losses.mean()
     return {
         share: float(ratios[needed <= n_draws * share * (1 - share)].min(initial=math.inf))
