@@ -30,8 +30,8 @@ PREAMBLE = """\
 
 Every public name, from its docstring. The estimators also have scikit-learn's `score`,
 `get_params`, `set_params` and metadata routing. "The paper" and its "equation 8" are Srivastava,
-Hashimoto and Liang (2020). The commands that add an [extra](getting-started.md#extras) assume that uvdro
-is already installed.
+Hashimoto and Liang (2020). The commands that add an [extra](getting-started.md#extras) assume that
+uvdro is already installed.
 """
 LIST_SECTIONS = {"Parameters", "Attributes", "Returns", "Raises", "Warns"}
 WIDTH = 100

@@ -77,7 +77,7 @@ def test_rows_chosen_by_loss_are_weighted_back_to_all_rows():
     ("sizes", "judged", "remark"),
     [
         ([50, 50, 6, 5], {"a": 50, "b": 50, "(small groups)": 11}, "judged together"),
-        ([50, 50, 1, 2], {"a": 50, "b": 50}, "not judged: 'c', 'd'"),
+        ([50, 50, 1, 6], {"a": 50, "b": 50}, "not judged: 'd', and 1 label on under 5."),
     ],
 )
 def test_small_groups_are_pooled_or_named(sizes, judged, remark):

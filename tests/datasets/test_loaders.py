@@ -20,7 +20,7 @@ def put(tmp_path):
 
 def idx(values):
     header = np.array([0x800 + values.ndim, *values.shape], dtype=">u4")
-    return gzip.compress(header.tobytes() + values.astype(np.uint8).tobytes())
+    return gzip.compress(header.tobytes() + values.astype(np.uint8).tobytes(), mtime=0)
 
 
 def test_mnist_prefers_the_full_training_files(tmp_path, put):

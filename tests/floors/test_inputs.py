@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+import uvdro
 from uvdro._inputs import Groups, read_rows, take_rows
 from uvdro._inputs.view import Coding, NumericView
 
@@ -102,3 +103,9 @@ def test_a_view_makes_numbers_and_keeps_nothing_that_one_row_wrote(frame):
 def test_classes_that_differ_only_in_type_are_named_as_such():
     with pytest.raises(ValueError, match="One side has them as text"):
         read_rows(np.ones((2, 1)), ["0", "1"], classes=np.array([0, 1]))
+
+
+def test_columns_that_a_linear_model_cannot_take_are_named():
+    X = pd.DataFrame({"age": [1.0, 2.0], "town": ["Ely", "Rye"], "dose": [None, 1.0]})
+    with pytest.raises(ValueError, match=r"in 'town', 'dose', as pandas.*pass an estimator"):
+        read_rows(X, [0.5, 1.5], numeric_for=uvdro.ShiftRobustRegressor())

@@ -58,6 +58,19 @@ def test_trees_keep_their_categories_and_refuse_bare_numbers(medical, tmp_path):
         loaded.predict(X.to_numpy(float))
 
 
+def test_saved_trees_name_no_level_that_one_row_has(medical, tmp_path):
+    X = pd.DataFrame(medical.X, columns=["a", "b"])
+    X["mail"] = pd.Categorical([f"p{k}@private" for k in range(len(X))])
+    X["size"] = pd.cut(X["a"], [-np.inf, X["a"].min(), 0, np.inf], labels=["least", "low", "high"])
+    X["town"] = pd.Categorical(
+        np.where(X.index == 7, "private", np.where(X["b"] > 0, "Ely", "Rye"))
+    )
+    model = ShiftRobustRegressor(LGBMRegressor(**SMALL)).fit(X, medical.y, medical.labels)
+    save(model, path := tmp_path / "model.json")
+    assert "private" not in path.read_text()
+    np.testing.assert_array_equal(load(path).predict(X), model.predict(X))
+
+
 def test_damaged_trees_are_refused_before_lightgbm_reads_them(medical, tmp_path):
     model = ShiftRobustRegressor(LGBMRegressor(**SMALL)).fit(medical.X, medical.y, medical.labels)
     save(model, path := tmp_path / "model.json")

@@ -11,6 +11,7 @@ from uvdro._held_out.folds import time_blocks
 from uvdro._inputs import Groups, Rows
 from uvdro._inputs.groups import spell
 from uvdro._inputs.view import as_numbers
+from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._results.formatting import format_number
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
@@ -147,10 +148,13 @@ def _pool_small(groups: Groups) -> tuple[Groups, tuple[str, ...]]:
     sizes, names = groups.sizes, groups.names
     is_kept = sizes >= MIN_GROUP_ROWS
     kept = tuple(names[k] for k in np.flatnonzero(is_kept))
-    small = [names[k] for k in np.flatnonzero(~is_kept & (sizes > 0))]
+    small = [names[k] for k in np.flatnonzero(~is_kept & (sizes >= MIN_SHARED_ROWS))]
+    n_private = np.count_nonzero((sizes > 0) & (sizes < MIN_SHARED_ROWS))  # may be one row's words
+    parts = [listing(small), f"{count(n_private, 'label')} on under {MIN_SHARED_ROWS}"]
+    which = ", and ".join(part for part, n in zip(parts, (len(small), n_private), strict=True) if n)
     is_pooled = bool(sizes[~is_kept].sum() >= MIN_GROUP_ROWS)
     places = np.where(is_kept, np.cumsum(is_kept) - 1, len(kept) if is_pooled else -1)
     fate = f"judged together as {_POOL}" if is_pooled else "not judged"
-    remark = f"With under {MIN_GROUP_ROWS} rows, and so {fate}: {listing(small)}."
+    remark = f"With under {MIN_GROUP_ROWS} rows, and so {fate}: {which}."
     pooled = Groups(kept + (_POOL,) * is_pooled, np.append(places, -1)[groups.codes])
-    return pooled, (remark,) * bool(small)
+    return pooled, (remark,) * bool(which)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -10,6 +11,7 @@ from sklearn.utils.validation import check_array, validate_data
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import Matrix
 from uvdro._utils.validation import as_canonical_csr
+from uvdro._utils.wording import listing
 
 MAX_MAGNITUDE = 1e60
 
@@ -25,12 +27,30 @@ def read_features(X: Any, estimator: Any = None) -> Matrix:
         )
     except ValueError as error:  # several of scikit-learn's messages name no argument
         raise InputError(
-            "{cause}\n{arg.X} must be a table of finite numbers with at least one row.",
+            "{cause}\n{arg.X} must be a table of finite numbers with at least one row. {fix}",
             cause=str(error),
+            fix=_advice(X, estimator),
         ) from None
     X = as_canonical_csr(X, "X") if sparse.issparse(X) else X
     check_magnitude(X.data if sparse.issparse(X) else X, "X")
     return X
+
+
+def _advice(X: Any, estimator: Any) -> str:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    columns = frame.iter_columns() if isinstance(frame, nw.DataFrame) else ()
+    unfit = [c.name for c in columns if c.null_count() or not _holds_numbers(c.dtype)]
+    if not unfit:
+        return ""
+    other = ", or pass an estimator that takes them, such as LightGBM or a pipeline"
+    return (
+        f"Encode the categories and fill the blanks in {listing(unfit)}, as pandas.get_dummies and "
+        f"fillna do{other * hasattr(estimator, 'estimator')}."
+    )
+
+
+def _holds_numbers(dtype: Any) -> bool:
+    return bool(dtype.is_numeric() or dtype == nw.Boolean)
 
 
 def check_magnitude(values: NDArray[Any], name: str) -> None:

@@ -50,8 +50,10 @@ def estimator_to_json(estimator: Any) -> dict[str, Any]:
         )
     check_is_fitted(estimator)
     model: dict[str, Any] = {}
+    state = getattr(estimator, "_state", None)
     if (trees := _trees(estimator)) is not None:
-        model = {"trees": trees_to_json(_unfrozen(estimator.estimator), trees)}
+        view = state and state.mixture.features.view
+        model = {"trees": trees_to_json(_unfrozen(estimator.estimator), trees, view)}
     elif hasattr(estimator, "coef_"):
         intercept = np.asarray(estimator.intercept_)
         model = {"intercept": intercept.tolist(), "coef": estimator.coef_.tolist()}
@@ -66,7 +68,7 @@ def estimator_to_json(estimator: Any) -> dict[str, Any]:
         "classes": classes_to_json(estimator.classes_) if is_classifier(estimator) else None,
         "feature_names": None if names is None else names.tolist(),
         **model,
-        "mixture": record_to_json(getattr(estimator, "_state", None), ("estimator", "classes")),
+        "mixture": record_to_json(state, ("estimator", "classes")),
     }
 
 

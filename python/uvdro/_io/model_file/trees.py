@@ -1,6 +1,7 @@
 """LightGBM's own text model inside the JSON, so that loading executes nothing."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
+from uvdro._inputs.groups import spell
+from uvdro._inputs.view import NumericView
 from uvdro._io.model_file.values import from_json, parameters_to_json, strings
 from uvdro._utils.optional import require
 from uvdro._utils.typing import FloatArray
@@ -46,7 +49,7 @@ class SavedTrees:
         return self._outputs(X, raw_score=True)
 
 
-def trees_to_json(template: Any, fitted: Any) -> dict[str, Any]:
+def trees_to_json(template: Any, fitted: Any, view: NumericView | None) -> dict[str, Any]:
     kind = type(template)
     if kind.__module__ != "lightgbm.sklearn" or callable(template.objective):
         raise ValueError(
@@ -55,8 +58,30 @@ def trees_to_json(template: Any, fitted: Any) -> dict[str, Any]:
             "file when you load it."
         )
     text = fitted.booster_.model_to_string()
+    if view is not None and fitted.booster_.pandas_categorical:
+        text = _without_rare_levels(text, fitted.booster_, view)
     parameters = parameters_to_json(template.get_params())
     return {"parameters": parameters, "sha256": _digest(text), "lightgbm": text}
+
+
+def _without_rare_levels(text: str, booster: Any, view: NumericView) -> str:
+    """LightGBM lists every level of a category, even one row's e-mail address.
+
+    A level that no split names predicts as an unknown one does, so its name need not be kept.
+    """
+    head, key, lists = text.rpartition("pandas_categorical:")
+    columns = [(j, set(c.terms)) for j, c in enumerate(view.codings) if c.kind == "categories"]
+    if len(levels := json.loads(lists)) != len(columns):  # a category of True and False is a number
+        return text
+    nodes, names = booster.trees_to_dataframe(), booster.feature_name()
+    for (j, shared), own in zip(columns, levels, strict=True):
+        splits = nodes[nodes["split_feature"] == names[j]]
+        if (splits["decision_type"] == "==").all():  # or else the levels are ordered, and all count
+            used = {int(code) for split in splits["threshold"] for code in split.split("||")}
+            for code, level in enumerate(own):
+                if code not in used and spell(level) not in shared:
+                    own[code] = f"(rare level {code})"
+    return f"{head}{key}{json.dumps(levels)}\n"
 
 
 def trees_from_json(trees: dict[str, Any], classes: NDArray[Any] | None) -> tuple[Any, SavedTrees]:
