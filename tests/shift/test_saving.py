@@ -53,7 +53,7 @@ def test_trees_keep_their_categories_and_refuse_bare_numbers(medical, tmp_path):
     model = ShiftRobustRegressor(LGBMRegressor(**SMALL)).fit(X, medical.y, medical.labels)
     loaded = round_trip(model, tmp_path)
     few = X.head(5).astype(int).astype("category")
-    np.testing.assert_array_equal(loaded.predict(few), model.predict(X)[:5])
+    np.testing.assert_array_equal(loaded.predict(few), model.predict(X.head(5)))
     with pytest.raises(ValueError, match="categories"):
         loaded.predict(X.to_numpy(float))
 

@@ -85,7 +85,8 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         dropped = {_GROUP, *(column.name for column in given)}
         cells = {column.name: column.text()[rows] for column in table if column.name not in dropped}
         write_csv(args.output, {_GROUP: result.labels, **cells}, for_excel=True)
-        console.say(f"Wrote {args.output}. Give it to uvdro compare, with --category {_GROUP}.")
+        advice = f" Give it to uvdro compare, with --category {_GROUP}." * bool(result.findings)
+        console.say(f"Wrote {args.output}.{advice}")
     if args.report:
         write_report(args.report, summary_of(result), console, choice.role_table(), remarks)
     found = choice.to_dict() | result.to_dict() | {"task": problem.task, "target": problem.target}
