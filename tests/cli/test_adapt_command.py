@@ -118,3 +118,11 @@ def test_every_data_row_gets_one_prediction(uvdro, new):
     whole = pd.DataFrame({"plan": ["full", "basic"], "distance": [9, 20], "rate": 4.5})
     assert len(predictions()) == 4
     np.testing.assert_allclose(predictions()[[0, 2]], load("model.json").predict(whole))
+
+
+def test_a_report_does_not_quote_a_cell_that_one_row_has(uvdro, new):
+    new.assign(plan=new.plan.mask(new.index == 7, "ask jane")).to_csv("new.csv", index=False)
+    uvdro.json(f"{ADAPT} --report change.html")
+    page = Path("change.html").read_text(encoding="utf-8")
+    assert "not seen in training in 1 row" in page
+    assert "jane" not in page

@@ -126,7 +126,7 @@ class TableModel(Upgraded):
 
     def _read(self, data: Any) -> InputMatrix:
         design = self.encode(table := self._read_table(data))
-        for remark in table.remarks + design.remarks:
+        for remark in table.remarks + design.describe(quoting=True):
             warn(remark, UserWarning)
         return design
 
@@ -186,7 +186,7 @@ class TableModel(Upgraded):
             change, units = estimator.change_, self.input_units
             shifts = tuple(in_file_terms(shift, self._features, units) for shift in change.features)
             estimator._set_state(replace(estimator._state, change=replace(change, features=shifts)))
-        return replace(self, estimator=estimator), design.remarks
+        return replace(self, estimator=estimator), design.describe()
 
 
 def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:

@@ -160,7 +160,7 @@ def _audit_model(
     is_native = args.model == "trees" and not args.repeat  # blanks and categories, as they are
     features = choice.learn(rows, trees=is_native, standardise=False)  # in the noise's own units
     numbers = {feature.column: feature for feature in features if feature.kind == "number"}
-    console.tell((design := encode_features(features, table, rows)).remarks)
+    console.tell((design := encode_features(features, table, rows)).describe())
     estimator = None  # for least squares
     if target.yes is not None:
         y = np.where(y.astype(bool) & (y != target.yes), f"not {target.yes}", y)

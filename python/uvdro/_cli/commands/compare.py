@@ -90,7 +90,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     features = problem.choice.learn(problem.rows, trees=has_trees)
     design = encode_features(features, table, problem.rows)
     test, test_remarks = _read_test(problem, features, args) if args.test else (None, [])
-    remarks = problem.remarks + design.remarks + test_remarks
+    remarks = problem.remarks + design.describe() + test_remarks
     problem.choice.show(console, remarks)
     readings = problem.choice.to_dict() | {"remarks": remarks}
     if args.dry_run:
@@ -157,4 +157,4 @@ def _read_test(
     labels = [name for name in names if name in table and any(table[name].labels()[rows])]
     groups, cluster = _labels(table, args.group or labels, rows), problem.choice.cluster
     clusters = table[cluster].labels()[rows] if cluster and cluster in table else None
-    return (design.X, y, groups, weights, clusters), remarks + design.remarks
+    return (design.X, y, groups, weights, clusters), remarks + design.describe()

@@ -73,7 +73,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     held = draw_share(args.holdout, rows, find_clusters(rows), np.random.default_rng(args.seed))
     if times is not None:  # the latest rows
         held = np.flatnonzero(times > np.quantile(times, 1 - args.holdout))
-    remarks = problem.remarks + design.remarks
+    remarks = problem.remarks + design.describe()
     if args.holdout and len(held) < _MIN_HELD_ROWS:
         remarks.append("Skipped the comparison with ERM: too few rows would be held out.")
     choice.show(console, remarks)

@@ -74,7 +74,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     remarks += map(_OUTSIDE.format_map, outside[:_MAX_NAMED])
     if rest := outside[_MAX_NAMED:]:
         remarks.append(f"So does most of {listing(row['feature'] for row in rest)}.")
-    remarks = [*describe_file(table), *design.remarks, *remarks]
+    remarks = [*describe_file(table), *design.describe(quoting=True), *remarks]
     console.tell([*remarks, f"Wrote {count(len(table), 'prediction')} to {args.output}."])
     return {
         "n_rows": len(table),

@@ -24,8 +24,18 @@ class InputMatrix(NamedTuple):
     names: list[str]
     filled: dict[str, int]
     unseen: dict[str, dict[str, int]]
-    remarks: list[str]
     outside: dict[str, Any]  # a share of rows, and the range of training
+
+    def describe(self, *, quoting: bool = False) -> list[str]:
+        """A rare value may be private, so it is not quoted where a report will repeat it."""
+        remarks = [
+            f"{name!r} has values too rare or not seen in training in "
+            f"{count(sum(values.values()), 'row')}{f' ({listing(values)})' * quoting}, which count "
+            "as missing."
+            for name, values in self.unseen.items()
+        ]
+        blanks = f"Filled {count(sum(self.filled.values()), 'blank')} in {listing(self.filled)}."
+        return remarks + [blanks] * bool(self.filled)
 
 
 def encode_features(
@@ -46,15 +56,8 @@ def encode_features(
         if encoded.unseen is not None and encoded.unseen[rows].any():
             unseen[feature.column] = dict(Counter(column.text()[rows][encoded.unseen[rows]]))
             _refuse_if_garbled(feature, column, unseen[feature.column])
-    remarks = [
-        f"{name!r} has values too rare or not seen in training in "
-        f"{count(sum(values.values()), 'row')} ({listing(values)}), which count as missing."
-        for name, values in unseen.items()
-    ]
-    if filled:
-        remarks.append(f"Filled {count(sum(filled.values()), 'blank')} in {listing(filled)}.")
     X = _as_frame(features, blocks) if features[0].style == "trees" else np.hstack(blocks)
-    return InputMatrix(X, names, filled, unseen, remarks, outside)
+    return InputMatrix(X, names, filled, unseen, outside)
 
 
 def _as_frame(features: Sequence[Feature], blocks: list[FloatArray]) -> Any:
