@@ -52,7 +52,7 @@ def test_the_groups_go_on_to_compare_and_the_report_keeps_text_as_text(uvdro, li
     assert grouped.price.tolist() == pytest.approx(listings.price.tolist())
     roles = uvdro.text("compare g.csv --target price --category failing_group --dry-run")
     assert "failing_group a category annotation" in roles
-    assert "Wrote g.csv" in uvdro.text(line)
+    assert "--category failing_group --exclude area" in uvdro.text(f"{line} --category area")
     assert "is an input" in uvdro.error("diagnose t.csv --target price --output t.csv")
 
 

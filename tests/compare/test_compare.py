@@ -369,3 +369,20 @@ def test_the_only_row_of_a_class_is_not_judged():
 def test_bad_input(changes, message):
     with pytest.raises(ValueError, match=message):
         quick(**{"X": X, "y": y, "annotations": labels} | changes)
+
+
+def test_a_frozen_model_is_not_given_its_columns_in_another_order():
+    lightgbm = pytest.importorskip("lightgbm")
+    frame = pd.DataFrame(X, columns=["self report", "test"])
+    frozen = FrozenEstimator(lightgbm.LGBMRegressor(n_estimators=5, verbose=-1).fit(frame, y))
+    assert quick(frame, y, labels, estimator=frozen).verdict
+    for judge in (partial(quick, annotations=labels), uvdro.diagnose):
+        with pytest.raises(ValueError, match="same columns, in the same order"):
+            judge(frame.iloc[:, ::-1], y, estimator=frozen)
+
+
+def test_a_frozen_classifier_may_know_a_class_that_the_rows_lack():
+    classes = np.array(["low", "mid", "high"])[np.digitize(y, [-0.5, 0.5])]
+    frozen, kept = FrozenEstimator(LogisticRegression().fit(X, classes)), classes != "mid"
+    found = quick(X[kept], classes[kept], labels[kept], estimator=frozen, baselines=["intercept"])
+    assert found.model.predict_proba(X).shape == (len(X), 3)

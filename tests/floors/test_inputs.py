@@ -107,5 +107,8 @@ def test_classes_that_differ_only_in_type_are_named_as_such():
 
 def test_columns_that_a_linear_model_cannot_take_are_named():
     X = pd.DataFrame({"age": [1.0, 2.0], "town": ["Ely", "Rye"], "dose": [None, 1.0]})
-    with pytest.raises(ValueError, match=r"in 'town', 'dose', as pandas.*pass an estimator"):
+    with pytest.raises(ValueError, match=r"Turn 'town', 'dose' into numbers.*pass an estimator"):
         read_rows(X, [0.5, 1.5], numeric_for=uvdro.ShiftRobustRegressor())
+    X = X[["age"]].assign(seen=pd.date_range("2024", periods=2))
+    with pytest.raises(ValueError, match="Turn 'seen' into numbers"):
+        read_rows(X, [0.5, 1.5], numeric_for=uvdro.UVDRORegressor())

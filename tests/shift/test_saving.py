@@ -126,3 +126,12 @@ def test_format_2_keeps_opening(name):
     assert model.estimator.subpopulations_.route == "labels"
     with pytest.raises(ValueError, match=r"earlier release.*Refit"):
         model.estimator.for_mix("training")
+
+
+def test_a_model_of_counts_stays_above_zero_until_the_outcomes_do_not(medical, tmp_path):
+    counts = np.random.default_rng(0).poisson(np.exp(medical.y))
+    trees = LGBMRegressor(objective="poisson", **SMALL)
+    model = ShiftRobustRegressor(trees, random_state=0).fit(medical.X, counts, medical.labels)
+    for each in (model, round_trip(model, tmp_path), model.adapt(medical.X, counts)):
+        assert each.predict(medical.X).min() > 0
+    assert model.adapt(medical.X, counts - 50.0).predict(medical.X).mean() < -40

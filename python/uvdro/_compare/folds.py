@@ -13,7 +13,7 @@ from uvdro._compare.judging import MIN_GROUP_ROWS
 from uvdro._compare.scores import TITLES
 from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.copies import copies_of_training
-from uvdro._held_out.estimators import estimator_outputs
+from uvdro._held_out.estimators import estimator_outputs, frozen_classes
 from uvdro._held_out.folds import Split
 from uvdro._held_out.trials import trial_warnings
 from uvdro._inputs import Groups, Rows, take_rows
@@ -129,7 +129,7 @@ def predict_test(trial: Trial, trained: Trained, test: Rows) -> Pooled:
 
 def _run_fold(trial: Trial, split: Split) -> Fold:
     (inside, held), rows, caught = split, trial.rows.take(split[0]), list[Warning]()
-    if rows.classes is not None:
+    if rows.classes is not None and frozen_classes(trial.model.estimator) is None:
         seen, y = np.unique(rows.y, return_inverse=True)
         rows = replace(rows, y=y, classes=rows.classes[seen])
     # A penalty is worth a number of rows, so it is stronger on a fold than on all of them.

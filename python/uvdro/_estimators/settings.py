@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from uvdro._solver.training.settings import Settings
-from uvdro._utils.messages import Argument, InputError
+from uvdro._utils.messages import Argument, InputError, InputWarning, warn
 from uvdro._utils.validation import (
     check_alpha,
     check_choice,
@@ -45,6 +45,8 @@ def read_settings(estimator: Any) -> Settings:
                 name=Argument(name),
                 value=repr(getattr(estimator, name)),
             )
+    if etas != (None,) and check_lipschitz(estimator.lipschitz) == 0:
+        warn(InputWarning("{arg.eta} is ignored: {arg.lipschitz:0} is ERM, with no threshold."))
     verbose = estimator.verbose
     return Settings(
         alpha=check_alpha(estimator.alpha),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from uvdro._held_out.folds import splits_by_groups
 from uvdro._inputs import Rows, take_rows
@@ -18,6 +19,7 @@ from uvdro._utils.labels import positions
 from uvdro._utils.messages import InputError
 from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import FloatArray, IndexArray
+from uvdro._utils.wording import listing
 
 
 def check_estimator(estimator: Any, *, classifies: bool) -> None:
@@ -93,6 +95,8 @@ def has_a_value_a_row(value: Any, n_rows: int) -> bool:
 
 def estimator_outputs(model: Any, X: Any, classes: NDArray[Any] | None) -> FloatArray:
     """A number for each row, or a chance for each of `classes`, seen by the model or not."""
+    if isinstance(model, FrozenEstimator) and hasattr(X, "columns"):
+        _check_column_order(model.estimator, X)
     if classes is None:
         return np.asarray(predict(model, take_rows(X)), dtype=np.float64)
     if not hasattr(model, "predict_proba"):  # a stack, for one, cannot tell until it is fitted
@@ -105,6 +109,19 @@ def estimator_outputs(model: Any, X: Any, classes: NDArray[Any] | None) -> Float
     chances = np.zeros((len(own), len(classes)))
     chances[:, positions(np.asarray(model.classes_).tolist(), classes.tolist())] = own
     return chances
+
+
+def _check_column_order(trained: Any, X: Any) -> None:
+    """LightGBM takes reordered columns in silence. A pipeline's first step checks its own."""
+    known = getattr(trained, "feature_names_in_", ())
+    given, known = ([str(name).replace(" ", "_") for name in names] for names in (X.columns, known))
+    if given != known and set(given) & set(known) and not isinstance(trained, Pipeline):
+        raise InputError(
+            "The frozen {arg.estimator} was trained on the columns {known}, but {arg.X} has "
+            "{given}. Pass the same columns, in the same order.",
+            known=listing(known),
+            given=listing(given),
+        )
 
 
 def _weight_keyword(estimator: Any) -> str:

@@ -25,7 +25,7 @@ def read_features(X: Any, estimator: Any = None) -> Matrix:
             if estimator is None
             else validate_data(estimator, X, y="no_validation", **rules)
         )
-    except ValueError as error:  # several of scikit-learn's messages name no argument
+    except (ValueError, np.exceptions.DTypePromotionError) as error:  # many name no argument
         raise InputError(
             "{cause}\n{arg.X} must be a table of finite numbers with at least one row. {fix}",
             cause=str(error),
@@ -44,8 +44,8 @@ def _advice(X: Any, estimator: Any) -> str:
         return ""
     other = ", or pass an estimator that takes them, such as LightGBM or a pipeline"
     return (
-        f"Encode the categories and fill the blanks in {listing(unfit)}, as pandas.get_dummies and "
-        f"fillna do{other * hasattr(estimator, 'estimator')}."
+        f"Turn {listing(unfit)} into numbers with no blanks, as pandas.get_dummies and fillna "
+        f"do{other * hasattr(estimator, 'estimator')}."
     )
 
 

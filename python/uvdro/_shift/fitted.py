@@ -81,6 +81,8 @@ class FittedMixin:
             allow_missing=True,
         )
         batch = replace(batch, X=self._read_features(X)).weighted()
+        if state.floor and (batch.y[batch.y != 0] < state.floor).any():  # the outcomes pass it
+            state = replace(state, floor=None)
         parts = mixture.parts(batch.X)
         mix, correction, change = adapt(
             mixture,

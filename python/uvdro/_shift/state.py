@@ -25,6 +25,7 @@ class State:
     worst_linear: PlainFit | None
     reference: Reference
     mix: FloatArray  # in force
+    floor: float | None  # of the predictions, where the plain model keeps them above 0
     correction: Correction | None = None
     change: Change | None = None
 
@@ -51,7 +52,8 @@ class State:
         if self.linear is not None:
             return self.linear.outputs(parts.matrix)
         outputs = parts.at(self.mix)
-        return outputs if self.correction is None else self.correction(parts.features, outputs)
+        outputs = outputs if self.correction is None else self.correction(parts.features, outputs)
+        return outputs if self.floor is None else np.maximum(outputs, self.floor)
 
     def read_mix(self, mix: Any) -> FloatArray:
         names = self.mixture.names

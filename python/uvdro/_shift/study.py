@@ -74,7 +74,16 @@ class Study:
     def state(self, *, weighs_classes: bool) -> State:
         learned = self._held_out, self._parts, self.memberships, self.mixture.features.view
         reference = Reference.learn(*learned, weighs_classes=weighs_classes)
-        return State(self.mixture, self._mix, self.worst_linear, reference, mix=self._mix)
+        return State(
+            self.mixture, self._mix, self.worst_linear, reference, self._mix, self._floor()
+        )
+
+    def _floor(self) -> float | None:
+        """A model of counts or costs predicts above 0, and so must its corrections."""
+        plain = self._held_out.predictions
+        if plain.classes is not None or self._held_out.estimator is None or plain.y.min() < 0:
+            return None
+        return least / 100 if (least := float(plain.values.min())) > 0 else None
 
     def _guard(self, route: Route) -> str | None:
         """Add the route's subpopulations, or say why not."""

@@ -1,6 +1,7 @@
 """``uvdro diagnose``: the groups of a table's rows on which a model fails."""
 
 import argparse
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +86,10 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         dropped = {_GROUP, *(column.name for column in given)}
         cells = {column.name: column.text()[rows] for column in table if column.name not in dropped}
         write_csv(args.output, {_GROUP: result.labels, **cells}, for_excel=True)
-        advice = f" Give it to uvdro compare, with --category {_GROUP}." * bool(result.findings)
-        console.say(f"Wrote {args.output}.{advice}")
+        unseen = [*(column.name for column in table.select(annotated)), *args.exclude]
+        options = shlex.join(["--category", _GROUP, *["--exclude"] * bool(unseen), *unseen])
+        advice = f" Give it to uvdro compare, with {options} and your other options."
+        console.say(f"Wrote {args.output}.{advice * bool(result.findings)}")
     if args.report:
         write_report(args.report, summary_of(result), console, choice.role_table(), remarks)
     found = choice.to_dict() | result.to_dict() | {"task": problem.task, "target": problem.target}

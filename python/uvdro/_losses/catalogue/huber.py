@@ -65,7 +65,8 @@ class Huber(RegressionLoss):
 
 
 def _median(values: FloatArray, weights: FloatArray) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+    """The lower one, whatever the rounding of the weights' sum."""
+    return float(np.quantile(values, 0.5 - 1e-10, weights=weights, method="inverted_cdf"))
 
 
 class _HuberExpansion:
