@@ -6,10 +6,10 @@ from scipy import stats
 
 from uvdro._compare.decision import format_change
 from uvdro._compare.judging import choose_groups
-from uvdro._compare.means import GroupMeans
 from uvdro._held_out import Predictions
 from uvdro._inputs import read_rows
 from uvdro._results import Estimate
+from uvdro._results.means import GroupMeans
 
 
 def with_losses(losses):

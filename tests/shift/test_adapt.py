@@ -256,3 +256,11 @@ def test_averaging_agrees_with_fitting_every_model():
         evidences.append(np.log(averaging._PRIOR[[i, j]]).sum() - misfit / 2)
     found = averaging.posterior_mean(X.T @ X, X.T @ y, [3, 1], choices, lambda squares: squares / 2)
     np.testing.assert_allclose(found, softmax(evidences) @ np.array(fits))
+
+
+def test_copies_of_the_outcomes_do_not_narrow_the_gain(model):
+    new = draw(40, 0.8, 1)
+    once, copied = (
+        model.adapt(pd.concat([new.X] * k), np.tile(new.y + 1, k)).change_.loss.gain for k in (1, 9)
+    )
+    assert copied.high - copied.low > 0.6 * (once.high - once.low)

@@ -5,7 +5,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from uvdro._compare.means import GroupMeans
 from uvdro._held_out import Predictions, echoes, selection
 from uvdro._held_out.folds import time_blocks
 from uvdro._inputs import Groups, Rows
@@ -13,6 +12,7 @@ from uvdro._inputs.groups import spell
 from uvdro._inputs.view import as_numbers
 from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._results.formatting import format_number
+from uvdro._results.means import GroupMeans
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.wording import count, listing
 

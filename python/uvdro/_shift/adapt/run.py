@@ -13,6 +13,7 @@ from uvdro._inputs import Rows
 from uvdro._inputs.view import NumericView
 from uvdro._results import Estimate
 from uvdro._results.intervals import count_effective
+from uvdro._results.means import GroupMeans
 from uvdro._shift.adapt.change import MIN_ROWS, Change, LossChange, Share
 from uvdro._shift.adapt.correction import Correction, CorrectionProblem
 from uvdro._shift.adapt.drift import ColumnMoments, find_shifts
@@ -104,7 +105,7 @@ def adapt(
     clusters, held_out = find_clusters(labelled), outputs.copy()
     for train, test in make_splits(_FOLDS, labelled, clusters, rng) if np.ptp(clusters) else ():
         held_out[test] = correct(train)(features[known[test]], uncorrected[known[test]])
-    loss = _compare(labelled, outputs, held_out, reference)
+    loss = _compare(labelled, clusters, outputs, held_out, reference)
     return mix, correct(np.arange(len(known))), replace(change, loss=loss)
 
 
@@ -120,16 +121,15 @@ def _lacks_other_classes(rows: Rows, outputs: FloatArray) -> bool:
     return bool(np.sum(1 - outputs[:, rows.y[0]]) > _MISSED_ROWS)
 
 
-def _compare(rows: Rows, before: FloatArray, after: FloatArray, reference: Reference) -> LossChange:
+def _compare(
+    rows: Rows, clusters: IndexArray, before: FloatArray, after: FloatArray, reference: Reference
+) -> LossChange:
     old, new = (
         Predictions.for_rows(rows, smooth_chances(outputs, reference.n_rows))
         for outputs in (before, after)
     )
-    shares, gain = rows.weights / rows.weights.sum(), Estimate(0.0, 0.0, 0.0)
-    if old.average_loss:  # the delta method, for a ratio of two means
-        ratio = new.average_loss / old.average_loss
-        influences = shares * (new.losses - ratio * old.losses) / old.average_loss
-        margin = 1.96 * float(np.linalg.norm(influences))
-        gain = Estimate(1 - ratio, 1 - ratio - margin, min(1 - ratio + margin, 1.0))
+    means = GroupMeans(np.zeros_like(clusters), rows.weights, [clusters], 1e-10 * old.average_loss)
+    change = means.worst_change(old.losses, new.losses) if old.average_loss else Estimate(0, 0, 0)
+    gain = Estimate(-change.value, -change.high, -change.low)
     name = "squared error" if rows.classes is None else "log loss"
     return LossChange(name, old.average_loss, new.average_loss, gain)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from uvdro._results import Estimate
+from uvdro._results.intervals import Estimate
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _TAIL = 0.025
