@@ -56,7 +56,7 @@ class GlmProblem:
         models = [Glm(np.zeros((self.inputs.shape[1], self.targets.shape[1])))] * len(splits)
         best, scores = None, self.offsets
         for penalty in _PENALTIES:
-            basis = whole._basis(scores[present], penalty)
+            basis = whole._basis(scores[present], penalty) if self.classifies else None
             models = [
                 fold._fit(penalty, basis, start) for fold, start in zip(folds, models, strict=True)
             ]
@@ -94,18 +94,26 @@ class GlmProblem:
 
     def _basis(self, scores: FloatArray, penalty: float) -> FloatArray:
         """Directions in which the objective curves about evenly, so that few steps are needed."""
-        curvatures = self.weights
-        if self.classifies:
-            means = self._evaluate(scores)[1]
-            curvatures = curvatures * np.mean(means * (1 - means), axis=1)
+        means = self._evaluate(scores)[1]
+        curvatures = self.weights * np.mean(means * (1 - means), axis=1)
         weighted = self.inputs * np.sqrt(curvatures)[:, None]
         factor = linalg.cholesky(weighted.T @ weighted + np.diag(self._penalties(penalty)))
         return np.asarray(linalg.solve_triangular(factor, np.eye(len(factor))))
 
-    def _fit(self, penalty: float, basis: FloatArray, start: Glm) -> Glm:
+    def _fit_numbers(self, penalty: float) -> Glm:
+        design = np.hstack([self.inputs, self.offsets])
+        penalties = np.append(self._penalties(penalty), min(penalty, _SLOPE_PENALTY))
+        weighted = design.T * self.weights
+        pull = weighted @ (self.targets - self.offsets)
+        solution = np.linalg.solve(weighted @ design + np.diag(penalties), pull)
+        return Glm(solution[:-1], float(solution[-1, 0]))
+
+    def _fit(self, penalty: float, basis: FloatArray | None, start: Glm) -> Glm:
+        if basis is None:
+            return self._fit_numbers(penalty)
         penalties, slope_penalty = self._penalties(penalty)[:, None], min(penalty, _SLOPE_PENALTY)
         squares = float(self.weights @ np.mean(self.offsets**2, axis=1))
-        slope_step = (squares * (0.1 if self.classifies else 1) + slope_penalty) ** -0.5
+        slope_step = (0.1 * squares + slope_penalty) ** -0.5
 
         def model(point: FloatArray) -> Glm:
             move = basis @ point[1:].reshape(start.coef.shape)
