@@ -105,7 +105,7 @@ def test_other_tables_give_the_same_groups(rng, library):
 
 
 def test_sparse_features_and_lists_of_notes(rng):
-    X = sparse.random_array((N, 30), density=0.08, rng=rng).tocsr()
+    X = sparse.random_array((N, 30), density=0.08, random_state=rng).tocsr()
     notes = rng.choice(
         ["a dog", "a cat", "one cat", "the horse", "my horse"], (N, 2), p=[0.32] * 3 + [0.02] * 2
     )

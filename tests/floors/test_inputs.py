@@ -112,3 +112,9 @@ def test_columns_that_a_linear_model_cannot_take_are_named():
     X = X[["age"]].assign(seen=pd.date_range("2024", periods=2))
     with pytest.raises(ValueError, match="Turn 'seen' into numbers"):
         read_rows(X, [0.5, 1.5], numeric_for=uvdro.UVDRORegressor())
+
+
+def test_groups_that_are_dates_are_named_as_dates_in_any_unit():
+    for unit in ("s", "ns"):
+        dates = np.array(["2021-01-01", "2020-01-01"], dtype=f"datetime64[{unit}]")
+        assert Groups.read(dates).names == ["2020-01-01 00:00:00", "2021-01-01 00:00:00"]

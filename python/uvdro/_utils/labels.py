@@ -114,4 +114,7 @@ def _label_array(groups: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(groups):
         return np.where(np.ma.getmaskarray(groups), np.array(None), groups.data)
     groups = keep_nulls(groups)
-    return object_array(groups) if isinstance(groups, list | tuple) else np.asarray(groups)
+    labels = object_array(groups) if isinstance(groups, list | tuple) else np.asarray(groups)
+    # In Python, NumPy gives nanoseconds as bare integers.
+    is_fine = labels.dtype.str.endswith("[ns]")
+    return labels.astype(labels.dtype.str.replace("ns", "us")) if is_fine else labels
