@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from uvdro._inputs.matrices import column_scales, divide_columns
 from uvdro._losses import Loss, Model
@@ -36,9 +36,9 @@ class PlainFit:
         scores = np.asarray(X @ self.model.coef.T + self.model.intercept, dtype=np.float64)
         if self.seen is None:
             return scores[:, 0]
-        logits = np.column_stack([np.zeros(len(scores)), scores]) if len(self.seen) == 2 else scores
         chances = np.zeros((len(scores), self.n_classes))
-        chances[:, self.seen] = softmax(logits, axis=1)
+        is_binary = len(self.seen) == 2
+        chances[:, self.seen] = expit(scores * [-1, 1]) if is_binary else softmax(scores, axis=1)
         return chances
 
 

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import gen_batches
 
 from uvdro._held_out import estimators
 from uvdro._held_out.copies import find_clusters
@@ -52,7 +52,8 @@ class HeldOut:
         self.rows = rows.weighted()
         self.clusters = find_clusters(self.rows)
         self.splits = make_splits(cv, rows, self.clusters, rng)
-        self.scored: IndexArray = np.unique(np.concatenate([test for _, test in self.splits]))
+        times_held_out = np.bincount(np.concatenate([test for _, test in self.splits]))
+        self.scored: IndexArray = np.flatnonzero(times_held_out)
         self._fit_params = estimators.take_params(
             fit_params, np.flatnonzero(rows.weights), len(rows)
         )
@@ -108,23 +109,32 @@ class HeldOut:
 
     def reweighted(self, factors: FloatArray | float, l2: float | None = None) -> Predictions:
         """As `predictions`, but refitting the folds with each weight times its factor."""
+        return Predictions.for_rows(self.rows, self.refit(self.all_splits, factors, l2))
+
+    def splits_for(self, wanted: IndexArray) -> list[Split]:
+        """The same folds, which predict only the `wanted` rows."""
+        return [(train, test[np.isin(test, wanted)]) for train, test in self.all_splits]
+
+    def refit(
+        self, splits: Sequence[Split], factors: FloatArray | float, l2: float | None
+    ) -> FloatArray:
+        """The outputs for the rows that `splits` hold out, in ascending order."""
         rows = replace(self.rows, weights=self.rows.weights * factors)
         if isinstance(self.estimator, FrozenEstimator):
             outputs = estimators.estimator_outputs(self.estimator, rows.X, rows.classes)
-            parts = [outputs[test] for _, test in self.all_splits]
+            parts = [outputs[test] for _, test in splits]
         elif self.estimator is not None:
             job = partial(_predict_fold, self.estimator, rows, self._fit_params)
-            parts = self._run([partial(job, split) for split in self.all_splits])
+            parts = self._run([partial(job, split) for split in splits])
         else:
             # A penalty is worth a number of rows, so it is stronger on a fold than on all of them.
             l2 = (self.l2 if l2 is None else l2) / self._fold_share
             data = self.matrix, rows.y, rows.weights, rows.n_classes, l2, self._scales
-            jobs = zip(self.all_splits, self._starts, strict=True)
+            jobs = zip(splits, self._starts, strict=True)
             results = self._run([partial(_predict_linear_fold, *data, *job) for job in jobs])
             parts, self._starts = map(list, zip(*results, strict=True))
 
-        values = smooth_chances(average_folds(self.all_splits, parts), len(rows))
-        return Predictions.for_rows(self.rows, values)
+        return smooth_chances(average_folds(splits, parts), len(rows))
 
     @cached_property
     def _plain(self) -> tuple[Predictions, float]:
@@ -160,12 +170,12 @@ class HeldOut:
 
 
 def average_folds(splits: Sequence[Split], parts: Sequence[FloatArray]) -> FloatArray:
-    """Each row's mean over the splits that hold it out, of which it must have one or more."""
-    counts = np.bincount(np.concatenate([test for _, test in splits]))
-    totals = np.zeros((len(counts), *parts[0].shape[1:]))
-    for (_, test), part in zip(splits, parts, strict=True):
-        totals[test] += part
-    return np.asarray((totals.T / counts).T)
+    """For each row that is held out, in ascending order, its mean over the splits that do so."""
+    tests = np.concatenate([test for _, test in splits])
+    counts = np.bincount(tests)
+    places, counts = (np.cumsum(counts > 0) - 1)[tests], counts[counts > 0]
+    means = sparse.csc_array((1 / counts[places], places, np.arange(len(tests) + 1)))
+    return np.asarray(means @ np.concatenate(parts))
 
 
 def _predict_fold(
@@ -195,5 +205,5 @@ def _predict_linear_fold(
 ) -> tuple[FloatArray, PlainFit]:
     train, test = split
     fit = fit_linear(X[train], y[train], weights[train], n_classes, l2, scales=scales, start=start)
-    batches = gen_batches(len(test), _MAX_LINEAR_ROWS)
-    return np.concatenate([fit.outputs(X[test[rows]]) for rows in batches]), fit
+    batches = np.array_split(test, len(test) // _MAX_LINEAR_ROWS + 1)
+    return np.concatenate([fit.outputs(X[rows]) for rows in batches]), fit

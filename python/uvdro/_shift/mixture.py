@@ -5,15 +5,18 @@ for its group. If the groups keep their distributions and only their shares move
 gives the prediction for any mix, with no refit.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
+from sklearn.utils import gen_batches
 
-from uvdro._held_out import HeldOut
+from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.estimators import estimator_outputs
+from uvdro._held_out.folds import Split
 from uvdro._held_out.linear import PlainFit
 from uvdro._held_out.predictions import smooth_chances
 from uvdro._shift.features import Features
@@ -21,7 +24,7 @@ from uvdro._shift.glm import Glm, GlmProblem
 from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
 
-_TINY = 1e-12
+_TINY, _BATCH_ROWS = 1e-12, 20_000
 
 
 def to_scores(outputs: FloatArray) -> FloatArray:
@@ -138,6 +141,28 @@ def fit_corrections(
 ) -> tuple[Corrections, FloatArray, FloatArray]:
     """Also give the held-out outputs of the gate and the experts. `weights` are about 1."""
     plain, splits = held_out.predictions, held_out.all_splits
+    if weights.all():
+        return _fit_corrections(plain, splits, features, memberships, weights, len(weights))
+    # Most rows of a large table have no weight. The last fit never sees them, so it predicts them.
+    used, places = np.flatnonzero(weights), np.cumsum(weights > 0) - 1
+    splits = [(places[a[weights[a] > 0]], places[b[weights[b] > 0]]) for a, b in splits]
+    sample = plain.take(used), splits, features[used], memberships[used], weights[used]
+    corrections, *held = _fit_corrections(*sample, len(weights))
+    batches = gen_batches(len(weights), _BATCH_ROWS)
+    parts = (corrections(features[rows], plain.values[rows]) for rows in batches)
+    gate, experts = map(np.concatenate, zip(*parts, strict=True))
+    gate[used], experts[used] = held
+    return corrections, gate, experts
+
+
+def _fit_corrections(
+    plain: Predictions,
+    splits: Sequence[Split],
+    features: FloatArray,
+    memberships: FloatArray,
+    weights: FloatArray,
+    n_rows: int,
+) -> tuple[Corrections, FloatArray, FloatArray]:
     scores, classifies, centre, scale = to_scores(plain.values), plain.classes is not None, 0.0, 1.0
     if plain.classes is None:
         centre = float(np.average(plain.y, weights=weights))
@@ -159,7 +184,7 @@ def fit_corrections(
         for members in memberships.T
     ]
     models = tuple(expert.model for expert in experts)
-    corrections = Corrections(centre, scale, len(weights), gate.model, trend, models)
+    corrections = Corrections(centre, scale, n_rows, gate.model, trend, models)
     return corrections, *corrections._outputs(gate.scores, [e.scores for e in experts], classifies)
 
 

@@ -111,7 +111,8 @@ class Study:
         if self.mixture.linear is None:
             path = risk.climb(parts.take(risk.rows).at, limit)
         else:
-            path = risk.climb(lambda m: held_out.reweighted(*weighting(m)).values[risk.rows], limit)
+            splits = held_out.splits_for(risk.rows)
+            path = risk.climb(lambda mix: held_out.refit(splits, *weighting(mix)), limit)
         worst = risk.choose(path, rng)
         ratios, risks = worst.mix / shares, np.array([risk(candidate) for candidate in path])
         gain = 1 - risk(worst) / risks[0] if risks[0] else 0.0
