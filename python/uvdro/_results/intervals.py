@@ -19,9 +19,11 @@ class Estimate(NamedTuple):
 
     def __format__(self, spec: str) -> str:
         """Give "value [low, high]", by a number format or else as a person would write them."""
-        return self.written(lambda part: format(part, spec)) if spec else self.written()
+        return (
+            self.written(lambda part: format(part, spec)) if spec else self.written(format_number)
+        )
 
-    def written(self, write: Callable[[float], str] = format_number) -> str:
+    def written(self, write: Callable[[float], str]) -> str:
         """Give the same with each number written by a function. An unknown interval is left out."""
         value, low, high = map(write, self)
         if np.isnan(self.value) or not any(self):

@@ -105,7 +105,7 @@ class GlmProblem:
         penalties = np.append(self._penalties(penalty), min(penalty, _SLOPE_PENALTY))
         weighted = design.T * self.weights
         pull = weighted @ (self.targets - self.offsets)
-        solution = np.linalg.solve(weighted @ design + np.diag(penalties), pull)
+        solution = np.asarray(np.linalg.solve(weighted @ design + np.diag(penalties), pull), float)
         return Glm(solution[:-1], float(solution[-1, 0]))
 
     def _fit(self, penalty: float, basis: FloatArray | None, start: Glm) -> Glm:

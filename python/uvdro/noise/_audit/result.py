@@ -228,4 +228,4 @@ def _covers_zero(estimate: Any) -> bool:
 
 
 def _cell(estimate: Estimate) -> str:
-    return "declined" if np.isinf(estimate.high) else estimate.written()
+    return "declined" if np.isinf(estimate.high) else format(estimate)
