@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from uvdro._annotations import encode_annotations
+from uvdro._inputs.groups import read_labels
 from uvdro._solver.distances import RowDistances
-from uvdro._utils.labels import read_groups
 
 VECTORS = np.random.default_rng(0).normal(size=(5, 3))
 DISTANCES = cdist(VECTORS, VECTORS)
@@ -204,7 +204,7 @@ def test_a_null_among_categories_is_not_one_of_them(sites):
     variable = encode_one(sites)
     assert variable.kind == "categorical"
     assert_array_equal(variable.missing, [False, True, False, False])
-    assert_array_equal(read_groups(sites)[1], [0, -1, 1, 0])
+    assert_array_equal(read_labels(sites)[1], [0, -1, 1, 0])
 
 
 def test_nan_is_missing_where_the_note_is_missing_too():
@@ -221,7 +221,7 @@ def test_precomputed_distances_pass_through(wrap):
 
 
 def test_a_distance_matrix_under_auto_is_refused():
-    with pytest.raises(ValueError, match=r'RowDistances.*metric="precomputed"'):
+    with pytest.raises(ValueError, match=r"RowDistances.*metric='precomputed'"):
         encode_one(DISTANCES)
 
 

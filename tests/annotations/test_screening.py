@@ -49,7 +49,7 @@ def test_a_few_rows_that_would_spoil_the_fit_are_left_out_and_named(case):
     y = Y + np.pad(errors, (0, N - len(errors)))
     with pytest.warns(RobustnessWarning, match="is left out") as caught:
         model = UVDRORegressor().fit(X, y, annotations)
-    named = sorted(warning.message.facts["row"] for warning in caught)
+    named = sorted(int(str(warning.message).split()[1]) for warning in caught)
     assert named == np.flatnonzero(model.training_weights_ == 0).tolist() == [*range(len(errors))]
     assert fresh_error(model) < 1.1
     assert fresh_error(UVDRORegressor().fit(X, y, as_given(annotations))) > 2

@@ -60,7 +60,7 @@ def test_it_prints_converts_plots_and_hands_over_a_model(result, tmp_path):
     assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
     figure = pytest.importorskip("matplotlib.figure").Figure()
     left, right = figure.subplots(1, 2)
-    assert len(result.plot(ax=left).containers) == 8
+    assert len(result.plot(ax=left).lines) == 8
     assert len(result.plot("mix", ax=right).lines) == 3 + 2
 
     uvdro.save(result.model, tmp_path / "model.json")

@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 from uvdro._held_out import Predictions
-from uvdro._held_out.echoes import echoes_outcome, may_echo_outcome, notes_echo_outcome
+from uvdro._held_out.echoes import EchoTest, forecast_errors
 from uvdro._held_out.selection import only_hard_rows, sampling_rates
+
+
+def examine(plain, labels):
+    return EchoTest(plain, labels, plain.values.reshape(len(labels), -1))
 
 
 def quantity(rng, shift=0.0, n_rows=1000):
@@ -22,7 +26,7 @@ def test_an_echo_of_a_quantity_is_seldom_cleared_however_noisy(noise):
         plain, _ = quantity(rng)
         echo = plain.y + noise * plain.y.std() * rng.normal(size=1000)
         labels = (echo > np.quantile(echo, 0.85)).astype(int)
-        found.append([may_echo_outcome(plain, labels), echoes_outcome(plain, labels)])
+        found.append([examine(plain, labels).may_be_echo(), examine(plain, labels).is_echo()])
     suspected, evident = np.sum(found, axis=0)
     assert suspected >= 48  # a test at 1%
     assert evident >= 48 or noise > 0.5
@@ -31,7 +35,7 @@ def test_an_echo_of_a_quantity_is_seldom_cleared_however_noisy(noise):
 @pytest.mark.parametrize("shift", [0, 1.5, 4])
 def test_a_real_group_that_moves_the_outcome_is_no_echo(shift):
     rng = np.random.default_rng(0)
-    assert sum(may_echo_outcome(*quantity(rng, shift)) for _ in range(20)) <= 1
+    assert sum(examine(*quantity(rng, shift)).may_be_echo() for _ in range(20)) <= 1
 
 
 def test_a_spurious_attribute_is_no_echo_though_it_mostly_equals_the_class():
@@ -40,19 +44,19 @@ def test_a_spurious_attribute_is_no_echo_though_it_mostly_equals_the_class():
     attribute, *noisy = y ^ (rng.random((51, 400)) < 0.1)
     chance = 0.2 + 0.5 * attribute + 0.1 * rng.random(400)
     plain = Predictions(y, np.column_stack([1 - chance, chance]), np.arange(2))
-    assert not may_echo_outcome(plain, attribute)
-    assert echoes_outcome(plain, y)
-    assert sum(echoes_outcome(plain, echo) for echo in noisy) >= 48
+    assert not examine(plain, attribute).may_be_echo()
+    assert examine(plain, y).is_echo()
+    assert sum(examine(plain, echo).is_echo() for echo in noisy) >= 48
 
 
 def test_notes_echo_when_they_forecast_the_error():
     rng = np.random.default_rng(0)
     (plain, _), vectors = quantity(rng), rng.normal(size=(1000, 30))
-    assert not notes_echo_outcome(plain, vectors)
-    assert not notes_echo_outcome(plain, vectors + plain.values[:, None])
-    assert notes_echo_outcome(plain, vectors + 0.1 * plain.y[:, None])
+    assert not forecast_errors(plain, vectors)
+    assert not forecast_errors(plain, vectors + plain.values[:, None])
+    assert forecast_errors(plain, vectors + 0.1 * plain.y[:, None])
     copies = np.repeat(np.arange(40), 10)
-    assert not notes_echo_outcome(plain.take(copies), vectors[copies])
+    assert not forecast_errors(plain.take(copies), vectors[copies])
 
 
 @pytest.mark.parametrize("n_annotated", [20, 200, 800])

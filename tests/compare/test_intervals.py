@@ -22,11 +22,15 @@ def judge(labels, plain, robust):
 
 
 def test_one_group_gets_students_interval_on_the_log_scale():
+    """With Satterthwaite's degrees of freedom, which a long tail lowers."""
     losses = np.random.default_rng(0).exponential(size=40)
     ((mean, low, high),) = GroupMeans(np.zeros(40, int), np.ones(40)).estimates(losses)
-    student = stats.ttest_1samp(losses, 0).confidence_interval()
+    squares = (losses - losses.mean()) ** 2
+    freedom = 2 * squares.sum() ** 2 / (squares @ squares)
+    student = stats.t.interval(0.95, freedom, scale=stats.sem(losses))
+    assert 5 < freedom < 20
     assert mean == pytest.approx(losses.mean())
-    assert mean * np.log([low / mean, high / mean]) == pytest.approx(np.subtract(student, mean))
+    assert mean * np.log([low / mean, high / mean]) == pytest.approx(student)
 
 
 def test_tied_groups_do_not_make_the_noisier_model_look_worse():

@@ -3,6 +3,7 @@ import pytest
 from sklearn import metrics
 
 from uvdro._held_out import Predictions
+from uvdro._inputs import Groups
 
 
 def chances_of(p):
@@ -32,4 +33,4 @@ def test_rows_without_a_group_or_a_weight_are_not_the_worst_group():
     found = Predictions(
         np.zeros(5), np.array([9.0, 1, 3, 2, 8]), weights=np.array([1.0, 3, 1, 1, 0])
     )
-    assert found.worst_group_loss(np.array([-1, 0, 0, 1, 2])) == 4
+    assert found.worst_group_loss(Groups.read([None, 0, 0, 1, 2])) == 4

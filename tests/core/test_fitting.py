@@ -13,14 +13,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from uvdro import RiskSolver, RowDistances, UVDROClassifier, UVDRORegressor, robust_risk
 from uvdro.datasets import make_medical
 
-from .reference import (
-    CASES,
-    assert_feasible,
-    classes_of,
-    medical,
-    row_losses,
-    training_distances,
-)
+from .reference import CASES, assert_feasible, classes_of, medical, row_losses, training_distances
 
 
 def lower_bound(model):

@@ -331,7 +331,7 @@ def test_a_model_that_is_right_everywhere_or_everywhere_else(rng):
         ({"predictions": ZEROS + np.nan}, "No row has both"),
         ({"predictions": ZEROS + 1.5}, "Convert any scores"),
         ({"predictions": np.ones((N, 3)) / 3}, "a column for each of '0', '1'"),
-        ({"predictions": ["yes"] * N}, "has 'yes', but the classes"),
+        ({"predictions": ["yes"] * N}, "holds 'yes', but the classes"),
         ({"predictions": ZEROS + np.inf, "task": "regression"}, "finite"),
     ],
 )

@@ -5,13 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from uvdro._losses import (
-    LOSS_NAMES,
-    find_loss,
-    prediction_losses,
-    regression_losses,
-    row_losses,
-)
+from uvdro._losses import LOSS_NAMES, find_loss, prediction_losses, regression_losses, row_losses
 
 RNG = np.random.default_rng(0)
 X, Y, MASSES = RNG.normal(size=(50, 2)), RNG.standard_t(2, 50), RNG.random(50)
@@ -42,5 +36,5 @@ def test_slopes_and_the_best_constant_agree_with_the_values(name):
 
 
 def test_predictions_that_do_not_suit_the_loss_are_refused():
-    with pytest.raises(ValueError, match="y has 50 rows, but there are 49 predictions"):
+    with pytest.raises(ValueError, match="y has 50 rows, but there are 49 rows"):
         prediction_losses("auto", Y, Y[1:])

@@ -317,7 +317,7 @@ def test_clipping_on_request_equals_stating_the_limit(data):
         (lambda X, y, g: {"groups": ["all"] * len(g)}, "single group, 'all'"),
         (lambda X, y, g: {"groups": "region"}, "one label a row"),
         (lambda X, y, g: {"y": y.set_axis(y.index + 1)}, "index of y lacks the label 0"),
-        (lambda X, y, g: {"y": y[1:]}, "y has 2,999 values"),
+        (lambda X, y, g: {"y": y[1:]}, "y has 2,999 rows"),
         (lambda X, y, g: {"X": X.assign(age=np.nan)}, "'age' of X must be finite"),
         (lambda X, y, g: {"X": X.assign(region=g)}, "'region' of X must be.*numbers"),
         (lambda X, y, g: {"X": X.assign(south=g == "south")}, "'south' determine the group"),

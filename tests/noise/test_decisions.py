@@ -103,9 +103,9 @@ def test_a_rate_with_nothing_to_count_is_undefined(ax):
     ("y", "predictions", "message"),
     [
         (Y, 800 * SCORES, "Pass threshold"),
-        (Y, np.where(Y, "yes", "no"), "the outcomes' labels"),
+        (Y, np.where(Y, "yes", "no"), "but the classes of y are"),
         (Y, 1 - SCORES, "predicts the opposite"),
-        (np.arange(900) % 3 == 0, SCORES[1:], "899 entries"),
+        (np.arange(900) % 3 == 0, SCORES[1:], "899 rows"),
         (GROUPS, SCORES, "pos_label"),
         (Y, np.nan * SCORES, "missing in every row"),
     ],

@@ -106,5 +106,5 @@ def test_intervals_are_students():
     scores = [1.0, 2.0, 4.0, 4.5, 7.0]
     mean = Mean.of(scores, decimals=1)
     expected = stats.ttest_1samp(scores, 0).confidence_interval(0.95)
-    assert (mean.value - mean.margin, mean.value + mean.margin) == pytest.approx(expected)
+    assert mean.estimate[1:] == pytest.approx(expected)
     assert str(mean) == "3.7 ± 2.9"

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from uvdro._annotations.cache import EMBEDDINGS
 from uvdro._inputs.words import fold_case
 from uvdro._utils.labels import factorize, positions
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.optional import require
 from uvdro._utils.parallel import progress_bar
 from uvdro._utils.typing import IndexArray, Matrix
@@ -40,10 +40,9 @@ def check_embedder(embedder: Any) -> None:
     )
     if not usable or isinstance(embedder, type) or (isinstance(embedder, str) and not embedder):
         raise InputError(
-            "{arg.embedder:{embedder}} cannot embed text. Give the name or folder of a "
+            f"{arg.embedder:{repr(embedder)}} cannot embed text. Give the name or folder of a "
             "sentence-transformers model or, in Python, a transformer instance or a function from "
-            "a list of strings to an array with a row for each.",
-            embedder=repr(embedder),
+            "a list of strings to an array with a row for each."
         )
 
 
@@ -106,10 +105,8 @@ def _load(model: tuple[str, int]) -> Any:
         return library.SentenceTransformer(name)
     except (OSError, ValueError) as error:
         raise InputError(
-            "{arg.embedder:{name!r}} could not be loaded as a sentence-transformers model. Check "
-            "the name or folder. Cause: {cause}",
-            name=name,
-            cause=str(error),
+            f"{arg.embedder:{name!r}} could not be loaded as a sentence-transformers model. Check "
+            f"the name or folder. Cause: {error}"
         ) from error
 
 
@@ -149,7 +146,7 @@ def _halve_until(fits: Callable[[str], bool], text: str) -> list[str]:
         return [text]
     if len(text) < 2:
         raise InputError(
-            "The prompt of {arg.embedder} takes all the tokens that it reads, and would truncate "
+            f"The prompt of {arg.embedder} takes all the tokens that it reads, and would truncate "
             "every note. Shorten the prompt, or raise the model's max_seq_length."
         )
     middle = (len(text) // 3, 2 * len(text) // 3)
@@ -194,9 +191,7 @@ def _unit_rows(function: Callable[[list[str]], Any], strings: list[str]) -> Matr
             vectors = _stack(output) if isinstance(output, list) else np.asarray(output)
             vectors = vectors.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            "{arg.embedder} did not return a matrix ({cause}). " + contract, cause=str(error)
-        ) from error
+        raise InputError(f"{arg.embedder} did not return a matrix ({error}). {contract}") from error
     if vectors.ndim != 2 or vectors.shape[0] != len(strings) or vectors.shape[1] == 0:
         raise InputError(
             f"embedder returned shape {vectors.shape} for {len(strings)} strings. {contract}"

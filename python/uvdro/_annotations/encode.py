@@ -18,9 +18,9 @@ from uvdro._inputs.columns import SEQUENCE_TYPES, InputColumn, split_columns
 from uvdro._inputs.frames import first_index
 from uvdro._migrations import Upgraded
 from uvdro._solver.distances import RowDistances
-from uvdro._utils.messages import InputError, InputWarning, warn
+from uvdro._utils.messages import InputError, InputWarning, arg, warn
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.validation import check_choice, check_sample_weight, row_shares
+from uvdro._utils.validation import check_choice, check_length, check_sample_weight, row_shares
 
 METRICS = ("auto", "categorical", "cosine", "euclidean", "text", "precomputed")
 TEXT_COLUMNS = ("replicates", "separate")
@@ -189,7 +189,7 @@ def encode_annotations(
     metrics = {labels.get(c, c): "categorical" if c in labels else metrics[c] for c in columns}
     groups = _group(metrics, text_columns)
     if embedder is not None and all(kind != "text" for kind, _ in groups):
-        warn(InputWarning("{arg.embedder} is ignored, because no annotation is read as text."))
+        warn(InputWarning(f"{arg.embedder} is ignored, because no annotation is read as text."))
 
     blank = np.full(columns[0].cells.shape[0], infer_labels)
     masses, variables = check_sample_weight(weights, len(blank)), {}
@@ -211,11 +211,8 @@ def encode_annotations(
 
 
 def _check_rows(label: str, found: int, n_rows: int | None, hint: str = "") -> None:
-    if n_rows is not None and found != n_rows:
-        raise InputError(
-            f"{label} has {found} rows, but there are {n_rows} rows to annotate. Give one entry "
-            f"for each row, in the same order, with None for a row that has no annotation.{hint}"
-        )
+    hint = f"Use None for a row that has no annotation.{hint}"
+    check_length(found, label, found if n_rows is None else n_rows, hint)
     if found == 0:
         raise InputError(f"{label} has no rows. Give one entry for each row.")
 

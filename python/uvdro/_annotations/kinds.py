@@ -9,7 +9,7 @@ from scipy import sparse
 from uvdro._inputs.columns import BOOL_TYPES, NUMBER_TYPES, SEQUENCE_TYPES, InputColumn
 from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 
 _ROWS_TO_INSPECT = 64
 
@@ -59,10 +59,9 @@ def _infer_metric(column: InputColumn) -> str:
         return "categorical"
     if _looks_like_distances(cells):
         raise InputError(
-            "{column} looks like a distance matrix, or rows of one. To use it so, pass "
-            'uvdro.RowDistances(matrix, metric="precomputed"), which survives cross-validation. '
-            'To read one vector a row, set {arg.annotation_metric:"euclidean"}.',
-            column=column.label,
+            f"{column.label} looks like a distance matrix, or rows of one. To use it so, pass "
+            "uvdro.RowDistances(matrix, metric='precomputed'), which survives cross-validation. To "
+            f"read one vector a row, set {arg.annotation_metric:'euclidean'}."
         )
     if cells.dtype.kind in "iuf":
         return "euclidean"

@@ -1,8 +1,8 @@
 """The ``uvdro`` command.
 
 Each command is a module with ``register(commands)``, which declares its options, and
-``run(args, console)``, which prints through the console and returns what ``--json`` shows. Only
-the one that is named gets imported.
+``run(args, console)``, which prints through the console and returns its part of what ``--json``
+shows. Only the one that is named gets imported.
 """
 
 import argparse
@@ -24,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with _exiting_on_interrupt():
         args = _parser(argv[0] if argv else None).parse_args(argv)
         from uvdro._cli.console import Console
+        from uvdro._cli.outputs import check_outputs
 
     console = Console(args)
     if not console.shows_progress:  # an embedder draws bars of its own
@@ -32,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: console.warn(message)
+            check_outputs(args)
             console.finish(args.run(args, console))
     except KeyboardInterrupt:
         console.error("interrupted")

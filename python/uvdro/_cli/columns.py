@@ -16,8 +16,8 @@ from uvdro._io.tables import Column, Table
 from uvdro._io.tables.roles import FREE_TEXT, ID_LIKE, MANY, decide_role, is_id
 from uvdro._results import TextTable
 from uvdro._results.formatting import format_table
+from uvdro._utils.messages import InputError, count, listing
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro._utils.wording import count, listing
 
 TARGET = "the target"
 DRY_RUN: dict[str, Any] = {"action": "store_true", "help": "show each column's role, and stop"}
@@ -39,7 +39,7 @@ def assign_roles(roles: Mapping[str, Iterable[Column]]) -> dict[str, str]:
     assigned: dict[str, str] = {}
     for role, name in ((role, c.name) for role, columns in roles.items() for c in columns):
         if (first := assigned.setdefault(name, role)) != role:
-            raise ValueError(f"{name!r} is named as both {first} and {role}. Give it one role.")
+            raise InputError(f"{name!r} is named as both {first} and {role}. Give it one role.")
     return assigned
 
 
@@ -56,7 +56,7 @@ def drop_weightless(table: Table, weight: str | None) -> tuple[Table, IndexArray
     kept = np.flatnonzero(~np.any(list(dropped.values()), axis=0))
     remarks = [f"Left out {count(d.sum(), 'row')} {why}." for why, d in dropped.items() if d.any()]
     if remarks and len(kept) < 2:
-        raise ValueError(" ".join([f"{table.source} has too few rows that count.", *remarks]))
+        raise InputError(" ".join([f"{table.source} has too few rows that count.", *remarks]))
     return table.take(kept) if remarks else table, kept, describe_file(table) + remarks
 
 
@@ -70,7 +70,7 @@ def counted_rows(
         if len(rows := table.rows[absent])
     ]
     if len(rows := np.flatnonzero(~np.any(list(lacking.values()), axis=0))) < 2:
-        raise ValueError(f"{table.source} has too few rows with a value in {listing(lacking)}.")
+        raise InputError(f"{table.source} has too few rows with a value in {listing(lacking)}.")
     weights = None if weight is None else read_weights(weight, rows)
     return rows, None if weights is None else weights / weights.mean(), remarks  # trees feel scale
 
@@ -113,25 +113,21 @@ class FeatureChoice:
             if (codes := getattr(feature, "codes", None))
         ]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "n_rows": len(self.rows),
-            "features": {name: kind.kind for name, kind in self.kinds.items()},
-            "left_out": self.left_out,
-            "columns": [{"column": c, "role": r, "missing": n} for c, r, n in self._lines()],
-        }
-
-    def role_table(self, *, is_brief: bool = False) -> TextTable:
+    def _role_table(self, *, is_brief: bool = False) -> TextTable:
         lines: dict[tuple[str, str], dict[str, int]] = {}
         for name, role, n_missing in self._lines():
             lines.setdefault(("" if is_brief else name, role), {})[name] = n_missing
         body = [[_shorten(*n), role, f"{sum(n.values()):,}"] for (_, role), n in lines.items()]
         return TextTable([["Column", "Role", "Missing"], *body], words=(0, 1))
 
-    def show(self, console: Console, remarks: Iterable[str]) -> None:
+    def show(self, console: Console, remarks: list[str]) -> None:
         is_brief = len(self.table.names) > _MAX_LINES and not console.is_dry_run
-        console.say(format_table(self.role_table(is_brief=is_brief).rows, words=(0, 1)) + "\n")
+        console.say(format_table(self._role_table(is_brief=is_brief).rows, words=(0, 1)) + "\n")
         console.tell(remarks)
+        values = {"n_rows": len(self.rows), "left_out": self.left_out}
+        values["features"] = {name: kind.kind for name, kind in self.kinds.items()}
+        values["columns"] = [{"column": c, "role": r, "missing": n} for c, r, n in self._lines()]
+        console.keep_readings(self._role_table(), remarks, values)
 
     def _lines(self) -> Iterable[tuple[str, str, int]]:
         features = {self.table[feature.column]: feature for feature in self.features}
@@ -166,7 +162,7 @@ def choose_features(
     """
     for name in (table[name].name for name in args.features if name in table):
         if name in roles:
-            raise ValueError(f"{name!r} is {roles[name]}, so it cannot be a feature as well.")
+            raise InputError(f"{name!r} is {roles[name]}, so it cannot be a feature as well.")
     named = table.select([*args.features, *args.as_category, *args.as_number])
     own = {table[n].name: f"is the {k}" for k in ("cluster", "time") if (n := vars(args).get(k))}
     taken = {*roles, *(column.name for column in named)}
@@ -183,7 +179,7 @@ def choose_features(
             reasons[column.name] = role
     if needed and not features:
         causes = "; ".join([f"{name!r} {why}" for name, why in reasons.items()][:8])
-        raise ValueError(
+        raise InputError(
             f"{table.source} has no column left for features: {causes or 'all are taken'}. Name "
             "some with --features or --as-category."
         )

@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.base import clone
 
 from uvdro._held_out import Predictions, format_measure, measure_title
-from uvdro._held_out.trials import trial_warnings
 from uvdro._inputs import Groups, Rows
 from uvdro._losses import find_loss
 from uvdro._results import Section, TextTable
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import trial_warnings, warn
 from uvdro._utils.typing import IndexArray
 from uvdro.model_selection import RobustRiskScorer
 
@@ -46,7 +45,7 @@ def measure_holdout(estimator: Any, rows: Rows, held: IndexArray) -> tuple[dict[
         worst = -scorer(model, test.X, test.outcomes, annotations=notes, sample_weight=test.weights)
         losses = {"average_loss": scored.average_loss, "worst_case_loss": worst}
         if group is not None:
-            losses["worst_group_loss"] = scored.worst_group_loss(Groups.read(group.values).codes)
+            losses["worst_group_loss"] = scored.worst_group_loss(Groups.read(group.values))
         return losses | scored.metrics()
 
     measures = {"erm": measure(erm), "uvdro": measure(robust)}

@@ -1,4 +1,4 @@
-"""The UV-DRO estimators' parameters as options."""
+"""The models that the options ask for."""
 
 import argparse
 from typing import Any
@@ -7,6 +7,8 @@ from uvdro import UVDROClassifier, UVDROClassifierCV, UVDRORegressor, UVDRORegre
 from uvdro._cli.parser import Parser, given_options, option_name, whole_number
 from uvdro._estimators.settings import read_settings
 from uvdro._losses import regression_losses
+from uvdro._utils.messages import InputError
+from uvdro._utils.optional import require
 
 _SWITCH = argparse.BooleanOptionalAction
 _PARAMETERS: dict[str, dict[str, Any]] = {
@@ -31,6 +33,7 @@ _TUNING: dict[str, dict[str, Any]] = {
     "folds": {"type": whole_number(2), "help": "(default: 5)"},
     "n_jobs": {"type": whole_number(1), "help": "folds to run at once (default: 1)"},
 }
+_LEAVES = (4, 12, 31)  # the trees' counterpart of a penalty
 
 
 def add_model_options(parser: Parser) -> None:
@@ -48,20 +51,29 @@ def make_estimator(task: str, args: argparse.Namespace, *, verbose: bool) -> Any
     if len(parameters.get("eta", ())) == 1:
         (parameters["eta"],) = parameters["eta"]
     if tuning and not args.tune:
-        raise ValueError(f"{option_name(next(iter(tuning)))} is for tuning. Add --tune.")
+        raise InputError(f"{option_name(next(iter(tuning)))} is for tuning. Add --tune.")
     classes = task == "classification"
     if classes and "loss" in parameters:
-        raise ValueError("--loss is for numbers, but the target holds classes. Drop it.")
+        raise InputError("--loss is for numbers, but the target holds classes. Drop it.")
     single = (UVDROClassifier if classes else UVDRORegressor)(**parameters, verbose=verbose)
     read_settings(single)  # refuses bad values before any fit
     if not args.tune:
         return single
 
     if parameters.pop("solver", "exact") != "exact":
-        raise ValueError("--tune uses the exact solver. Drop --tune or --solver adagrad.")
+        raise InputError("--tune uses the exact solver. Drop --tune or --solver adagrad.")
     for name in sorted({"lipschitz", "l2"} & set(parameters)):  # a given value stays fixed
         if f"{name}_grid" in tuning:
-            raise ValueError(f"--{name} and --{name}-grid contradict each other. Give one.")
+            raise InputError(f"--{name} and --{name}-grid contradict each other. Give one.")
         tuning[f"{name}_grid"] = [parameters.pop(name)]
     search = UVDROClassifierCV if classes else UVDRORegressorCV
     return search(cv=tuning.pop("folds", 5), **parameters, **tuning, verbose=10 * verbose)
+
+
+def make_trees(task: str) -> list[Any]:
+    lightgbm = require("lightgbm", extra="lightgbm", purpose="--model trees")
+    kind = lightgbm.LGBMClassifier if task == "classification" else lightgbm.LGBMRegressor
+    # n_jobs=0 follows OpenMP's limit, which joblib sets so that its workers share the cores. At the
+    # default of 100 rows to a group of categories, a small table would get no split on any.
+    options = {"min_data_per_group": 20, "deterministic": True, "n_jobs": 0, "verbose": -1}
+    return [kind(num_leaves=n, **options) for n in _LEAVES]

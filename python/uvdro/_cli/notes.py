@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uvdro._cli.columns import describe_file
-from uvdro._cli.parser import given_options
+from uvdro._cli.parser import COLUMNS, Parser, given_options
 from uvdro._io.features.outcomes import read_quantity
 from uvdro._io.sheets.answers import Answers, describe_answers, join_answers, read_answer_file
 from uvdro._io.sheets.choices import choices_on
 from uvdro._io.sheets.ids import DISPLAY_PREFIX, ID_COLUMN, id_positions, row_ids
 from uvdro._io.sheets.submissions import line_ids, named_column, sheet_column
 from uvdro._io.tables import Column, Table
+from uvdro._utils.messages import InputError, listing
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.wording import listing
 
 _CHECKED_LINES = 200
+_FILES: Any = {"type": Path, "nargs": "+", "action": "extend", "metavar": "FILE"}
 
 
 class TableAnnotations(NamedTuple):
@@ -27,6 +28,27 @@ class TableAnnotations(NamedTuple):
     roles: dict[str, list[Column]]
     left_out: dict[str, str]  # columns that a sheet bars from the features, and why
     remarks: list[str]
+
+
+def add_annotation_options(parser: Parser, *, default_embedder: str) -> None:
+    group = parser.add_argument_group("annotations (used in training only, never as features)")
+    group.add_argument("--text", **COLUMNS, help="notes: columns of FILE, or of the --notes files")
+    group.add_argument("--category", **COLUMNS, help="labels, such as a site")
+    group.add_argument("--numeric", **COLUMNS, help="quantities")
+    group.add_argument("--notes", **_FILES, help="filled sheets or a tool's exports, joined by id")
+    group = parser.add_advanced_group("embedding notes")
+    embedder = f"a sentence-transformers model (default: {default_embedder})"
+    group.add_argument("--embedder", metavar="NAME", help=embedder)
+    group.add_argument(
+        "--text-columns",
+        choices=["replicates", "separate"],
+        help="whether text columns describe one thing (the default) or one each",
+    )
+    group.add_argument(
+        "--replicate-distance",
+        choices=["mean_embedding", "mean_distance"],
+        help="how replicates combine (default: mean_embedding)",
+    )
 
 
 def read_annotations(
@@ -41,17 +63,14 @@ def read_annotations(
     ]
     own = [name for name in args.text if name not in theirs]
     if sheets and (lost := [name for name in own if name not in table and "*" not in name]):
-        raise ValueError(
+        raise InputError(
             f"Neither {table.source} nor {sheets[0].source} has a column {lost[0]!r}. The answers "
             f"have {listing(sheets[0].names, 15)}."
         )
     text, labels, numeric = map(table.select, (own, args.category, args.numeric))
-    if (
-        (named := [*text, *labels, *numeric])
-        and not sheets
-        and all(c.is_blank.all() for c in named)
-    ):
-        raise ValueError(f"No row has an annotation in {listing(c.name for c in named)}.")
+    named = [*text, *labels, *numeric]
+    if named and not sheets and all(column.is_blank.all() for column in named):
+        raise InputError(f"No row has an annotation in {listing(c.name for c in named)}.")
     found = {column.name: (_notes(column), "text") for column in text}
     found |= {column.name: (column.labels(), "categorical") for column in labels}
     for column in numeric:
@@ -66,7 +85,7 @@ def read_annotations(
         names = [name for name in theirs if any(named_column(s, name) for s in alike)]
         answers, said = join_sheets(alike, file, args, names)
         if not (named or any(answers.notes)):
-            raise ValueError(f"No row has an annotation in {listing(s.source for s in alike)}.")
+            raise InputError(f"No row has an annotation in {listing(s.source for s in alike)}.")
         name, metric = ("answers", "categorical") if closed else ("notes", "text")
         cells = (answers.labels if closed else answers.notes).to_numpy(object, na_value=None)
         found[name + " from --notes" * (name in found)] = cells[kept], metric
@@ -91,7 +110,7 @@ def id_column(table: Table, args: argparse.Namespace) -> str | None:
 def read_sheets(paths: Sequence[Path], table: Table, args: argparse.Namespace) -> list[Table]:
     """A tool writes UTF-8 and commas whatever FILE has, so the options for FILE are only hints."""
     if len({path.resolve() for path in paths}) < len(paths):
-        raise ValueError("A file of answers is named twice, so its notes would count twice.")
+        raise InputError("A file of answers is named twice, so its notes would count twice.")
     hints = given_options(args, ["encoding", "separator", "sheet"])
     name = id_column(table, args) or ID_COLUMN
     return [read_answer_file(path, name, args.text, as_hints=True, **hints) for path in paths]
@@ -105,9 +124,8 @@ def join_sheets(
     for sheet in sheets if name else ():
         _check_same_ids(sheet, table, str(name))
     answers = join_answers(sheets, ids, name or ID_COLUMN, columns, getattr(args, "choices", None))
-    return answers, [r for sheet in sheets for r in describe_file(sheet)] + describe_answers(
-        answers
-    )
+    remarks = [remark for sheet in sheets for remark in describe_file(sheet)]
+    return answers, remarks + describe_answers(answers)
 
 
 def _check_same_ids(sheet: Table, table: Table, name: str) -> None:
@@ -128,7 +146,7 @@ def _check_same_ids(sheet: Table, table: Table, name: str) -> None:
     if 2 * (n_matches := count_matches(table[name])) < sum(map(len, lines)):
         rivals = (column for column in table if len(column.distinct) == len(table))
         if count_matches(best := max(rivals, key=count_matches)) > n_matches:
-            raise ValueError(
+            raise InputError(
                 f"The ids of {sheet.source} fit the column {best.name!r}, not {name!r}. Give the "
                 "--id with which the sheet was exported."
             )

@@ -3,15 +3,13 @@
 import argparse
 import errno
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from uvdro._cli.console import Console
-from uvdro._results import Section, Summary, TextTable
-from uvdro._results.render import SIGNATURE, as_page
-from uvdro._utils.atomic import write_atomically
+from uvdro._cli.parser import Parser
+from uvdro._results.render import SIGNATURE
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 
 _KNOWN_SUFFIXES = {
@@ -25,7 +23,7 @@ class OutputKind(NamedTuple):
     name: str  # as in "a model"
     format: str  # as in "JSON"
     suffixes: Sequence[str]  # another format's is refused, since programs go by the name
-    is_replaceable: Callable[[Path], bool]  # whether a file is just an earlier output of this kind
+    is_ours: Callable[[Path], bool] | None = None  # an earlier output; None if the command tells
 
 
 def read_end(path: Path, *, last: bool = False) -> bytes:
@@ -44,68 +42,68 @@ REPORT = OutputKind(
 )
 
 
-def add_force(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--force", action="store_true", help="replace a file that is not an earlier such output"
-    )
+def add_output(parser: Parser, option: str, kind: OutputKind, purpose: str, **more: Any) -> None:
+    """Declare a file to write. Every other path among the options is then an input."""
+    action = parser.add_argument(option, type=Path, metavar=kind.format, help=purpose, **more)
+    if "--force" not in parser._option_string_actions:
+        purpose = "replace a file that is not an earlier such output"
+        parser.add_argument("--force", action="store_true", help=purpose)
+    parser.set_defaults(outputs=(parser.get_default("outputs") or {}) | {action.dest: kind})
 
 
-def check_outputs(
-    args: argparse.Namespace,
-    outputs: Iterable[tuple[Path | None, OutputKind]],
-    *,
-    inputs: Iterable[Path | None] = (),
-) -> None:
-    """Refuse an output that cannot be written, or that would cost a file. Needs `add_force`."""
-    taken = [(path, "an input") for path in inputs if path]
-    for output, kind in outputs:
-        if output is None:
+def check_outputs(args: argparse.Namespace) -> None:
+    """Refuse an output that cannot be written, or that would cost a file."""
+    outputs: dict[str, OutputKind] = getattr(args, "outputs", {})
+    values = (value for name, value in vars(args).items() if name not in outputs)
+    given = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    taken = [(path, "an input") for path in given if isinstance(path, Path)]
+    for name, kind in outputs.items():
+        if (output := getattr(args, name)) is None:
             continue
         for other, role in taken:
             exist = output.exists() and other.exists()
             if output.samefile(other) if exist else output.resolve() == other.resolve():
-                raise ValueError(
+                raise InputError(
                     f"{output} is {role}, and is not overwritten. Choose another name."
                 )
         taken.append((output, "another output"))
-        _check_writable(output)
+        check_writable(output)
         if output.suffix.lower() in _KNOWN_SUFFIXES - set(kind.suffixes):
-            raise ValueError(
+            raise InputError(
                 f"Cannot write {output}: {kind.name} is written as {kind.format}. End its name "
                 f"in {kind.suffixes[0]}."
             )
-        has_content = output.is_file() and output.stat().st_size > 0
-        if has_content and not args.force and not kind.is_replaceable(output):
-            raise ValueError(
-                f"{output} exists, and is not just {kind.name} that uvdro wrote. Choose another "
-                "name, or pass --force to replace it."
-            )
+        if kind.is_ours:
+            check_replaceable(args, kind.is_ours, name)
         if kind is REPORT:
             require("matplotlib.figure", extra="cli", purpose="--report")
 
 
-def _check_writable(output: Path) -> None:
+def check_replaceable(
+    args: argparse.Namespace, is_ours: Callable[[Path], bool], name: str = "output"
+) -> None:
+    output = getattr(args, name)
+    if (
+        output
+        and output.is_file()
+        and output.stat().st_size
+        and not (args.force or is_ours(output))
+    ):
+        raise InputError(
+            f"{output} exists, and is not just {args.outputs[name].name} that uvdro wrote. Choose "
+            "another name, or pass --force to replace it."
+        )
+
+
+def check_writable(output: Path) -> None:
     folder = output.resolve().parent
     if output.is_dir():
-        raise ValueError(f"{output} is a folder. Name a file to write.")
+        raise InputError(f"{output} is a folder. Name a file to write.")
     if not folder.is_dir():
-        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
+        raise InputError(f"Cannot write {output}: there is no folder {output.parent}.")
     needed = [output] if output.exists() else []
     if output.is_file() or not output.exists():  # a file is replaced by renaming a draft beside it
         needed.append(folder)
     for path in needed:
         if not os.access(path, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
-
-
-def write_report(
-    path: Path, summary: Summary, console: Console, *readings: list[str] | TextTable
-) -> None:
-    """Write the page of `summary`, with the command's warnings and how it read its input."""
-    sections = [
-        Section("Warnings", [console.warnings]),
-        *summary.sections,
-        Section("What was read and decided", readings),
-    ]
-    write_atomically(path, as_page(replace(summary, sections=sections)))
-    console.say(f"Wrote {path}.")

@@ -11,18 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._cli import columns as choosing
+from uvdro._cli.files import add_file, add_id
 from uvdro._cli.notes import read_annotations
-from uvdro._cli.parser import given_options, option_name
+from uvdro._cli.parser import Parser, given_options, option_name
+from uvdro._held_out.echoes import GIVEN_AWAY, unexplained_share
+from uvdro._inputs.ids import is_id_name
 from uvdro._io.features import outcomes
 from uvdro._io.features.kinds import CategoryFeature, Feature, FlagFeature, NumberFeature
 from uvdro._io.table_model import TableModel
 from uvdro._io.tables import Column, Table
 from uvdro._io.tables.dates import holds_dates, read_days
-from uvdro._io.tables.roles import ID_LIKE, is_id_name
-from uvdro._utils.labels import factorize
+from uvdro._io.tables.roles import ID_LIKE
+from uvdro._utils.labels import factorize, label_codes, quantile_bins
+from uvdro._utils.messages import InputError, listing
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.wording import listing
 
+TASKS = ["classification", "regression"]
 TEXT_OPTIONS = ("embedder", "text_columns", "replicate_distance")
 
 
@@ -49,9 +53,8 @@ class TableProblem:
     def target_reading(self) -> Feature:
         """How the file wrote the target, so that another is read alike."""
         if (column := self.table[self.target]).is_flag or self.task == "regression":
-            return (FlagFeature if column.is_flag else NumberFeature).learn(
-                column, self.rows, "raw"
-            )
+            kind = FlagFeature if column.is_flag else NumberFeature
+            return kind.learn(column, self.rows, "raw")
         return CategoryFeature(column.name, [], [], column.given)
 
     def as_model(self, estimator: Any, features: list[Feature]) -> TableModel:
@@ -67,6 +70,20 @@ class TableProblem:
             _target=self.target_reading,
             roles=roles | ({self.choice.cluster: "is the cluster"} if self.choice.cluster else {}),
         )
+
+
+def add_table_options(parser: Parser) -> None:
+    """Declare the file, its target, rows and features."""
+    add_file(parser)
+    parser.add_argument("--target", required=True, metavar="COL", help="the column to predict")
+    together = "rows that belong together, as a patient's do (default: a repeated id; '' for none)"
+    parser.add_argument("--cluster", metavar="COL", help=together)
+    parser.add_argument("--time", metavar="COL", help="dates or numbers: judge on later rows")
+    group = parser.add_advanced_group("the target and the rows")
+    group.add_argument("--task", choices=TASKS, help="(default: told from the target)")
+    group.add_argument("--weight", metavar="COL", help="how much each row counts")
+    add_id(group)
+    choosing.add_feature_options(parser)
 
 
 def read_problem(
@@ -100,7 +117,7 @@ def read_problem(
     )
     if (options := given_options(args, TEXT_OPTIONS)) and "text" not in found.metrics.values():
         option = option_name(next(iter(options)))
-        raise ValueError(f"{option} is about notes, but there are none. Add --text or --notes.")
+        raise InputError(f"{option} is about notes, but there are none. Add --text or --notes.")
     remarks += [*skipped, _describe_target(y, task), *found.remarks, *choice.describe()]
     return TableProblem(
         table=table,
@@ -141,7 +158,7 @@ def _read_clusters(column: Column) -> IndexArray:
 def _read_times(column: Column) -> FloatArray:
     times = read_days(column) if holds_dates(column) else column.numbers("--time takes dates too.")
     if np.isnan(times).any():
-        raise ValueError(
+        raise InputError(
             f"{column.cite(np.isnan(times))} is no time. Fill it in, or remove the row."
         )
     return times
@@ -157,16 +174,15 @@ def _describe_target(y: NDArray[Any], task: str) -> str:
 
 def _giveaways(choice: choosing.FeatureChoice, y: NDArray[Any], task: str) -> list[str]:
     """Name the features that all but fix the target. Only the user knows which comes first."""
-    found, outcome = [], np.unique(y, return_inverse=True)[1] if task == "classification" else y
+    found, classifies = [], task == "classification"
+    y = label_codes(y)[0] if classifies else y
     for name, kind in choice.kinds.items() if len(y) >= 50 else ():
-        column = choice.table[name]
-        levels = np.unique(column.codes[choice.rows], return_inverse=True)[1]
-        if levels.max() < len(y) / 10:
-            means = np.bincount(levels, outcome) / np.bincount(levels)
-            found += [name] * bool(np.var(outcome - means[levels]) < 0.01 * np.var(outcome))
-        elif kind is NumberFeature and np.ptp(
-            values := np.nan_to_num(column.numbers()[choice.rows])
-        ):
-            found += [name] * bool(np.corrcoef(values, outcome)[0, 1] ** 2 > 0.9999)
+        codes = label_codes(choice.table[name].codes[choice.rows])[0]
+        if is_ordered := kind is NumberFeature and codes.max() >= len(y) / 10:
+            values = np.nan_to_num(choice.table[name].rough_numbers[choice.rows])
+            codes = quantile_bins(values, len(y) // 10 if classifies else len(y))
+        if is_ordered or codes.max() < len(y) / 10:
+            left = unexplained_share(codes, y, classifies=classifies, is_ordered=is_ordered)
+            found += [name] * (left < GIVEN_AWAY)
     advice = "If that is known only afterwards, leave it out with --exclude."
     return [f"The target follows almost exactly from {listing(found)}. {advice}"] * bool(found)

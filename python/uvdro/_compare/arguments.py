@@ -12,7 +12,7 @@ from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import Split, make_splits, splits_by_groups
 from uvdro._inputs import Rows, read_rows
 from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor
-from uvdro._utils.messages import InputError, Message
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.validation import check_choice
 
 _MIN_ROWS = 30
@@ -27,27 +27,24 @@ class WithTextOptions(NamedTuple):
 
 def read_training(X: Any, y: Any, estimators: Sequence[Any], **arguments: Any) -> Rows:
     if not estimators:
-        raise InputError("{arg.estimator} is an empty list. Pass None for the linear model.")
+        raise InputError(f"{arg.estimator} is an empty list. Pass None for the linear model.")
     if arguments["annotations"] is None:
         raise InputError(
-            "Robust training needs to know what might shift. Pass {arg.annotations}: notes, or "
-            "labels on about 200 rows. {arg.groups} only says what to judge on; to train on that "
+            f"Robust training needs to know what might shift. Pass {arg.annotations}: notes, or "
+            f"labels on about 200 rows. {arg.groups} only says what to judge on; to train on that "
             "column too, give it as both."
         )
     first = next((each for each in estimators if each is not None), None)
     rows = read_rows(X, y, estimator=first, **arguments)
     if (n_present := np.count_nonzero(rows.weights)) < _MIN_ROWS:
-        template = "A comparison needs {least} rows or more, but there are {n}."
-        raise InputError(template, least=_MIN_ROWS, n=n_present)
+        raise InputError(f"A comparison needs {_MIN_ROWS} rows or more, but there are {n_present}.")
     sizes = None if rows.groups is None else rows.groups.sizes
     if sizes is not None and (len(sizes) < 2 or sizes.max() < MIN_GROUP_ROWS):
         raise InputError(
-            "{arg.groups} has {n:,} different values, the commonest in {size:,} rows. Judging "
-            "takes two or more groups, of at least {least} rows each. To keep rows together, such "
-            "as one patient's, pass {arg.clusters}.",
-            n=len(sizes),
-            size=sizes.max(initial=0),
-            least=MIN_GROUP_ROWS,
+            f"{arg.groups} has {len(sizes):,} different values, the commonest in "
+            f"{sizes.max(initial=0):,} rows. Judging takes two or more groups, of at least "
+            f"{MIN_GROUP_ROWS} rows each. To keep rows together, such as one patient's, pass "
+            f"{arg.clusters}."
         )
     return rows
 
@@ -63,12 +60,12 @@ def make_candidates(estimators: Sequence[Any], rows: Rows, **options: Any) -> li
 def read_test(test: Any, rows: Rows) -> Rows:
     if not isinstance(test, tuple | list) or not 2 <= len(test) <= 5:
         raise InputError(
-            "{arg.test} must be (X, y), which groups, weights and clusters may follow."
+            f"{arg.test} must be (X, y), which groups, weights and clusters may follow."
         )
     if rows.groups is not None:
         raise InputError(
-            "{arg.groups} describes the training rows, but only those of {arg.test} are judged. "
-            "Pass their groups as {arg.test:(X, y, groups)} instead."
+            f"{arg.groups} describes the training rows, but only those of {arg.test} are judged. "
+            f"Pass their groups as {arg.test:(X, y, groups)} instead."
         )
     X, y, *others = test
     by_row = dict(zip(["groups", "sample_weight", "clusters"], others, strict=False))
@@ -76,8 +73,7 @@ def read_test(test: Any, rows: Rows) -> Rows:
     try:
         found = read_rows(X, y, task=task, classes=rows.classes, **by_row).weighted()
     except ValueError as error:
-        cause = error if isinstance(error, Message) else str(error)
-        raise InputError("In {arg.test}: {cause}", cause=cause) from None
+        raise InputError(f"In {arg.test}: {getattr(error, 'text', error)}") from None
     return replace(found, clusters=find_clusters(found))
 
 
@@ -85,25 +81,27 @@ def read_splits(cv: Any, rows: Rows, rng: np.random.Generator) -> list[Split]:
     """Positions count the rows of positive weight only."""
     if splits_by_groups(cv) and rows.clusters is None:
         raise InputError(
-            "{arg.cv} keeps groups together, but here {arg.groups} says what to judge on. Name "
-            "the rows that belong together in {arg.clusters}."
+            f"{arg.cv} keeps groups together, but here {arg.groups} says what to judge on. Name "
+            f"the rows that belong together in {arg.clusters}."
         )
     present = rows.weighted()
     splits = make_splits(cv, rows, find_clusters(present), rng)
     if np.bincount(np.concatenate([held for _, held in splits])).max() > 1:
         raise InputError(
-            "{arg.cv} holds some rows out twice, which would make the intervals too narrow. Use "
+            f"{arg.cv} holds some rows out twice, which would make the intervals too narrow. Use "
             "folds that do not overlap."
         )
     times, y = present.times, present.y
     if times is not None and any(times[a].max() > times[b].min() for a, b in splits):
         raise InputError(
-            "{arg.cv} trains on rows later than those it holds out, by {arg.time}. Pass a number "
+            f"{arg.cv} trains on rows later than those it holds out, by {arg.time}. Pass a number "
             "of folds, which then follow the order of time."
         )
     if usable := [(a, b) for a, b in splits if rows.classes is None or np.ptp(y[a])]:
         return usable
-    raise InputError("No fold of {arg.cv} has two classes to train on. Add rows of the rarer ones.")
+    raise InputError(
+        f"No fold of {arg.cv} has two classes to train on. Add rows of the rarer ones."
+    )
 
 
 def read_baselines(names: Sequence[str] | None) -> list[str]:

@@ -138,19 +138,17 @@ class Baselines:
 
     def _linear_feature(self, old: Groups, new: Groups) -> FloatArray:
         """A label gets its own intercept, and its own slopes if one split prefers that."""
-        held_out, rows = self.held_out, self.held_out.rows
+        held_out, rows = self.held_out, replace(self.held_out.rows, X=None)
         (train, held), n_classes = held_out.splits[-1], rows.n_classes
 
         def loss(design: Callable[[Matrix, Groups], Matrix]) -> float:
             X = design(held_out.matrix, old)
-            fit = fit_linear(X[train], rows.y[train], rows.weights[train], n_classes, held_out.l2)
-            return replace(
-                held_out.predictions.take(held), values=fit.outputs(X[held])
-            ).average_loss
+            outputs = fit_linear(X[train], rows.take(train), held_out.l2).outputs(X[held])
+            return Predictions.for_rows(rows.take(held), outputs).average_loss
 
         is_narrow = held_out.matrix.shape[1] * len(old.labels) * (n_classes or 1) <= _MAX_SLOPES
         design = min(_widened, _interacted, key=loss) if is_narrow else _widened
-        fit = fit_linear(design(held_out.matrix, old), rows.y, rows.weights, n_classes, held_out.l2)
+        fit = fit_linear(design(held_out.matrix, old), rows, held_out.l2)
         return fit.outputs(design(held_out.view(self.X_new), new))
 
     @cached_property

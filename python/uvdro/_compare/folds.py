@@ -13,14 +13,14 @@ from uvdro._compare.judging import MIN_GROUP_ROWS
 from uvdro._compare.scores import TITLES
 from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.copies import copies_of_training
-from uvdro._held_out.estimators import estimator_outputs, frozen_classes
+from uvdro._held_out.estimators import estimator_outputs
 from uvdro._held_out.folds import Split
-from uvdro._held_out.trials import trial_warnings
 from uvdro._inputs import Groups, Rows, take_rows
 from uvdro._inputs.features import read_features
+from uvdro._inputs.targets import frozen_classes
 from uvdro._shift import Evidence, Parts, fit_held_out
 from uvdro._utils.labels import positions
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg, trial_warnings
 from uvdro._utils.parallel import run_jobs
 from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro._utils.validation import make_rng
@@ -121,9 +121,11 @@ def predict_test(trial: Trial, trained: Trained, test: Rows) -> Pooled:
     fold = _predict(trial, trained, test.X, labels, [])
     X, X_new = trained.held_out.matrix, trained.held_out.view(test.X)
     is_fresh = ~copies_of_training(X, trial.rows.y, X_new, test.y)
-    if is_fresh.sum() < MIN_GROUP_ROWS:
-        template = "{arg.test} has {n} rows that are no copies of training rows, but needs {least}."
-        raise InputError(template, n=int(is_fresh.sum()), least=MIN_GROUP_ROWS)
+    if (n_fresh := is_fresh.sum()) < MIN_GROUP_ROWS:
+        raise InputError(
+            f"{arg.test} has {n_fresh} rows that are no copies of training rows, but needs "
+            f"{MIN_GROUP_ROWS}."
+        )
     return Pooled([fold], test.take(np.flatnonzero(is_fresh)), is_fresh)
 
 

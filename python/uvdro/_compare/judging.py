@@ -5,16 +5,16 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from uvdro._held_out import Predictions, echoes, selection
-from uvdro._held_out.folds import time_blocks
+from uvdro._held_out import Predictions, selection
+from uvdro._held_out.echoes import EchoTest
 from uvdro._inputs import Groups, Rows
-from uvdro._inputs.groups import spell
 from uvdro._inputs.view import as_numbers
 from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._results.formatting import format_number
 from uvdro._results.means import GroupMeans
+from uvdro._utils.labels import quantile_bins
+from uvdro._utils.messages import count, listing
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.wording import count, listing
 
 Source: TypeAlias = Literal["groups", "labels", "subpopulations", "all rows"]
 
@@ -44,7 +44,7 @@ class JudgedRows:
     def means(self, *, by_group: bool) -> GroupMeans:
         rows, periods = self.rows, []
         if rows.times is not None:
-            periods.append(time_blocks(rows.times, _N_PERIODS))
+            periods.append(quantile_bins(rows.times, _N_PERIODS))
         clusterings = periods if rows.clusters is None else [rows.clusters, *periods]
         floor = _NEGLIGIBLE * ((rows.classes is None and float(rows.y.var())) or 1.0)
         if by_group:
@@ -88,7 +88,7 @@ def choose_groups(
         weights = selection.fair_weights(plain, robust, given.is_known)
     doubt = _outcome_doubt(rows, given.codes, plain, by_class)
     known, is_left_out = replace(plain, weights=weights), given.is_known & ~groups.is_known
-    worst = known.worst_group_loss(groups.codes)
+    worst = known.worst_group_loss(groups)
     if is_left_out.sum() > _STRAY_ROWS and known.take(is_left_out).average_loss > worst:
         doubt = "The rows with the highest loss are in groups too small to judge. Add more of them."
     remarks = *_describe(rows, given, source, by_class), *small
@@ -100,8 +100,8 @@ def choose_groups(
 
 def _outcome_doubt(rows: Rows, labels: IndexArray, plain: Predictions, by_class: bool) -> str:
     """Any model gains on the rarest outcome by leaning towards it."""
-    evidence = plain, labels, as_numbers(rows.X), rows.clusters
-    if echoes.may_echo_outcome(*evidence):
+    test = EchoTest(plain, labels, as_numbers(rows.X), rows.clusters)
+    if test.may_be_echo():
         return (
             "The groups go with the outcome, and these rows do not show them to be more than a "
             "noisy restatement of it, whose worst group would be only the rarest outcome. More "
@@ -109,7 +109,7 @@ def _outcome_doubt(rows: Rows, labels: IndexArray, plain: Predictions, by_class:
             "know that the groups were recorded without sight of the outcome, the table stands: "
             "take models['robust'], or --save robust."
         )
-    if by_class and not echoes.says_more_than_outcome(*evidence):
+    if by_class and not test.has_trace():
         return (
             "Within a class the groups are alike, so the worst of them is only the worst class, "
             "and any gain comes from rebalancing the classes. Class weights do that."
@@ -135,12 +135,10 @@ def _describe(rows: Rows, groups: Groups, source: Source, by_class: bool) -> lis
 
 
 def crossed(rows: Rows) -> Groups | None:
-    """A group for each group and class."""
-    if (groups := rows.groups) is None or rows.classes is None:
-        return groups
-    classes = rows.classes.tolist()
-    names = tuple(f"{name}, class {spell(label)}" for name in groups.names for label in classes)
-    return Groups(names, np.where(groups.is_known, groups.codes * len(classes) + rows.y, -1))
+    groups = rows.groups
+    return (
+        groups if groups is None or rows.classes is None else groups.by_class(rows.classes, rows.y)
+    )
 
 
 def _pool_small(groups: Groups) -> tuple[Groups, tuple[str, ...]]:

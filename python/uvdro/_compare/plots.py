@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from uvdro._compare.scores import TITLES, AlongMix, MethodScores
-from uvdro._results.axes import tick_label
+from uvdro._results.axes import plot_intervals, tick_label
 
 _PALETTE = ("black", "#0072B2", "#999999", "#E69F00", "#CC79A7", "#56B4E9", "#D55E00", "#8C6D31")
 _COLOURS, _SET_TO_MIX = dict(zip(TITLES, _PALETTE, strict=True)), "#009E73"
@@ -21,31 +21,19 @@ MIX_TITLES = {
 
 def groups_height(n_groups: int, n_methods: int) -> float:
     """In inches."""
-    return max(2.6, 0.9 + min(n_groups, _MAX_GROUPS) * (0.3 + 0.09 * n_methods))
+    return max(2.8, 1.2 + min(n_groups, _MAX_GROUPS) * (0.3 + 0.09 * n_methods))
 
 
 def group_losses(
     scores: dict[str, MethodScores], groups: Sequence[str], loss: str, ax: Any
 ) -> None:
     """The groups that are hardest for either model come first."""
-    intervals = {name: np.array(found.group_losses) for name, found in scores.items()}
-    shown = np.argsort(-np.maximum(intervals["plain"], intervals["robust"])[:, 0])[:_MAX_GROUPS]
-    places = np.arange(len(shown))
-    for name, offset in zip(scores, np.linspace(-0.4, 0.4, len(scores) + 2)[1:-1], strict=True):
-        value, low, high = intervals[name][shown].T
-        errors = np.where(np.isfinite(high), [value - low, high - value], np.nan)
-        style = {"color": _COLOURS[name], "label": TITLES[name], "markersize": 4}
-        width = 2.2 if name in ("plain", "robust") else 1
-        ax.errorbar(value, places + offset, xerr=errors, fmt="o", linewidth=width, **style)
-    ax.set_yticks(places, [tick_label(groups[k]) for k in shown])
-    ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"Held-out {loss}, with 95% interval")
-    if len(shown) < len(groups):
-        ax.set_title(f"The {len(shown)} hardest of {len(groups)} groups")
-    for place in places[1:]:
-        ax.axhline(place - 0.5, color="0.88", linewidth=0.8)
-    ax.tick_params(axis="y", length=0)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize="small")
+    hardest = np.maximum(scores["plain"].group_losses, scores["robust"].group_losses)[:, 0]
+    shown = np.argsort(-hardest)[:_MAX_GROUPS]
+    series = {TITLES[name]: [each.group_losses[k] for k in shown] for name, each in scores.items()}
+    plot_intervals(ax, [groups[k] for k in shown], series, None, [_COLOURS[k] for k in scores])
+    some = f", in the {len(shown)} hardest of {len(groups)} groups" * (len(shown) < len(groups))
+    ax.set_xlabel(f"Held-out {loss}, with 95% interval{some}")
 
 
 def mix_losses(mix: AlongMix, loss: str, ax: Any) -> None:

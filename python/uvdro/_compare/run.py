@@ -16,10 +16,9 @@ from uvdro._compare.folds import Pooled, Trained, Trial, hold_out, predict_test,
 from uvdro._compare.judging import Source, choose_groups, crossed
 from uvdro._compare.result import Comparison
 from uvdro._compare.scores import along_mix, score_methods
-from uvdro._held_out.trials import trial_warnings
 from uvdro._losses import default_loss, find_loss
 from uvdro._shift import check_labels, read_evidence
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import trial_warnings, warn
 from uvdro._utils.parallel import progress_bar
 from uvdro._utils.typing import Seed
 from uvdro._utils.validation import make_rng

@@ -1,7 +1,6 @@
 """Reading any table, one column at a time, as the bins that the search can use."""
 
 import calendar
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,17 +14,15 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from uvdro._diagnose.bins import MIN_ROWS, BinnedColumn, from_levels, from_numbers, from_terms
-from uvdro._inputs import is_pandas
-from uvdro._inputs.columns import NUMBER_TYPES, SEQUENCE_TYPES, split_columns
+from uvdro._inputs.columns import BOOL_TYPES, InputColumn, as_quantities, split_columns
 from uvdro._inputs.groups import spell
+from uvdro._inputs.ids import id_sign
 from uvdro._inputs.words import fold_case, split_words
-from uvdro._utils.labels import factorize, is_null, positions
-from uvdro._utils.messages import Argument, InputError
+from uvdro._utils.labels import positions
 from uvdro._utils.typing import IndexArray
+from uvdro._utils.validation import check_length, is_pandas
 
 _MAX_TERMS = 20_000  # of a column: the most common
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key)$)|[a-z]I[dD]$|^Unnamed: 0$")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?|$)")  # by the clock of its own zone
 # Grammar alone names no group. scikit-learn's list also has some words that do mean something.
 _FILLERS = ENGLISH_STOP_WORDS - {
     *("no", "not", "never", "without", "alone", "empty", "full", "serious", "thick", "thin"),
@@ -41,16 +38,13 @@ class Columns:
         self.left_out: dict[str, str] = {}  # why, for each column
         self.hashes: dict[str, Any] = {}  # of each row's features, and of all that it has
         for table, argument in ((X, "X"), (annotations, "annotations")):
-            for column in (
-                () if table is None else _split(table, "x" if argument == "X" else "note")
-            ):
+            stem = "x" if argument == "X" else "note"
+            for column in () if table is None else _split(table, stem):
                 self._add(*column, argument)
 
     def _add(self, name: str, values: Any, levels: list[Any] | None, argument: str) -> None:
         self.n_rows = self.n_rows or values.shape[0]
-        if values.shape[0] != self.n_rows:
-            message = "{name} has {m:,} rows, but {arg.y} has {n:,}. Give one entry for each row."
-            raise InputError(message, name=Argument(argument), m=values.shape[0], n=self.n_rows)
+        check_length(values.shape[0], argument, self.n_rows)
         if levels is None and _is_id(name, values):
             self.left_out[name] = "looks like an id"
         elif found := [column for column in _bin(name, values, levels) if _divides(column)]:
@@ -79,11 +73,12 @@ def _split(table: Any, stem: str) -> Iterator[tuple[str, Any, list[Any] | None]]
         if key is not None and part.dtype.kind == "O":
             with suppress(TypeError):  # lists of notes
                 codes, found = part.factorize()  # ten times faster than a dict
-                yield _typed(_name(key, stem), codes + 1, [None, *found], part.dtype == "category")
+                name = InputColumn(key, codes).named(stem)
+                yield _typed(name, codes + 1, [None, *found], part.dtype == "category")
                 continue
         is_whole = key is not None or is_notes
         for column in split_columns({key: part} if is_whole else part, keep_matrix=False):
-            name, cells = _name(column.key, stem), column.cells
+            name, cells = column.named(stem), column.cells
             if sparse.issparse(cells):
                 yield name, cells, None
             elif not isinstance(cells, np.ndarray):
@@ -97,42 +92,22 @@ def _split(table: Any, stem: str) -> Iterator[tuple[str, Any, list[Any] | None]]
             elif cells.dtype.kind in "iufM" and not column.is_category:
                 yield name, np.ascontiguousarray(cells), None
             else:
-                levels, codes = factorize(list(map(_hashable, cells.tolist())))
-                yield _typed(name, codes, levels, column.is_category)
-
-
-def _name(key: Any, stem: str) -> str:
-    return stem if key is None else f"{stem}{key}" if isinstance(key, int) else str(key)
-
-
-def _hashable(cell: Any) -> Any:
-    """Several notes on one row are read as one."""
-    is_several = isinstance(cell, (*SEQUENCE_TYPES, set, dict))
-    return "; ".join(str(note) for note in cell if not is_null(note)) if is_several else cell
+                yield _typed(name, *column.levels(), column.is_category)
 
 
 def _typed(name: str, codes: IndexArray, levels: list[Any], is_category: bool) -> Any:
     """Objects may turn out to be numbers or dates."""
-    levels = [None if is_null(level) or level == "" else level for level in levels]
-    known = [level for level in levels if level is not None]
-    if is_category or any(isinstance(level, bool | np.bool_) for level in known):
-        return name, codes, levels
-    if all(isinstance(level, NUMBER_TYPES) for level in known):
-        return name, np.array(levels, dtype=np.float64)[codes], None
-    if all(_DATE.match(str(level)) for level in known):
-        with suppress(ValueError):
-            stamps = [(found := _DATE.match(str(level))) and found[0] for level in levels]
-            return name, np.array(stamps, dtype="M8[s]")[codes], None
-    return name, codes, levels
+    levels = [None if level == "" else level for level in levels]
+    is_category |= not BOOL_TYPES.isdisjoint(map(type, levels))
+    values = None if is_category else as_quantities(levels)
+    return (name, codes, levels) if values is None else (name, values[codes], None)
 
 
 def _is_id(name: str, values: Any) -> bool:
-    """Whole numbers that never repeat, and are named so or count the rows."""
+    """An id that repeats, such as a site's, may well name a group."""
     if values.ndim > 1 or values.dtype.kind == "M" or len(set(values[:200])) < len(values[:200]):
         return False
-    if not np.array_equal(values, np.round(values)) or len(np.unique(values)) < len(values):
-        return False
-    return bool(_ID_NAME.search(name)) or float(values.max()) - float(values.min()) < len(values)
+    return id_sign(name, values) in ("name", "count") and len(np.unique(values)) == len(values)
 
 
 def _divides(column: BinnedColumn) -> bool:
@@ -173,9 +148,7 @@ def _words(name: str, codes: IndexArray, texts: list[str]) -> Iterator[BinnedCol
     found = list(map(_terms, texts))
     uses = Counter(chain.from_iterable(found))
     shared = {term for term, n_texts in uses.items() if n_texts > 1} - _FILLERS
-    terms = sorted(
-        shared, key=lambda term: (" " in term, term)
-    )  # a word wins a tie with its phrase
+    terms = sorted(shared, key=lambda term: (" " in term, term))  # a word wins a tie
     found = [own & shared for own in found]
     places, starts = positions(chain.from_iterable(found), terms), np.cumsum([0, *map(len, found)])
     presence = sparse.csr_array((places >= 0, places, starts), (len(texts), len(terms)))

@@ -11,12 +11,13 @@ from scipy.special import rel_entr
 
 from uvdro._diagnose.bins import MIN_ROWS
 from uvdro._diagnose.errors import Errors
-from uvdro._diagnose.inference import LEVEL, holm, loss_ratio, mean, p_harder
+from uvdro._diagnose.inference import LEVEL, holm, p_harder
 from uvdro._diagnose.search import Conditions, Rule
 from uvdro._inputs.groups import spell
 from uvdro._results import Estimate
+from uvdro._results.means import GroupMeans
+from uvdro._utils.messages import listing
 from uvdro._utils.typing import BoolArray, IndexArray
-from uvdro._utils.wording import listing
 
 _MIN_RATIO = 1.1  # enough rows confirm any difference, however idle
 _MAX_OVERLAP = 1 / 3  # of a group's rows, with the groups listed above it
@@ -105,12 +106,16 @@ def confirm(
             continue
         member = mask[places]
         inside = member[is_unseen]
-        loss, rest, ratio = loss_ratio(unseen, inside)
-        if ratio.value < _MIN_RATIO:
+        means = GroupMeans(1 * inside, unseen.weights, [unseen.clusters], floor=0)
+        rest, loss = (mean.value for mean in means.signed(unseen.losses))
+        if loss < _MIN_RATIO * rest:
             continue
+        ratio = (
+            means.ratio(unseen.losses) if rest > 1e-12 * loss else Estimate(math.inf, 1, math.inf)
+        )
         place = _leaning_class(errors.take(member & ~is_unseen))
-        bias = mean(unseen, unseen.overshoot(place), inside)
-        kind = _kind(unseen, inside, bias, place, loss - rest)
+        bias = means.signed(unseen.overshoot(place))[1]
+        kind = _kind(unseen, means, bias, place, loss - rest)
         label = None if classes is None else classes.tolist()[place or 0]
         hidden = {c.name for c in (conditions.owners[own[0]] for own in rule) if not c.is_feature}
         advice = _advice(kind, bias.value, label, sorted(hidden), errors.has_chances)
@@ -161,19 +166,19 @@ def _leaning_class(group: Errors) -> int | None:
 
 
 def _kind(
-    errors: Errors, inside: BoolArray, bias: Estimate, place: int | None, extra: float
+    errors: Errors, means: GroupMeans, bias: Estimate, place: int | None, extra: float
 ) -> str:
     gain = bias.value**2  # the loss that a shift of the group's predictions would save
     if place is not None and errors.has_chances:
-        stated = mean(errors, errors.predictions.values[:, place], inside).value
+        stated = means.signed(errors.predictions.values[:, place])[1].value
         actual = np.clip(stated - bias.value, 0, 1)
         gain = rel_entr([actual, 1 - actual], [stated, 1 - stated]).sum()
-    is_lopsided = abs(bias.value) >= mean(errors, np.abs(errors.overshoot(place)), inside).value / 2
+    is_lopsided = abs(bias.value) >= means.signed(np.abs(errors.overshoot(place)))[1].value / 2
     if bias.low * bias.high > 0 and (is_lopsided or gain >= _MATERIAL * extra):
         return "biased"
     if not errors.has_chances:
         return "noisy"
-    surprise = mean(errors, errors.surprise, inside)
+    surprise = means.signed(errors.surprise)[1]
     if surprise.value < _MATERIAL * extra:
         return "unsure"
     return "overconfident" if surprise.low > 0 else "noisy"

@@ -1,14 +1,13 @@
-"""Tests and intervals on rows that the search never saw. A cluster counts as one draw."""
+"""Tests on rows that the search never saw, and their power. A cluster counts as one draw."""
 
 import math
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax, stdtrit
+from scipy.special import ndtr, ndtri, softmax
 
 from uvdro._diagnose.bins import MIN_ROWS
 from uvdro._diagnose.errors import Errors
 from uvdro._diagnose.search import DISCOUNT, MIN_CLUSTERS, complexity_cost
-from uvdro._results import Estimate
 from uvdro._results.intervals import count_effective
 from uvdro._utils.typing import BoolArray, FloatArray
 
@@ -43,35 +42,8 @@ def holm(p_values: FloatArray, weights: FloatArray) -> FloatArray:
     return np.asarray(np.minimum(corrected, 1)[np.argsort(order)])
 
 
-def mean(errors: Errors, values: FloatArray, inside: BoolArray) -> Estimate:
-    shares = _shares(errors, inside)
-    value = float(shares @ values)
-    margin = _margin(errors, shares * (values - value), inside)
-    return Estimate(value, value - margin, value + margin)
-
-
-def loss_ratio(errors: Errors, inside: BoolArray) -> tuple[float, float, Estimate]:
-    """The mean loss of these rows, that of the others, and the first over the second."""
-    own, others = _shares(errors, inside), _shares(errors, ~inside)
-    loss, rest = float(own @ errors.losses), float(others @ errors.losses)
-    if rest <= 1e-12 * loss:
-        return loss, rest, Estimate(math.inf, 1.0, math.inf)
-    influence = own * (errors.losses / loss - 1) - others * (errors.losses / rest - 1)
-    factor = math.exp(_margin(errors, influence, inside))
-    return loss, rest, Estimate(loss / rest, loss / rest / factor, loss / rest * factor)
-
-
 def _shares(errors: Errors, inside: BoolArray) -> FloatArray:
     return np.asarray(errors.weights * inside / (errors.weights @ inside))
-
-
-def _margin(errors: Errors, influence: FloatArray, inside: BoolArray) -> float:
-    """Half a 95% interval, with Satterthwaite's degrees of freedom for a variance on few rows."""
-    squares, n = np.bincount(errors.clusters, influence) ** 2, errors.n_clusters(inside)
-    if not (variance := squares.sum()):
-        return 0.0
-    freedom = min(n - 1, 2 / np.sum((squares / variance) ** 2))
-    return float(stdtrit(freedom, 0.975) * math.sqrt(variance * n / (n - 1)))
 
 
 def detectable_ratios(errors: Errors, n_conditions: int) -> dict[float, float]:

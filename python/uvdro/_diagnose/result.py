@@ -13,8 +13,9 @@ from uvdro._diagnose.findings import Finding
 from uvdro._diagnose.plot import draw_groups
 from uvdro._inputs.groups import spell
 from uvdro._results import Figure, Result, Section, Summary, TextTable, format_number
+from uvdro._results.formatting import format_share
 from uvdro._results.summary import Block
-from uvdro._utils.wording import count, listing
+from uvdro._utils.messages import count, listing
 
 GIVEAWAY = "gives the target away"
 
@@ -81,7 +82,7 @@ class Diagnosis(Result):
             Section("How far to trust this", [self._limits()]),
         ]
         values = {name: value for name, value in vars(self).items() if name != "findings"}
-        frames = {"findings": list(map(_record, self.findings))}
+        frames = {"findings": map(_record, self.findings)}
         return Summary("Where the model fails", self._headline(), sections, values, frames)
 
     def _headline(self) -> list[str]:
@@ -100,7 +101,7 @@ class Diagnosis(Result):
             return "No group was confirmed on which the model does worse than on the rest."
         first, n = self.findings[0], sum(finding.kind != "unsure" for finding in self.findings)
         how_bad = f"its {self.loss_name} is {_times(first.ratio.value)} times that of the rest"
-        worst = f"Where {first.name} ({_percent(first.share)} of the rows), " + (
+        worst = f"Where {first.name} ({format_share(first.share)} of the rows), " + (
             how_bad if math.isfinite(first.ratio.value) else "it makes all of its errors"
         )
         if not n:
@@ -114,7 +115,7 @@ class Diagnosis(Result):
                 str(rank),
                 textwrap.fill(finding.name, 34, break_on_hyphens=False, break_long_words=False),
                 f"{finding.n_rows:,}",
-                _percent(finding.share),
+                format_share(finding.share),
                 format_number(finding.loss),
                 format_number(finding.rest_loss),
                 "{} [{}, {}]".format(*map(_times, finding.ratio)),
@@ -169,9 +170,10 @@ class Diagnosis(Result):
             why = "so few rows" if self.loss else "no errors"
             return f"With {why} to go on, a failure of any size could have been missed."
         (share, ratio), *others = reach[:3:2]
-        larger = "".join(f", or {_percent(s)} with under {_times(r)} times" for s, r in others)
+        larger = "".join(f", or {format_share(s)} with under {_times(r)} times" for s, r in others)
         return (
-            f"It could have missed {_percent(share)} of the rows with under {_times(ratio)} times "
+            f"It could have missed {format_share(share)} of the rows with under {_times(ratio)} "
+            "times "
             f"the rest's {self.loss_name}{larger}, or a group that these columns do not describe."
         )
 
@@ -187,10 +189,6 @@ def _record(finding: Finding) -> dict[str, Any]:
         if name != "rows":
             record |= value.columns(name) if name in ("ratio", "bias") else {name: value}
     return record
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.2g}%"
 
 
 def _times(ratio: float) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,26 @@ from uvdro._diagnose.bins import MIN_ROWS, BinnedColumn
 from uvdro._diagnose.columns import Columns
 from uvdro._diagnose.errors import Errors
 from uvdro._diagnose.findings import Finding, confirm
-from uvdro._diagnose.given import read_predictions, task_of
 from uvdro._diagnose.inference import detectable_ratios
 from uvdro._diagnose.result import GIVEAWAY, Diagnosis
 from uvdro._diagnose.search import MIN_CLUSTERS, Conditions, Rule, Search
 from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.copies import find_clusters
+from uvdro._held_out.echoes import GIVEN_AWAY, unexplained_share
 from uvdro._held_out.folds import draw_share
-from uvdro._inputs import Rows, align, read_rows
+from uvdro._held_out.predictions import smooth_chances
+from uvdro._inputs import Rows, read_rows
+from uvdro._inputs.features import check_magnitude
 from uvdro._inputs.matrices import sample_rows
+from uvdro._inputs.predictions import predicts_opposite, read_predictions, task_of
 from uvdro._solver.distances.duplicates import representatives
-from uvdro._utils.messages import InputError
+from uvdro._utils.labels import label_codes
+from uvdro._utils.messages import InputError, arg, count, listing
 from uvdro._utils.typing import IndexArray, Seed
-from uvdro._utils.validation import make_rng
-from uvdro._utils.wording import count, listing
+from uvdro._utils.validation import as_vector, make_rng
 
 _COPIES_AGREE, _MIN_PATTERNS = 0.25, 200  # with fewer distinct rows, each is a kind of row
-_RESTATES, _NEARLY_RESTATES = 0.005, 0.05  # shares of the outcome that a column leaves unexplained
+_NEARLY_GIVEN_AWAY = 0.05  # the share of the outcome that a column leaves unexplained
 
 
 def diagnose(
@@ -88,11 +92,11 @@ def diagnose(
         Its `findings` are the groups, and its `labels` can serve as annotations.
     """
     if predictions is not None and estimator is not None:
-        raise InputError("Pass {arg.predictions} or {arg.estimator}, but not both.")
+        raise InputError(f"Pass {arg.predictions} or {arg.estimator}, but not both.")
     if y is None or (X is None and (predictions is None or annotations is None)):
         raise InputError(
-            "There is nothing to diagnose. That takes {arg.y} and {arg.X}, for which annotations "
-            "can stand in if you give {arg.predictions}."
+            f"There is nothing to diagnose. That takes {arg.y} and {arg.X}, for which annotations "
+            f"can stand in if you give {arg.predictions}."
         )
     if predictions is not None and task == "auto":
         task = task_of(y, predictions)
@@ -102,10 +106,11 @@ def diagnose(
     )
     rng, rows = make_rng(random_state), replace(rows, weights=rows.weights * rows.has_outcome)
     if predictions is not None:
-        given, is_known = read_predictions(align(predictions, "predictions", rows.index), rows)
+        given = _given(rows.match(predictions, "predictions"), rows)
+        is_known = ~np.isnan(given.values.reshape(len(rows), -1)[:, 0])
         rows = replace(rows, weights=rows.weights * is_known)
     if not rows.weights.any():
-        raise InputError("No row has both an outcome in {arg.y} and a prediction.")
+        raise InputError(f"No row has both an outcome in {arg.y} and a prediction.")
     columns = Columns(X, rows.annotations, len(rows))
     if predictions is None:
         return _examine(columns, *_scored(HeldOut(estimator, rows, rng, n_jobs=n_jobs)), rng)
@@ -115,6 +120,20 @@ def diagnose(
 def failing_groups(held_out: HeldOut, annotations: Any, rng: np.random.Generator) -> list[Finding]:
     """The confirmed groups among `annotations` alone, which has all of the caller's rows."""
     return _examine(Columns(None, annotations), *_scored(held_out), rng).findings
+
+
+def _given(predictions: Any, rows: Rows) -> Predictions:
+    if rows.classes is None:
+        values = as_vector(predictions, "predictions", allow_nan=True)
+        check_magnitude(values[~np.isnan(values)], "predictions")
+        return Predictions.for_rows(rows, values)
+    classes = rows.classes.tolist()
+    yes = classes[1] if len(classes) == 2 else None
+    advice = f"Convert any scores to chances, or pass {arg.task:'regression'} for a quantity."
+    values, are_decisions = read_predictions(predictions, classes, yes, if_scores=advice)
+    if are_decisions:
+        return Predictions.for_rows(rows, values, "zero_one")
+    return Predictions.for_rows(rows, smooth_chances(values, len(rows)))
 
 
 def _scored(held_out: HeldOut) -> tuple[Rows, Predictions]:
@@ -166,14 +185,13 @@ def _remarks(rows: Rows, errors: Errors) -> list[str]:
             f"The error is so large in {count(len(wild), 'row')} that a value may be mistyped. It "
             f"is capped in these figures. Counting from 0, see {', '.join(map(str, wild))}."
         )
-    if rows.classes is not None and len(rows.classes) == 2 and errors.has_chances:
-        flipped = replace(given, values=given.values[:, ::-1])
-        if flipped.average_loss < 0.9 * given.average_loss:
-            first, second = (listing([label]) for label in rows.classes)
-            remarks.append(
-                f"What was taken as the chance of {second} fits {first} better. If that is what it "
-                "is, give 1 minus it."
-            )
+    is_binary = rows.n_classes == 2 and errors.has_chances
+    if is_binary and predicts_opposite(given.values[:, 1], given.y == 1):
+        first, second = (listing([label]) for label in np.asarray(rows.classes))
+        remarks.append(
+            f"What was taken as the chance of {second} fits {first} better. If that is what it is, "
+            "give 1 minus it."
+        )
     return remarks
 
 
@@ -208,30 +226,14 @@ def _leaks(columns: list[BinnedColumn], places: IndexArray, predictions: Predict
 
     A column that the model has matched is a good feature, unless it leaves nothing to explain.
     """
-    y, leaks = predictions.y, []
+    y, classifies = predictions.y, predictions.classes is not None
     if len(y) < MIN_ROWS or not np.ptp(y):
         return []
-    if predictions.classes is None:
-        ranks = rankdata(y)
-        by_model = _uncorrelated(ranks, rankdata(predictions.values))
+    left = partial(unexplained_share, y=y, classifies=classifies, is_ordered=True)
+    if classifies:
+        by_model = np.sum(predictions.residuals**2) / (len(y) - np.bincount(y)[y].mean())
     else:
-        impurity = len(y) - np.sum(np.bincount(y) ** 2) / len(y)
-        by_model = np.sum(predictions.residuals**2) / impurity
-    for column in (column for column in columns if not column.is_sparse):
-        codes = column.codes[places].astype(np.int64)
-        sizes = np.bincount(codes, minlength=column.n_bins)
-        if predictions.classes is not None:
-            cells, counts = np.unique(codes * (y.max() + 1) + y, return_counts=True)
-            mixed = len(y) - np.sum(counts**2 / sizes[cells // (y.max() + 1)])
-            left = mixed / impurity * len(y) / max(len(y) - np.count_nonzero(sizes), 1)
-        elif column.is_ordered:
-            left = _uncorrelated(ranks, (np.cumsum(sizes) - sizes / 2)[codes])
-        else:
-            continue
-        if left < max(_RESTATES, min(_NEARLY_RESTATES, by_model / 2)):
-            leaks.append(column.name)
-    return leaks
-
-
-def _uncorrelated(first: Any, second: Any) -> float:
-    return float(1 - np.corrcoef(first, second)[0, 1] ** 2) if np.ptp(second) else 1.0
+        by_model = left(label_codes(predictions.values)[0])
+    least = max(GIVEN_AWAY, min(_NEARLY_GIVEN_AWAY, by_model / 2))
+    judged = (c for c in columns if c.is_ordered or (classifies and not c.is_sparse))
+    return [column.name for column in judged if left(column.codes[places].astype(int)) < least]

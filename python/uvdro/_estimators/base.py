@@ -6,25 +6,23 @@ from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uvdro._annotations import Variable, encode_annotations, unannotated
+from uvdro._annotations import encode_annotations, unannotated
 from uvdro._annotations.combined import training_distances
 from uvdro._estimators import diagnostics
-from uvdro._estimators.data import TrainingData, unchanged_on_failure
+from uvdro._estimators.annotated import AnnotatedEstimator
+from uvdro._estimators.data import TrainingData
 from uvdro._estimators.forecast import announce_slow_fit
 from uvdro._estimators.outliers import find_outliers
-from uvdro._estimators.privacy import ForgetsRowsWhenPickled
 from uvdro._estimators.screening import is_screened, losses_lack_order, screen_annotations
 from uvdro._estimators.settings import read_settings
 from uvdro._inputs import read_rows
 from uvdro._losses import Loss, Model
-from uvdro._migrations import Upgraded
 from uvdro._solver.backend import Backend, resolve_backend
 from uvdro._solver.distances import RowDistances
 from uvdro._solver.distances.rows import tabulate_costly
@@ -34,23 +32,20 @@ from uvdro._solver.training.progress import Progress
 from uvdro._solver.training.rows import TrainingRows
 from uvdro._solver.training.settings import Settings, solving_threads
 from uvdro._utils.memory import require_memory
-from uvdro._utils.messages import Message, OutlierWarning, warn
+from uvdro._utils.messages import OutlierWarning, arg, warn
 from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 
 def _require_room_for_plan(n_rows: int, item_size: int) -> None:
     require_memory(
         3 * item_size * n_rows**2,  # the distances, the plan and its squared gradients
-        purpose=Message("{arg.solver:'adagrad'} on {n_rows:,} rows", n_rows=n_rows),
-        fix=Message("Use {arg.solver:'exact'}, which needs O(n) memory."),
+        purpose=f"{arg.solver:'adagrad'} on {n_rows:,} rows",
+        fix=f"Use {arg.solver:'exact'}, which needs O(n) memory.",
     )
 
 
-class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class BaseUVDRO(AnnotatedEstimator, metaclass=ABCMeta):
     """A linear model that minimises the robust risk of its losses."""
-
-    # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
 
     @abstractmethod
     def _note_targets(self, data: TrainingData) -> None:
@@ -61,12 +56,6 @@ class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMe
 
     @abstractmethod
     def _store_model(self, model: Model) -> None: ...
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments untouched, as scikit-learn requires."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,7 +81,7 @@ class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMe
         -------
         self
         """
-        with unchanged_on_failure(self) as before:
+        with self._unchanged_on_failure() as before:
             settings, data = read_settings(self), self._read_data(X, y, annotations, sample_weight)
             if annotations is None:
                 diagnostics.warn_if_nearly_erm(settings)
@@ -102,7 +91,7 @@ class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMe
     def drop_annotations(self) -> Self:
         """Forget the annotations now, as a pickle does, and return the estimator."""
         check_is_fitted(self)
-        self.annotation_variables_: list[Variable] = []
+        self.annotation_variables_ = []
         return self
 
     def _fit(self, data: TrainingData, previous: dict[str, Any]) -> None:
@@ -112,8 +101,7 @@ class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMe
             diagnostics.warn_unconverged(solution, settings)
         elif has_collapsed:
             diagnostics.warn_collapsed(settings)
-        self.training_index_ = range(len(data.rows)) if data.rows.index is None else data.rows.index
-        self.annotation_variables_ = data.variables
+        self._note_rows(data.rows, data.variables)
         self.n_unannotated_ = int(unannotated(data.variables, len(data.rows)).sum())
 
     def _solve_without_outliers(
@@ -128,10 +116,9 @@ class BaseUVDRO(ForgetsRowsWhenPickled, Upgraded, BaseEstimator, metaclass=ABCMe
             for row in rows.tolist():
                 warn(
                     OutlierWarning(
-                        "Row {row} is left out: the worst case counted it {weight:.2g} times over, "
-                        "which spoilt the fit of the other rows. Check its outcome and annotation.",
-                        row=row,
-                        weight=self.worst_case_weights_[row],
+                        f"Row {row} is left out: the worst case counted it "
+                        f"{self.worst_case_weights_[row]:.2g} times over, which spoilt the fit of "
+                        "the other rows. Check its outcome and annotation."
                     )
                 )
             outcome = self._solve(data := data.without(rows, data.rows.weights), settings, {})

@@ -1,9 +1,7 @@
 """The arguments of `fit`, once read."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,15 +24,3 @@ class TrainingData(NamedTuple):
         """Under these weights, but with none at `positions`."""
         weights = np.where(np.isin(self.rows.positions, positions), 0.0, weights)
         return self._replace(rows=replace(self.rows, weights=weights))
-
-
-@contextmanager
-def unchanged_on_failure(estimator: Any) -> Iterator[dict[str, Any]]:
-    """Give the estimator's attributes as they are now, and put them back on any exception."""
-    before = estimator.__dict__.copy()
-    try:
-        yield before
-    except BaseException:
-        estimator.__dict__.clear()
-        estimator.__dict__.update(before)
-        raise

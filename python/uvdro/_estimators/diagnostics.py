@@ -4,13 +4,7 @@ import math
 
 from uvdro._solver.training.exact import Solution
 from uvdro._solver.training.settings import Settings
-from uvdro._utils.messages import (
-    CollapseWarning,
-    Message,
-    RobustnessWarning,
-    UnconvergedWarning,
-    warn,
-)
+from uvdro._utils.messages import CollapseWarning, RobustnessWarning, UnconvergedWarning, arg, warn
 
 _NEARLY_ERM = 0.25  # lipschitz * feature_weight: how far typical rows' weights can differ
 
@@ -21,11 +15,10 @@ def warn_if_nearly_erm(settings: Settings) -> None:
     if freedom == 0 or (settings.normalize_distances and freedom < _NEARLY_ERM):
         warn(
             RobustnessWarning(
-                "No annotations were given, and with {arg.lipschitz} * {arg.feature_weight} = "
-                "{freedom:g} the fit is nearly ERM. Pass {arg.annotations}, raise "
-                "{arg.feature_weight} for covariate-shift DRO, or set {arg.lipschitz:0} to ask "
-                "for ERM.",
-                freedom=freedom,
+                f"No annotations were given, and with {arg.lipschitz} * {arg.feature_weight} = "
+                f"{freedom:g} the fit is nearly ERM. Pass {arg.annotations}, raise "
+                f"{arg.feature_weight} for covariate-shift DRO, or set {arg.lipschitz:0} to ask "
+                "for ERM."
             )
         )
 
@@ -33,39 +26,31 @@ def warn_if_nearly_erm(settings: Settings) -> None:
 def warn_unconverged(solution: Solution, settings: Settings) -> None:
     if math.isinf(solution.gap) and settings.l2 == 0:
         advice = (
-            "No lower bound was found. With {arg.l2:0}, a classifier has no optimum if a class is "
-            "separable, and nearly collinear features defeat the proof. Set {arg.l2} > 0."
+            f"No lower bound was found. With {arg.l2:0}, a classifier has no optimum if a class is "
+            f"separable, and nearly collinear features defeat the proof. Set {arg.l2} > 0."
         )
     elif settings.solver == "adagrad":
-        advice = "Use {arg.solver:'exact'}, or tune {arg.learning_rate} and raise {arg.max_iter}."
+        advice = f"Use {arg.solver:'exact'}, or tune {arg.learning_rate} and raise {arg.max_iter}."
     elif solution.n_iter >= settings.max_iter:
-        advice = "Raise {arg.max_iter} or {arg.tol}."
+        advice = f"Raise {arg.max_iter} or {arg.tol}."
     else:
-        advice = "Rounding error limits it: raise {arg.tol} or {arg.l2}, or scale {arg.X}."
+        advice = f"Rounding error limits it: raise {arg.tol} or {arg.l2}, or scale {arg.X}."
     warn(
         UnconvergedWarning(
-            "The fit stopped after {n_iter} steps at a relative duality gap of {gap:.1e}, above "
-            "{arg.tol:{tol:g}}. {advice}",
-            n_iter=solution.n_iter,
-            gap=solution.gap,
-            tol=settings.tol,
-            advice=Message(advice),
+            f"The fit stopped after {solution.n_iter} steps at a relative duality gap of "
+            f"{solution.gap:.1e}, above {arg.tol:{settings.tol:g}}. {advice}"
         )
     )
 
 
 def warn_collapsed(settings: Settings) -> None:
-    knobs = ["{arg.lipschitz} (now {lipschitz:g})"] if settings.lipschitz > 0 else []
-    knobs += ["{arg.l2} (now {l2:g})"] if settings.l2 > 0 else []
-    advice = (
-        "Unless the features say nothing about the target, lower " + " or ".join(knobs) + "."
-        if knobs
-        else "The features say nothing linear about the target."
-    )
+    knobs = {arg.lipschitz: settings.lipschitz, arg.l2: settings.l2}
+    advice = "The features say nothing linear about the target."
+    if lower := " or ".join(f"{knob} (now {value:g})" for knob, value in knobs.items() if value):
+        advice = f"Unless the features say nothing about the target, lower {lower}."
     warn(
         CollapseWarning(
             "The fit collapsed to the constant predictor: a model without features does as well. "
-            "{advice}",
-            advice=Message(advice, lipschitz=settings.lipschitz, l2=settings.l2),
+            f"{advice}"
         )
     )

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from uvdro._annotations import Variable, encode_annotations
 from uvdro._inputs import Groups, align
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray
 
 
@@ -32,10 +32,9 @@ def fitted_model(model: Any, attribute: str) -> Any:
     if hasattr(model, "fit"):
         check_is_fitted(model)
     raise InputError(
-        "{arg.model} is a {kind} with no {attribute}. Pass a uvdro estimator that has one, or a "
-        "pipeline or search that ends in it. A model from uvdro.load has nothing of its rows.",
-        kind=type(model).__name__,
-        attribute=attribute,
+        f"{arg.model} is a {type(model).__name__} with no {attribute}. Pass a uvdro estimator that "
+        "has one, or a pipeline or search that ends in it. A model from uvdro.load has nothing of "
+        "its rows."
     )
 
 

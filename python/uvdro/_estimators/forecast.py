@@ -11,7 +11,7 @@ from uvdro._solver.backend import Backend
 from uvdro._solver.distances.duplicates import joint_codes
 from uvdro._solver.distances.rows import RowDistances, coincident_groups, seconds_a_pair
 from uvdro._solver.training.settings import Settings
-from uvdro._utils.messages import Message, warn
+from uvdro._utils.messages import Message, arg, warn
 from uvdro._utils.typing import Matrix
 
 _PATIENCE = 60
@@ -41,7 +41,7 @@ def announce_slow_fit(
     if settings.solver == "adagrad":
         n_steps = settings.max_iter * len(settings.etas)
         seconds = _ADAGRAD_SECONDS * n_rows**2 * n_steps / backend.n_threads
-        _announce(seconds, n_rows, Message("{arg.solver:'exact'} is far quicker."))
+        _announce(seconds, n_rows, f"{arg.solver:'exact'} is far quicker.")
         return
 
     annotations = [variable.distances for variable in variables]
@@ -54,31 +54,24 @@ def announce_slow_fit(
         return int(joint_codes(map(coincident_groups, parts), n_rows).max()) + 1
 
     if not annotations:
-        route = Message("Fit a sample of the rows.")
+        route = "Fit a sample of the rows."
     elif settings.feature_weight and 10 * (n_kinds := count_nodes(annotations)) <= n_rows:
-        route = Message(
-            "With {arg.feature_weight:0}, rows with equal annotations merge, which leaves "
-            "{n_kinds:,}, and the model is usually much the same.",
-            n_kinds=n_kinds,
+        route = (
+            f"With {arg.feature_weight:0}, rows with equal annotations merge, which leaves "
+            f"{n_kinds:,}, and the model is usually much the same."
         )
     else:
-        route = Message(
-            "ShiftRobustClassifier and ShiftRobustRegressor take time linear in the rows."
-        )
+        route = "ShiftRobustClassifier and ShiftRobustRegressor take time linear in the rows."
     n_nodes = count_nodes(terms)
     _announce(exact_seconds(n_nodes, pair_seconds, backend), n_nodes, route)
 
 
-def _announce(seconds: float, n_rows: int, route: Message) -> None:
+def _announce(seconds: float, n_rows: int, route: str) -> None:
     if seconds > _PATIENCE:
         warn(
             SlowFitWarning(
-                "This fit compares all pairs of {n_rows:,} rows, and may take about {duration}. "
-                "{route}",
-                n_rows=n_rows,
-                seconds=seconds,
-                duration=_in_words(seconds),
-                route=route,
+                f"This fit compares all pairs of {n_rows:,} rows, and may take about "
+                f"{_in_words(seconds)}. {route}"
             )
         )
 

@@ -7,7 +7,6 @@ the rows, and fit a plain model only once there is a suspicion, so most fits pay
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -15,29 +14,23 @@ from scipy import stats
 from uvdro._annotations import Variable
 from uvdro._estimators.data import TrainingData
 from uvdro._held_out import HeldOut
-from uvdro._held_out.echoes import echoes_outcome, says_more_than_outcome
-from uvdro._held_out.linear import fit_linear
-from uvdro._held_out.predictions import Predictions
-from uvdro._held_out.selection import only_hard_rows
+from uvdro._held_out.echoes import EchoTest, forecast_outcome, vectors_echo_outcome
+from uvdro._held_out.selection import marks_hard_rows
 from uvdro._inputs import Rows
 from uvdro._inputs.matrices import sample_rows
 from uvdro._solver.distances import RowDistances
 from uvdro._solver.distances.duplicates import joint_codes, representatives, row_codes
 from uvdro._solver.distances.rows import coincident_groups, zero_distances
 from uvdro._solver.training.settings import Settings
-from uvdro._utils.labels import one_hot
 from uvdro._utils.messages import InputError, RobustnessWarning, warn
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 _MIN_ROWS, _MAX_ROWS = 40, 1000
 _MIN_ECHO_ROWS = 100  # on fewer, a real group's trace in the features is too often missed
-_N_LANDMARKS, _N_THEMES = 32, (2, 8)
-_SUSPICIOUS_SHARE = 0.05  # of the outcome's variance, forecast by an annotation alone
+_N_LANDMARKS = 32
 _ROWS_A_LABEL, _LEVEL = 10, 0.01
 _L2 = 0.01
-_HARDER = 1.2  # times the other rows' mean loss, below which annotated rows are not suspected
 _ROUGH = 0.4  # von Neumann's ratio, over its value where there is no order
-_OWN_PATTERN = 0.95  # times the loss of the plain predictions, recalibrated
 
 
 def is_screened(data: TrainingData, settings: Settings) -> bool:
@@ -74,40 +67,19 @@ def _screened(variable: Variable, rows: Rows) -> Variable:
                 "would only give the outcome away, and group rows by it. Annotate the "
                 "circumstances of a row instead. To use it all the same, pass it as distances.",
             )
-    if part.missing.any() and _marks_hard_rows(~part.missing, plain()):
+    if part.missing.any() and marks_hard_rows(plain(), ~part.missing):
         raise InputError(
-            "Only the highest-loss rows have a value of {name!r}, so having one just means being "
-            "hard, and the worst case would chase noise. Annotate some easy rows too, such as "
-            "those that uvdro.sheets.choose_rows draws. If a blank means 'none of these', fill it "
-            "in with a label that says so.",
-            name=variable.name,
+            f"Only the highest-loss rows have a value of {variable.name!r}, so having one just "
+            "means being hard, and the worst case would chase noise. Annotate some easy rows too, "
+            "such as those that uvdro.sheets.choose_rows draws. If a blank means 'none of these', "
+            "fill it in with a label that says so."
         )
     return variable
 
 
 def _left_out(variable: Variable, fault: str) -> Variable:
-    warn(RobustnessWarning("The fit leaves out {name!r}, which " + fault, name=variable.name))
+    warn(RobustnessWarning(f"The fit leaves out {variable.name!r}, which {fault}"))
     return replace(variable, distances=zero_distances(len(variable.missing)))
-
-
-def _marks_hard_rows(is_annotated: BoolArray, plain: HeldOut) -> bool:
-    """A rare group that alone is labelled is hard too, but its rows follow a model of their own."""
-    rows = plain.rows
-    classes = None if rows.classes is None else np.arange(len(rows.classes))
-    fit = fit_linear(rows.X, rows.y, rows.weights, 0 if classes is None else len(classes), _L2)
-    in_sample = Predictions(rows.y, fit.outputs(rows.X), classes, rows.weights)
-    if in_sample.losses[is_annotated].mean() < _HARDER * in_sample.losses[~is_annotated].mean():
-        return False
-    if not any(only_hard_rows(ranking, is_annotated) for ranking in (plain.predictions, in_sample)):
-        return False
-    totals = np.bincount(is_annotated, rows.weights)
-    balanced = replace(rows, weights=rows.weights / totals[1 * is_annotated])
-    values = plain.predictions.values
-    scores = values[:, None] if rows.classes is None else np.log(values)
-    refitted, recalibrated = (
-        _plain(replace(balanced, X=X)).predictions.average_loss for X in (rows.X, scores)
-    )
-    return refitted > _OWN_PATTERN * recalibrated
 
 
 def _plain(rows: Rows) -> HeldOut:
@@ -148,11 +120,9 @@ def _pool_rare_labels(variable: Variable, rows: Rows) -> Variable:
         return variable
     warn(
         RobustnessWarning(
-            "{name!r} has {n:,} categories of under {least} rows, whose losses differ no more "
-            "than by chance. The fit counts them as one, or the worst case would chase noise.",
-            name=variable.name,
-            n=len(means),
-            least=_ROWS_A_LABEL,
+            f"{variable.name!r} has {len(means):,} categories of under {_ROWS_A_LABEL} rows, whose "
+            "losses differ no more than by chance. The fit counts them as one, or the worst case "
+            "would chase noise."
         )
     )
     return replace(
@@ -169,49 +139,12 @@ def _restates_outcome(
     # Any kind of annotation becomes a vector, of its distances to the commonest values.
     commonest = np.argsort(-np.bincount(kinds[used]), kind="stable")[:_N_LANDMARKS]
     points = variable.distances.pairs(used[:, None], representatives(kinds)[commonest])
-    classifies = rows.classes is not None
-    if _forecast(points, rows.y[used], classifies=classifies)[1] < _SUSPICIOUS_SHARE:
+    if forecast_outcome(points, rows, used) is None:
         return False
-
-    def given(test: Callable[..., bool], labels: IndexArray) -> bool:
-        return test(plain().predictions.take(used), labels, rows.X[used], plain().clusters[used])
-
     if variable.kind == "categorical":
-        return given(echoes_outcome, kinds[used])
+        return EchoTest.of(plain(), np.where(among, kinds, -1)).is_echo()
     codes = [kinds[used], row_codes(1.0 * rows.y[used, None]), row_codes(rows.X[used])]
     distinct = representatives(joint_codes(codes, len(used)))  # copies would forecast each other
     if len(distinct) < _MIN_ECHO_ROWS:
         return False
-    used, points = used[distinct], points[distinct]
-    forecast, share = _forecast(points, rows.y[used], classifies=classifies)
-    if share < _SUSPICIOUS_SHARE:
-        return False
-    levels = _cluster(forecast, max(2, forecast.shape[1]))
-    themes = (_cluster(points, size) for size in _N_THEMES)
-    return given(echoes_outcome, levels) and not any(
-        given(says_more_than_outcome, labels) for labels in themes
-    )
-
-
-def _forecast(points: FloatArray, y: Any, *, classifies: bool) -> tuple[FloatArray, float]:
-    """Ridge's leave-one-out forecasts of the classes, or of y or its size, and their R²."""
-    if classifies:
-        outcomes = one_hot(y, int(y.max()) + 1)
-    else:
-        sizes = np.abs(y - np.median(y))  # both as ranks, on which outliers have no hold
-        outcomes = np.column_stack([np.sort(v).searchsorted(v) for v in (y, sizes)])
-    outcomes, points = outcomes - outcomes.mean(axis=0), points - points.mean(axis=0)
-    gram = points.T @ points
-    solved = np.linalg.solve(gram + (1e-4 * gram.trace() or 1) * np.eye(len(gram)), points.T)
-    leverages = np.einsum("ij,ji->i", points, solved)[:, None] + 1 / len(points)
-    errors = (outcomes - points @ (solved @ outcomes)) / (1 - leverages)
-    shares = 1 - np.sum(errors**2, axis=0) / np.maximum(np.sum(outcomes**2, axis=0), 1e-300)
-    shares[np.ptp(outcomes, axis=0) == 0] = 0
-    return (outcomes - errors)[:, slice(None) if classifies else [shares.argmax()]], shares.max()
-
-
-def _cluster(points: FloatArray, n_clusters: int) -> IndexArray:
-    from sklearn.cluster import k_means  # slow to import, and few fits come this far
-
-    n_distinct = len(np.unique(points.round(9), axis=0))
-    return np.asarray(k_means(points, min(n_clusters, n_distinct), n_init=3, random_state=0)[1])
+    return vectors_echo_outcome(plain(), used[distinct], points[distinct])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from uvdro._solver.training.settings import Settings
-from uvdro._utils.messages import Argument, InputError, InputWarning, warn
+from uvdro._utils.messages import Argument, InputError, InputWarning, arg, warn
 from uvdro._utils.validation import (
     check_alpha,
     check_choice,
@@ -40,13 +40,11 @@ def read_settings(estimator: Any) -> Settings:
     for name, is_set in [("learning_rate", rate is not None), ("eta", etas != (None,))]:
         if is_set and solver == "exact":
             raise InputError(
-                "{name:{value}} would be ignored by {arg.solver:'exact'}. Leave it at its "
-                "default, or pass {arg.solver:'adagrad'}.",
-                name=Argument(name),
-                value=repr(getattr(estimator, name)),
+                f"{Argument(name):{repr(getattr(estimator, name))}} would be ignored by "
+                f"{arg.solver:'exact'}. Leave it at its default, or pass {arg.solver:'adagrad'}."
             )
     if etas != (None,) and check_lipschitz(estimator.lipschitz) == 0:
-        warn(InputWarning("{arg.eta} is ignored: {arg.lipschitz:0} is ERM, with no threshold."))
+        warn(InputWarning(f"{arg.eta} is ignored: {arg.lipschitz:0} is ERM, with no threshold."))
     verbose = estimator.verbose
     return Settings(
         alpha=check_alpha(estimator.alpha),

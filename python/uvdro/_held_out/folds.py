@@ -9,7 +9,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from uvdro._inputs import Rows
 from uvdro._solver.distances.duplicates import representatives
-from uvdro._utils.messages import InputError
+from uvdro._utils.labels import quantile_bins
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_count
 
@@ -40,7 +41,7 @@ def make_splits(cv: Any, rows: Rows, clusters: IndexArray, rng: np.random.Genera
     if usable := [(train, test) for train, test in splits if train.size and test.size]:
         return usable
     raise InputError(
-        "{arg.cv} gave no split with rows of positive weight on both sides, once related rows are "
+        f"{arg.cv} gave no split with rows of positive weight on both sides, once related rows are "
         "kept together. Pass a number of folds, a splitter, or a list of (train, test) pairs, and "
         "two or more clusters or times if any."
     )
@@ -69,11 +70,6 @@ def _deal(clusters: IndexArray, strata: Any, rng: np.random.Generator) -> IndexA
     return np.argsort(order)[clusters]
 
 
-def time_blocks(times: IndexArray, n_blocks: int) -> IndexArray:
-    """Cut time into blocks of about equal size. Rows of one moment stay together."""
-    return np.asarray(np.searchsorted(np.sort(times), times) * n_blocks // len(times))
-
-
 def _forward_splits(
     n_folds: int, times: IndexArray, clusters: IndexArray, rng: np.random.Generator
 ) -> list[Split]:
@@ -82,7 +78,7 @@ def _forward_splits(
     A held-out cluster's past is not trained on. So clusters that have one take turns to be held
     out, or else a panel would leave nothing to train on.
     """
-    block = time_blocks(times, n_folds + 1)
+    block = quantile_bins(times, n_folds + 1)
     first = np.full(clusters.max() + 1, n_folds)
     np.minimum.at(first, clusters, block)
     turn = _deal(clusters, np.zeros(len(times)), rng) % n_folds + 1

@@ -1,11 +1,14 @@
 """The plain linear model: ridge or logistic regression, on columns brought to one scale."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
 
+from uvdro._held_out.predictions import to_outputs
+from uvdro._inputs import Rows, read_rows
+from uvdro._inputs.features import read_features
 from uvdro._inputs.matrices import column_scales, divide_columns
 from uvdro._losses import Loss, Model
 from uvdro._losses.catalogue.log_loss import LogisticLoss
@@ -37,35 +40,32 @@ class PlainFit:
         if self.seen is None:
             return scores[:, 0]
         chances = np.zeros((len(scores), self.n_classes))
-        is_binary = len(self.seen) == 2
-        chances[:, self.seen] = expit(scores * [-1, 1]) if is_binary else softmax(scores, axis=1)
+        chances[:, self.seen] = to_outputs(scores, True) if len(self.seen) > 1 else 1
         return chances
 
 
 def fit_linear(
     X: Matrix,
-    y: NDArray[np.generic],
-    weights: FloatArray,
-    n_classes: int,
+    rows: Rows,
     l2: float,
     *,
     scales: FloatArray | None = None,
     start: PlainFit | None = None,
     certify: bool = False,
 ) -> PlainFit:
-    """`y` holds numbers if `n_classes` is 0, and else places among the classes."""
+    """`X` stands for the features of `rows`, as numbers."""
+    y, weights, n_classes = rows.y, rows.weights, rows.n_classes
     scales = column_scales(X, weights) if scales is None else scales
     if not weights.all():
-        rows = np.flatnonzero(weights)
-        X, y, weights = X[rows], y[rows], weights[rows]
+        X, y, weights = (part[np.flatnonzero(weights)] for part in (X, y, weights))
     seen: IndexArray | None = None
     if n_classes:
-        seen, codes = np.unique(np.asarray(y, dtype=np.int64), return_inverse=True)
+        seen, codes = np.unique(y, return_inverse=True)
         if len(seen) == 1:
             return PlainFit(Model(np.zeros((1, X.shape[1])), np.zeros(1)), seen, n_classes, l2)
         loss: Loss = LogisticLoss(codes, len(seen))
     else:
-        loss = SquaredError().for_training(np.asarray(y, dtype=np.float64), fit_intercept=True)
+        loss = SquaredError().for_training(y, fit_intercept=True)
     first = None
     if start is not None and np.array_equal(start.seen, seen):  # type: ignore[arg-type]
         first = Model(start.model.coef * scales, start.model.intercept)
@@ -82,3 +82,19 @@ def fit_linear(
         else:
             (coef, intercept), bounds = problem.approximate(first, TOL), (np.nan, np.nan)
     return PlainFit(Model(coef / scales, intercept), seen, n_classes, l2, *bounds)
+
+
+class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The same as an estimator, with a penalty that is worth one row."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows = read_rows(X, y, sample_weight=sample_weight, estimator=self, numeric_for=self)
+        self.classes_: Any = rows.classes
+        self.fit_ = fit_linear(rows.X, rows, 1 / len(rows), certify=True)
+        return self
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        return self.fit_.outputs(read_features(X))
+
+    def predict(self, X: Any) -> Any:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, softmax
 
-from uvdro._inputs import Rows
+from uvdro._inputs import Groups, Rows
 from uvdro._losses import MEASURES, model_outputs, prediction_losses
 from uvdro._results.formatting import format_number
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
@@ -56,13 +57,9 @@ class Predictions:
         """A classifier's value of each metric. A regressor has only its loss."""
         return {} if self.classes is None else {name: self.metric(name) for name in MEASURES}
 
-    def worst_group_loss(self, groups: IndexArray) -> float:
-        """The largest mean loss of a group. Rows of the group -1 belong to none."""
-        weights = (groups >= 0) * (1.0 if self.weights is None else self.weights)
-        totals = np.bincount(groups + 1, weights)
-        return float(
-            np.max(np.bincount(groups + 1, weights * self.losses) / (totals + (totals == 0)))
-        )
+    def worst_group_loss(self, groups: Groups) -> float:
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        return groups.worst_mean(self.losses, weights)
 
     def take(self, rows: IndexArray | BoolArray) -> Self:
         weights = None if self.weights is None else self.weights[rows]
@@ -87,3 +84,18 @@ def format_measure(name: str, value: float) -> str:
     if name not in MEASURES:
         return format_number(value, 4)
     return f"{value:.1%}" if MEASURES[name].reads == "labels" else f"{value:.3f}"
+
+
+def to_scores(outputs: FloatArray) -> FloatArray:
+    """One column for numbers or two classes, and else the centred log chances."""
+    if outputs.ndim == 1:
+        return outputs[:, None]
+    logs = np.log(np.maximum(outputs, 1e-12))
+    return np.diff(logs) if logs.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
+
+
+def to_outputs(scores: FloatArray, classifies: bool) -> FloatArray:
+    if not classifies:
+        return scores[:, 0]
+    is_binary = scores.shape[1] == 1
+    return np.asarray(expit(np.hstack([-scores, scores])) if is_binary else softmax(scores, axis=1))

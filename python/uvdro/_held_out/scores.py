@@ -1,6 +1,6 @@
 """Each row's prediction by a plain model that never saw it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -42,7 +42,6 @@ class HeldOut:
         *,
         cv: Any = 3,
         l2: float | None = None,
-        fit_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         bar: Any = None,
     ) -> None:
@@ -54,9 +53,6 @@ class HeldOut:
         self.splits = make_splits(cv, rows, self.clusters, rng)
         times_held_out = np.bincount(np.concatenate([test for _, test in self.splits]))
         self.scored: IndexArray = np.flatnonzero(times_held_out)
-        self._fit_params = estimators.take_params(
-            fit_params, np.flatnonzero(rows.weights), len(rows)
-        )
         self._run: Callable[[Sequence[Any]], list[Any]] = partial(run_jobs, n_jobs=n_jobs, bar=bar)
 
         # The start of a time series is never held out, so the later rows predict it.
@@ -102,10 +98,11 @@ class HeldOut:
         """Fit all rows, each weight times its factor: the estimator, or a certified `PlainFit`."""
         rows = replace(self.rows, weights=self.rows.weights * factors)
         if self.estimator is not None:
-            return estimators.fit_estimator(self.estimator, rows, None, self._fit_params)
+            return estimators.fit_estimator(self.estimator, rows)
         l2 = self.l2 if l2 is None else l2
-        data = self.matrix, rows.y, rows.weights, rows.n_classes
-        return fit_linear(*data, l2, scales=self._scales, start=self._starts[0], certify=True)
+        return fit_linear(
+            self.matrix, rows, l2, scales=self._scales, start=self._starts[0], certify=True
+        )
 
     def reweighted(self, factors: FloatArray | float, l2: float | None = None) -> Predictions:
         """As `predictions`, but refitting the folds with each weight times its factor."""
@@ -124,12 +121,16 @@ class HeldOut:
             outputs = estimators.estimator_outputs(self.estimator, rows.X, rows.classes)
             parts = [outputs[test] for _, test in splits]
         elif self.estimator is not None:
-            job = partial(_predict_fold, self.estimator, rows, self._fit_params)
-            parts = self._run([partial(job, split) for split in splits])
+            parts = self._run([partial(_predict_fold, self.estimator, rows, s) for s in splits])
         else:
             # A penalty is worth a number of rows, so it is stronger on a fold than on all of them.
             l2 = (self.l2 if l2 is None else l2) / self._fold_share
-            data = self.matrix, rows.y, rows.weights, rows.n_classes, l2, self._scales
+            data = (
+                self.matrix,
+                replace(rows, X=None, annotations=None, index=None),
+                l2,
+                self._scales,
+            )
             jobs = zip(splits, self._starts, strict=True)
             results = self._run([partial(_predict_linear_fold, *data, *job) for job in jobs])
             parts, self._starts = map(list, zip(*results, strict=True))
@@ -164,9 +165,7 @@ class HeldOut:
     @cached_property
     def _fold_share(self) -> float:
         weights = self.rows.weights
-        return float(
-            np.mean([weights[train].sum() for train, _ in self.all_splits]) / weights.sum()
-        )
+        return float(np.mean([weights[rows].sum() for rows, _ in self.all_splits]) / weights.sum())
 
 
 def average_folds(splits: Sequence[Split], parts: Sequence[FloatArray]) -> FloatArray:
@@ -178,32 +177,22 @@ def average_folds(splits: Sequence[Split], parts: Sequence[FloatArray]) -> Float
     return np.asarray(means @ np.concatenate(parts))
 
 
-def _predict_fold(
-    estimator: Any, rows: Rows, fit_params: Mapping[str, Any], split: Split
-) -> FloatArray:
-    (train, test), classes, y = split, rows.classes, None
+def _predict_fold(estimator: Any, rows: Rows, split: Split) -> FloatArray:
+    (train, test), classes = split, rows.classes
     if classes is not None:
         seen = np.unique(rows.y[train])
         if len(seen) == 1:
             return np.tile(np.arange(len(classes)) == seen, (len(test), 1)).astype(np.float64)
         if len(seen) < len(classes) and classes.dtype.kind in "iu":  # XGBoost refuses gaps
             classes = np.argsort(np.append(seen, np.setdiff1d(np.arange(len(classes)), seen)))
-            y = classes[rows.y]
-    model = estimators.fit_estimator(estimator, rows, train, fit_params, y=y)
+    model = estimators.fit_estimator(estimator, replace(rows, classes=classes), train)
     return estimators.estimator_outputs(model, take_rows(rows.X, test), classes)
 
 
 def _predict_linear_fold(
-    X: Matrix,
-    y: Any,
-    weights: FloatArray,
-    n_classes: int,
-    l2: float,
-    scales: FloatArray,
-    split: Split,
-    start: PlainFit | None,
+    X: Matrix, rows: Rows, l2: float, scales: FloatArray, split: Split, start: PlainFit | None
 ) -> tuple[FloatArray, PlainFit]:
     train, test = split
-    fit = fit_linear(X[train], y[train], weights[train], n_classes, l2, scales=scales, start=start)
+    fit = fit_linear(X[train], rows.take(train), l2, scales=scales, start=start)
     batches = np.array_split(test, len(test) // _MAX_LINEAR_ROWS + 1)
-    return np.concatenate([fit.outputs(X[rows]) for rows in batches]), fit
+    return np.concatenate([fit.outputs(X[batch]) for batch in batches]), fit

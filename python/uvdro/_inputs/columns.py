@@ -1,6 +1,8 @@
 """Splits lists, arrays, mappings and data frames into columns."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -11,15 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from uvdro._inputs.frames import is_pandas
+from uvdro._inputs.frames import keep_nulls
 from uvdro._solver.distances import RowDistances
-from uvdro._utils.labels import keep_nulls, object_array
+from uvdro._utils.labels import is_null, object_array, positions
 from uvdro._utils.messages import InputError
-from uvdro._utils.typing import BoolArray
+from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.validation import is_pandas
 
 BOOL_TYPES = {bool, np.bool_}
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 SEQUENCE_TYPES = (list, tuple, np.ndarray)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?|$)")  # by the clock of its own zone
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,6 +39,11 @@ class InputColumn:
     def name(self) -> str:
         return "annotations" if self.key is None else str(self.key)
 
+    def named(self, stem: str) -> str:
+        """Its own name, or else one such as "x3"."""
+        key = "" if self.key is None else self.key
+        return f"{stem}{key}" if key == "" or isinstance(key, int) else str(key)
+
     @property
     def label(self) -> str:
         """How a message refers to this column."""
@@ -43,6 +52,42 @@ class InputColumn:
     @property
     def is_matrix(self) -> bool:
         return len(self.cells.shape) == 2
+
+    def levels(self) -> tuple[IndexArray, list[Any]]:
+        """A code for each row, and the values that they stand for, with None for a blank."""
+        levels = list(dict.fromkeys(cells := list(map(_level, self.cells.tolist()))))
+        return positions(cells, levels), levels
+
+    def numbers(self) -> FloatArray | None:
+        """With NaN for a blank, or None if it holds anything else, text too. A date counts days."""
+        cells = self.cells
+        if cells.dtype.kind not in "biufmM":
+            codes, levels = self.levels()
+            has_text = any(isinstance(level, str | bytes) for level in levels)
+            if has_text or (values := as_quantities(levels)) is None:
+                return None
+            cells = values[codes]
+        if cells.dtype.kind in "mM":
+            cells = (cells - np.zeros(1, cells.dtype)) / np.timedelta64(1, "D")
+        numbers = np.asarray(cells, dtype=np.float64).reshape(len(cells), -1)
+        return numbers if self.masked is None else np.where(self.masked[:, None], np.nan, numbers)
+
+
+def as_quantities(levels: Sequence[Any]) -> NDArray[Any] | None:
+    """As numbers or as dates, with NaN or NaT for None, if all are the one or the other."""
+    if all(level is None or isinstance(level, NUMBER_TYPES) for level in levels):
+        return np.array(levels, dtype=np.float64)
+    if all(level is None or _DATE.match(str(level)) for level in levels):
+        with suppress(ValueError):
+            return np.array([(m := _DATE.match(str(v))) and m[0] for v in levels], dtype="M8[s]")
+    return None
+
+
+def _level(cell: Any) -> Any:
+    """Several notes on one row are read as one."""
+    if isinstance(cell, (*SEQUENCE_TYPES, set, dict)):
+        return "; ".join(str(note) for note in cell if not is_null(note))
+    return None if is_null(cell) else cell
 
 
 def split_columns(table: Any, *, keep_matrix: bool) -> list[InputColumn]:

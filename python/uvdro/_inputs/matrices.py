@@ -1,12 +1,14 @@
-"""Samples, scales and components of dense or sparse matrices."""
+"""Samples, scales, ranges and components of dense or sparse matrices."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import randomized_svd
 
+from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
@@ -83,3 +85,28 @@ def components(
     size = float(np.sqrt(np.mean(centred[rows] ** 2))) if centred.size else 0.0
     centred /= size or 1.0
     return np.asarray(centred)
+
+
+def bounds(values: FloatArray) -> tuple[float, float]:
+    """The lowest and highest of some finite numbers, but nothing that one row wrote.
+
+    The few most extreme at each end are left out, so a mistyped value does not widen the range.
+    The ends are then rounded outwards, by at most a tenth of the distance between them.
+    """
+    rank = min(MIN_SHARED_ROWS - 1, len(values) // 20)
+    low, high = map(float, np.partition(values, [rank, -1 - rank])[[rank, -1 - rank]])
+    if high - low <= 1e-9 * abs(high):
+        return low, high
+    digits = 1 - int(np.floor(np.log10(high - low)))
+    step = 10.0**-digits
+    down, up = round(low, digits), round(high, digits)
+    return round(down - step * (down > low), digits), round(up + step * (up < high), digits)
+
+
+def moments(matrix: Any, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each column's mean and variance."""
+    shares = weights / weights.sum()
+    means = np.asarray(shares @ matrix, dtype=np.float64)
+    if sparse.issparse(matrix):
+        return means, np.maximum(shares @ matrix.power(2) - means**2, 0)
+    return means, np.einsum("i,ij,ij->j", shares, *[matrix - means] * 2)

@@ -1,20 +1,19 @@
 """Reading everything that a caller says about each row, at once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.frozen import FrozenEstimator
 
 from uvdro._inputs.features import read_features
 from uvdro._inputs.frames import align, count_rows, first_index, take_rows
-from uvdro._inputs.groups import Groups
-from uvdro._inputs.targets import holds_classes, known_outcomes, read_targets
-from uvdro._utils.labels import read_groups
-from uvdro._utils.messages import InputError
+from uvdro._inputs.groups import Groups, read_labels
+from uvdro._inputs.targets import frozen_classes, holds_classes, known_outcomes, read_targets
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro._utils.validation import check_sample_weight
+from uvdro._utils.validation import check_length, check_sample_weight
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,8 +28,10 @@ class Rows:
     groups: Groups | None  # to report on
     clusters: IndexArray | None  # rows with one code belong together, as one patient's visits do
     times: IndexArray | None  # ranks, which may tie
-    positions: IndexArray  # in the caller's table, and so in the next two
+    positions: IndexArray  # in the caller's table, which the rest describe
+    n_given: int
     annotations: Any
+    fit_params: Mapping[str, Any]
     index: Any  # of pandas, or None
 
     def __len__(self) -> int:
@@ -55,6 +56,19 @@ class Rows:
             **{name: part[rows] for name in by_row if (part := getattr(self, name)) is not None},
         )
 
+    def match(self, value: Any, name: str) -> Any:
+        """These rows' entries of another argument, which has one for each row that was given."""
+        value = align(value, name, self.index, self.n_given)
+        is_whole = np.array_equal(self.positions, np.arange(self.n_given))
+        return value if is_whole else take_rows(value, self.positions)
+
+    def cut(self, value: Any) -> Any:
+        """The same for whatever, in a fit's parameters, has so many entries."""
+        if isinstance(value, Mapping):
+            return {name: self.cut(entry) for name, entry in value.items()}
+        shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+        return take_rows(value, self.positions) if shape[:1] == (self.n_given,) else value
+
     def weighted(self) -> Self:
         """Those whose weight is not zero."""
         return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
@@ -69,6 +83,7 @@ def read_rows(
     clusters: Any = None,
     time: Any = None,
     sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     task: str = "auto",
     estimator: Any = None,
     classes: NDArray[Any] | None = None,
@@ -91,21 +106,14 @@ def read_rows(
         n_rows = count_rows(groups, "groups") if y is None else count_rows(y, "y")
     else:
         n_rows = count_rows(X)
-    if isinstance(estimator, FrozenEstimator) and classes is None:
-        classes = getattr(estimator, "classes_", None)
+    classes = frozen_classes(estimator) if classes is None else classes
     classifies = classes is not None or holds_classes(y, task, estimator)
     options = {"classifies": classifies, "classes": classes, "class_weight": class_weight}
 
     has_outcome = np.ones(n_rows, dtype=bool)
     if allow_missing:
         y, has_outcome = (np.empty(0), ~has_outcome) if y is None else known_outcomes(y)
-        if len(has_outcome) != n_rows:
-            raise InputError(
-                "{arg.y} has {m:,} values for {n:,} rows. Give one a row, with None or NaN where "
-                "there is none.",
-                m=len(has_outcome),
-                n=n_rows,
-            )
+        check_length(len(has_outcome), "y", n_rows, "Use None or NaN where there is no outcome.")
     values = np.zeros(n_rows, dtype=np.int64 if classifies else np.float64)
     if has_outcome.all():
         values, weights, classes = read_targets(y, sample_weight, n_rows, **options)
@@ -127,7 +135,9 @@ def read_rows(
         clusters=_read_clusters(align(clusters, clusters_name, index), clusters_name, n_rows),
         times=_read_times(align(time, "time", index), n_rows),
         positions=np.arange(n_rows),
+        n_given=n_rows,
         annotations=align(annotations, "annotations", index),
+        fit_params=align(fit_params or {}, "fit_params", index),
         index=index,
     )
 
@@ -136,18 +146,18 @@ def _read_clusters(clusters: Any, name: str, n_rows: int) -> IndexArray | None:
     """A row with no label stands alone."""
     if clusters is None:
         return None
-    labels, codes = read_groups(clusters, n_rows, name=name)
+    labels, codes = read_labels(clusters, n_rows, name=name)
     return np.where(codes < 0, len(labels) - 1 + np.cumsum(codes < 0), codes)
 
 
 def _read_times(time: Any, n_rows: int) -> IndexArray | None:
     if time is None:
         return None
-    labels, ranks = read_groups(time, n_rows, name="time")
+    labels, ranks = read_labels(time, n_rows, name="time")
     if (ranks < 0).any() or any(isinstance(label, str) for label in labels):
+        found = f"a blank in row {ranks.argmin()}" if (ranks < 0).any() else "text"
         raise InputError(
-            "{arg.time} must hold a date or a number in every row, but has {found}. Convert it "
-            "with pandas.to_datetime, and leave out rows that have none.",
-            found=f"a blank in row {ranks.argmin()}" if (ranks < 0).any() else "text",
+            f"{arg.time} must hold a date or a number in every row, but has {found}. Convert it "
+            "with pandas.to_datetime, and leave out rows that have none."
         )
     return ranks

@@ -2,36 +2,28 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from uvdro._inputs.features import check_magnitude
-from uvdro._inputs.frames import is_categorical
-from uvdro._utils.labels import is_null, keep_nulls, positions
-from uvdro._utils.messages import InputError
+from uvdro._inputs.frames import is_categorical, keep_nulls
+from uvdro._utils.labels import is_null, positions
+from uvdro._utils.messages import InputError, arg, listing
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro._utils.validation import (
-    as_floats,
-    check_choice,
-    check_entries,
-    check_number,
-    check_sample_weight,
-)
-from uvdro._utils.wording import listing
+from uvdro._utils.validation import as_finite, check_choice, check_number, check_sample_weight
 
 MAX_INTEGER_CLASSES = 10
 
 
-class Targets(NamedTuple):
-    values: NDArray[Any]  # numbers, or places in `classes`, which mean nothing where weightless
-    weights: FloatArray  # of arbitrary scale
-    classes: NDArray[Any] | None  # the labels that have any weight
+def is_estimator(value: Any) -> bool:
+    return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
 
 
 def holds_classes(y: Any, task: str = "auto", estimator: Any = None) -> bool:
@@ -42,8 +34,7 @@ def holds_classes(y: Any, task: str = "auto", estimator: Any = None) -> bool:
     check_choice(task, "task", ["auto", "classification", "regression"])
     if task != "auto":
         return task == "classification"
-    is_typed = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
-    if is_typed and (is_classifier(estimator) or is_regressor(estimator)):
+    if is_estimator(estimator) and (is_classifier(estimator) or is_regressor(estimator)):
         return bool(is_classifier(estimator))
     if is_categorical(y):
         return True
@@ -73,8 +64,11 @@ def read_targets(
     classifies: bool,
     classes: NDArray[Any] | None = None,
     class_weight: Any = None,
-) -> Targets:
-    """Labels are encoded, against `classes` if given, and `class_weight` joins the weights."""
+) -> tuple[NDArray[Any], FloatArray, NDArray[Any] | None]:
+    """Numbers or places among the classes, weights of any scale, and the classes that have weight.
+
+    Labels are encoded against `classes` if given, and `class_weight` joins the weights.
+    """
     try:
         if y is None:  # in the words that scikit-learn's checks look for
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -83,41 +77,34 @@ def read_targets(
         if len(y) != n_rows:
             raise ValueError(f"Found inconsistent numbers of samples: {n_rows} and {len(y)}.")
     except ValueError as error:
-        raise InputError(
-            "{cause}\n{arg.y} must have one value for each row of {arg.X}.", cause=str(error)
-        ) from None
+        raise InputError(f"{error}\n{arg.y} must have one value for each row of {arg.X}.") from None
     weights = check_sample_weight(sample_weight, n_rows)
     if not classifies:
-        return Targets(_as_numbers(y), weights, None)
+        return _as_numbers(y), weights, None
     labels = _as_labels(y)
     if classes is not None:
-        return Targets(_places(labels, classes), weights, classes)
+        return _places(labels, classes), weights, classes
     classes, codes = _encode_classes(labels, weights)
     if class_weight is not None:
         weights = weights * _class_weights(class_weight, labels, weights)
         classes, codes = _encode_classes(labels, weights)
-    return Targets(codes, weights, classes)
+    return codes, weights, classes
 
 
 def _places(labels: NDArray[Any], classes: NDArray[Any]) -> IndexArray:
     if unseen := set(labels.tolist()) - set(classes.tolist()):
-        look_alike = set(map(str, unseen)) <= set(map(str, classes))
+        fix = "Leave those rows out, or fit again with them."
+        if set(map(str, unseen)) <= set(map(str, classes)):
+            fix = "One side has them as text, and the other does not: convert them."
         raise InputError(
-            "{arg.y} has classes that no training row had: {unseen}. The classes are {known}. "
-            "{fix}",
-            fix="One side has them as text, and the other does not: convert them."
-            if look_alike
-            else "Leave those rows out, or fit again with them.",
-            unseen=listing(sorted(unseen, key=str)),
-            known=listing(classes),
+            f"{arg.y} has classes that no training row had: {listing(sorted(unseen, key=str))}. "
+            f"The classes are {listing(classes)}. {fix}"
         )
     return positions(labels.tolist(), classes.tolist())
 
 
 def _as_numbers(y: NDArray[Any]) -> FloatArray:
-    targets = as_floats(y, "y")
-    check_entries(targets, "y")
-    check_magnitude(targets, "y")
+    check_magnitude(targets := as_finite(y, "y"), "y")
     return targets
 
 
@@ -126,19 +113,17 @@ def _as_labels(y: NDArray[Any]) -> NDArray[Any]:
         for row, label in enumerate(y):
             if not isinstance(label, str | Real | np.bool_):
                 raise InputError(
-                    "{arg.y} has {label!r} in row {row}. Label every row, or leave it out.",
-                    label=label,
-                    row=row,
+                    f"{arg.y} has {label!r} in row {row}. Label every row, or leave it out."
                 )
         if any(isinstance(label, str) for label in y):
             raise InputError(
-                "{arg.y} mixes strings and numbers. Convert all its labels to one or the other."
+                f"{arg.y} mixes strings and numbers. Convert all its labels to one or the other."
             )
         y = np.array(y.tolist())  # scikit-learn refuses numbers in an array of objects
     try:
         check_classification_targets(y)
     except ValueError as error:
-        raise InputError("{arg.y} does not hold classes. {cause}", cause=str(error)) from None
+        raise InputError(f"{arg.y} does not hold classes. {error}") from None
     return y
 
 
@@ -150,31 +135,34 @@ def _class_weights(class_weight: Any, labels: NDArray[Any], weights: FloatArray)
         return np.asarray(1 / np.where(totals > 0, totals, 1)[codes])
     if not isinstance(class_weight, Mapping):
         raise InputError(
-            "{arg.class_weight} must be None, 'balanced' or a dict from class to weight; got "
-            "{value!r}.",
-            value=class_weight,
+            f"{arg.class_weight} must be None, 'balanced' or a dict from class to weight; got "
+            f"{class_weight!r}."
         )
     known = classes.tolist()
     unknown = [label for label in class_weight if label not in known]
     if unknown and any(label not in class_weight for label in known):  # else a fold lacks a class
         raise InputError(
-            "{arg.class_weight} names {unknown}, but the classes are {known}. Correct its keys.",
-            unknown=unknown,
-            known=known,
+            f"{arg.class_weight} names {unknown}, but the classes are {known}. Correct its keys."
         )
     factors = np.array([check_number(class_weight.get(c, 1), "class_weight") for c in known])
     if np.count_nonzero(factors * totals) < 2:
-        raise InputError("{arg.class_weight} must leave two classes with a positive weight.")
+        raise InputError(f"{arg.class_weight} must leave two classes with a positive weight.")
     return np.asarray(factors[codes] / factors.max())
 
 
 def _encode_classes(labels: NDArray[Any], weights: FloatArray) -> tuple[NDArray[Any], IndexArray]:
     classes = np.unique(labels[weights > 0])
     if len(classes) < 2:
-        where = "" if weights.all() else " among the rows with positive {arg.sample_weight}"
+        where = "" if weights.all() else f" among the rows with positive {arg.sample_weight}"
         raise InputError(
-            "{arg.y} has only one class" + where + ": {label!r}. Give rows of at least two "
-            "classes.",
-            label=classes.tolist()[0],
+            f"{arg.y} has only one class{where}: {classes.tolist()[0]!r}. Give rows of at least "
+            "two classes."
         )
     return classes, np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+
+
+def frozen_classes(estimator: Any) -> NDArray[Any] | None:
+    """A trained classifier may know classes that the rows at hand lack."""
+    if not isinstance(estimator, FrozenEstimator) or not hasattr(estimator, "classes_"):
+        return None
+    return np.sort(estimator.classes_)

@@ -1,11 +1,10 @@
 """Any X as numbers, for our own small models: blanks, categories, dates and raw text too."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
@@ -13,9 +12,9 @@ from uvdro._inputs.columns import InputColumn, split_columns
 from uvdro._inputs.groups import spell
 from uvdro._inputs.matrices import side_by_side
 from uvdro._inputs.words import MIN_SHARED_ROWS, word_presence
-from uvdro._utils.labels import factorize, is_null
-from uvdro._utils.messages import InputError
-from uvdro._utils.typing import FloatArray, Matrix
+from uvdro._utils.labels import factorize
+from uvdro._utils.messages import InputError, arg
+from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 
 _MAX_DENSE_TERMS = 100
 _MIN_COVERAGE = 0.5  # strings are categories if common values cover this share of the rows
@@ -59,7 +58,7 @@ class NumericView:
         if len(self.codings) == 1 < len(columns) and self.codings[0].kind == "numbers":
             columns = [InputColumn(None, np.column_stack([_numbers(c) for c in columns]))]
         if len(columns) != len(self.codings):
-            raise InputError("{arg.X} has other columns than the training rows had.")
+            raise InputError(f"{arg.X} has other columns than the training rows had.")
         return side_by_side(list(map(_encode, self.codings, columns)))
 
 
@@ -76,27 +75,20 @@ def _columns(X: Any, *, is_block: bool = True) -> list[InputColumn]:
 
 
 def _learn(column: InputColumn) -> Coding:
-    name = (
-        "x" if column.key is None else f"x{column.key}" if type(column.key) is int else column.name
-    )
+    name = column.named("x")
     if sparse.issparse(column.cells):
         return Coding("numbers", [f"{name}{j}" for j in range(column.cells.shape[1])])
-    if not column.is_category or column.cells.dtype == bool:
-        with suppress(InputError):
-            return _learn_numbers(name, _numbers(column), is_block=column.is_matrix)
-    texts, codes = factorize(_texts(column.cells))
-    is_common = np.bincount(codes) >= MIN_SHARED_ROWS
-    kind, terms = "categories", [text for text, c in zip(texts, is_common, strict=True) if c]
-    is_blank = np.array([not text for text in texts])[codes]
-    if not column.is_category and np.sum(is_common[codes] & ~is_blank) < _MIN_COVERAGE * np.sum(
-        ~is_blank
-    ):
-        words, presence = word_presence([[text] for text in texts])
-        kind, terms = (
-            "words",
-            [words[k] for k in np.flatnonzero(presence.sum(axis=0) >= MIN_SHARED_ROWS)],
-        )
-    link = "=" if kind == "categories" else " has "
+    may_be_numbers = not column.is_category or column.cells.dtype == bool
+    if may_be_numbers and (numbers := column.numbers()) is not None:
+        return _learn_numbers(name, numbers, is_block=column.is_matrix)
+    texts, codes = _texts(column)
+    counts, kind, link = np.bincount(codes), "categories", "="
+    filled = counts[[text != "" for text in texts]]
+    covered = filled[filled >= MIN_SHARED_ROWS].sum()
+    if not column.is_category and covered < _MIN_COVERAGE * filled.sum():
+        texts, presence = word_presence([[text] for text in texts])
+        counts, kind, link = presence.sum(axis=0), "words", " has "
+    terms = list(compress(texts, counts >= MIN_SHARED_ROWS))
     return Coding(kind, [f"{name}{link}{term or '(blank)'}" for term in terms], terms)
 
 
@@ -121,7 +113,7 @@ def _encode(coding: Coding, column: InputColumn) -> Matrix:
         is_blank = ~np.isfinite(numbers)
         filled = np.where(is_blank, coding.fills or 0, numbers) if is_blank.any() else numbers
         return np.hstack([filled, is_blank[:, coding.flagged]]) if coding.flagged else filled
-    texts, codes = factorize(_texts(column.cells))
+    texts, codes = _texts(column)
     found, presence = texts, sparse.eye_array(len(texts), format="csr")
     if coding.kind == "words":
         found, presence = word_presence([[text] for text in texts])
@@ -133,30 +125,14 @@ def _encode(coding: Coding, column: InputColumn) -> Matrix:
 
 
 def _numbers(column: InputColumn) -> FloatArray:
-    """A column for each number, with NaN for a blank. A date counts days."""
-    cells = column.cells
-    if cells.dtype.kind in "mM":
-        cells = (cells - np.zeros(1, cells.dtype)) / np.timedelta64(1, "D")
-    try:
-        if cells.dtype.kind not in "biuf":
-            if any(isinstance(cell, str | bytes) for cell in cells.flat):
-                raise TypeError("it has text")
-            numbers = [np.nan if is_null(cell) else _number(cell) for cell in cells.flat]
-            cells = np.reshape(numbers, cells.shape)
-    except (TypeError, ValueError) as error:
+    if (numbers := column.numbers()) is None:
         raise InputError(
-            "The column {name!r} of {arg.X} held numbers in training, but {cause}.",
-            name=column.key,
-            cause=str(error),
-        ) from None
-    return np.asarray(cells, dtype=np.float64).reshape(len(cells), -1)
+            f"The column {column.key!r} of {arg.X} held numbers in training, but it has text."
+        )
+    return numbers
 
 
-def _number(cell: Any) -> float:
-    if hasattr(cell, "toordinal"):  # a date, perhaps with a time zone
-        return float(np.datetime64(cell.isoformat()[:19], "s").astype(float) / 86_400)
-    return float(cell)
-
-
-def _texts(cells: NDArray[Any]) -> list[str]:
-    return ["" if is_null(cell) else spell(cell) for cell in cells.tolist()]
+def _texts(column: InputColumn) -> tuple[list[str], IndexArray]:
+    codes, levels = column.levels()
+    texts, places = factorize(["" if level is None else spell(level) for level in levels])
+    return texts, places[codes]

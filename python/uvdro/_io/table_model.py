@@ -17,7 +17,7 @@ from uvdro._io.tables import Table, read_table, table_from_frame
 from uvdro._io.tables.cells import label_key, spell
 from uvdro._io.tables.read import is_frame
 from uvdro._migrations import Upgraded
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import InputError, warn
 from uvdro._utils.typing import FloatArray
 
 _DRAWS = 64  # of a category, over which trees are averaged where it is unknown
@@ -108,7 +108,7 @@ class TableModel(Upgraded):
 
     def _adaptable(self) -> Any:
         if not hasattr(self.estimator, "adapt"):
-            raise ValueError(
+            raise InputError(
                 f"This model is a {type(self.estimator).__name__}, as uvdro fit saves, which has "
                 "one mix and cannot adapt. Refit it with uvdro compare --output."
             )
@@ -119,7 +119,7 @@ class TableModel(Upgraded):
             return read_table(data, expect=self.columns, every_row=True)
         if is_frame(data):
             return table_from_frame(data)
-        raise ValueError(
+        raise InputError(
             f"data is a {type(data).__name__}, but this model finds its columns by name. "
             "Pass a DataFrame or the path of a file."
         )
@@ -194,7 +194,7 @@ def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:
     if isinstance(model, TableModel):
         return model
     if not hasattr(model, "feature_names_in_"):
-        raise ValueError(
+        raise InputError(
             f"{path} was fitted on an array, so its columns have no names to match. Fit it on a "
             "DataFrame, or predict in Python with uvdro.load."
         )
@@ -202,7 +202,7 @@ def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:
     places = booster.params.get("categorical_feature", ()) if _labels(model) else ()
     keys = [[label_key(spell(label)) for label in labels] for labels in _labels(model)]
     if len(places) != len(keys) or any(len(set(own)) < len(own) for own in keys):
-        raise ValueError(
+        raise InputError(
             f"{path} was fitted on categories that are ordered, or differ only in case, which a "
             "file cannot show. Predict in Python with uvdro.load."
         )

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from numpy.typing import NDArray
 
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray
 
 Output: TypeAlias = Literal["numbers", "labels", "probabilities", "scores"]
@@ -33,9 +33,7 @@ class LossDefinition(ABC):
     def with_parameter(self, text: str) -> Self:
         """The loss that is written "name:text"."""
         raise InputError(
-            "{arg.loss} is {given!r}, but {name!r} takes no parameter.",
-            given=f"{self.name}:{text}",
-            name=self.name,
+            f"{arg.loss} is {f'{self.name}:{text}'!r}, but {self.name!r} takes no parameter."
         )
 
     def settled(self, y: NDArray[Any], weights: FloatArray) -> Self:

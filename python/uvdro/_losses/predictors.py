@@ -10,9 +10,9 @@ from sklearn.utils.validation import column_or_1d
 
 from uvdro._losses.definition import Output
 from uvdro._losses.lookup import LOSS_NAMES, find_loss
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.validation import as_floats, check_losses
+from uvdro._utils.validation import as_floats, check_length, check_losses
 
 RowLoss: TypeAlias = str | Callable[[Any, Any, Any], ArrayLike]
 
@@ -21,11 +21,11 @@ def predict(model: Any, X: Any) -> NDArray[Any]:
     """One prediction a row, from an estimator or a function of X."""
     function = getattr(model, "predict", model)
     if not callable(function):
-        raise ValueError(f"model must have a predict method or be a function of X, got {model!r}.")
+        raise InputError(f"model must have a predict method or be a function of X, got {model!r}.")
     predictions = function(X)
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     if np.size(predictions) != n_rows:
-        raise ValueError(
+        raise InputError(
             f"model gave predictions of shape {np.shape(predictions)} for {n_rows} rows. It must "
             "give one a row."
         )
@@ -46,9 +46,8 @@ def model_outputs(reads: Output, model: Any, X: Any) -> NDArray[Any]:
         scores = np.asarray(model.decision_function(X))
         return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     raise InputError(
-        "This measure needs predict_proba, which this {model} lacks. Choose one that needs only "
-        "its predictions, such as {arg.loss:'zero_one'}.",
-        model=type(model).__name__,
+        f"This measure needs predict_proba, which this {type(model).__name__} lacks. Choose one "
+        f"that needs only its predictions, such as {arg.loss:'zero_one'}."
     )
 
 
@@ -101,10 +100,7 @@ def prediction_losses(
     """
     definition = find_loss(default_loss(np.ndim(predictions) == 2) if loss == "auto" else loss)
     targets, outputs = align(definition.reads, y, predictions, classes)
-    if len(targets) != len(outputs):
-        raise InputError(
-            "{arg.y} has {n} rows, but there are {m} predictions.", n=len(targets), m=len(outputs)
-        )
+    check_length(len(targets), "y", len(outputs))
     settled = definition.settled(targets, np.ones(len(targets)) if weights is None else weights)
     return check_losses(settled.values(targets, outputs), len(targets))
 

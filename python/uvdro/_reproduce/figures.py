@@ -8,6 +8,7 @@ import numpy as np
 from uvdro._reproduce.report import Mean
 from uvdro._reproduce.summaries import Metric
 from uvdro._reproduce.sweep import Sweep
+from uvdro._results.axes import GREY, plot_bars
 
 _COLOURS = {
     "ERM": "black",
@@ -30,9 +31,9 @@ def _style(name: str) -> dict[str, str]:
 
 def draw_means(ax: Any, x: Sequence[float], means: Sequence[Mean], **style: Any) -> None:
     """A line through the means, in a band of their intervals."""
-    values, margins = np.array([(mean.value, mean.margin) for mean in means]).T
+    values, lows, highs = np.transpose([mean.estimate for mean in means])
     (line,) = ax.plot(x, values, marker="o", markersize=3, **style)
-    ax.fill_between(x, values - margins, values + margins, color=line.get_color(), alpha=0.12, lw=0)
+    ax.fill_between(x, lows, highs, color=line.get_color(), alpha=0.12, lw=0)
     ax.spines[["top", "right"]].set_visible(False)
 
 
@@ -51,16 +52,6 @@ def draw_bars(
     ax: Any, sweep: Sweep, share: float, metric: Metric, labels: Mapping[str, str]
 ) -> None:
     """A bar for each tuned method that `labels` names, from the top down."""
-    means = [metric.mean(sweep, name, share, tuned=True) for name in labels]
-    bars = ax.barh(
-        list(labels.values()),
-        [mean.value for mean in means],
-        xerr=[mean.margin for mean in means],
-        color=[_style(name)["color"] if "," in name else "0.7" for name in labels],
-        error_kw={"linewidth": 1},
-    )
-    ax.bar_label(bars, fmt=f"%.{metric.decimals}f", padding=4)
-    ax.invert_yaxis()
-    ax.margins(x=0.1)
-    ax.tick_params(axis="y", length=0)
-    ax.spines[["top", "right"]].set_visible(False)
+    means = [metric.mean(sweep, name, share, tuned=True).estimate for name in labels]
+    colours = [_style(name)["color"] if "," in name else GREY for name in labels]
+    plot_bars(ax, [*labels.values()], {"": means}, f"{{:.{metric.decimals}f}}".format, colours)

@@ -32,7 +32,7 @@ class QualityCurve:
 
     def table(self, title: str) -> ResultTable:
         accuracies = self.means(ACCURACY)
-        line = linregress(self.percents, [mean.value for mean in accuracies])
+        line = linregress(self.percents, [mean.estimate.value for mean in accuracies])
         return ResultTable(
             title,
             ["Shuffled", *(f"{percent:g}%" for percent in self.percents)],

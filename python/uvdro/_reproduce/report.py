@@ -1,36 +1,34 @@
 """What an experiment found, and the files that hold it."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._io.tables import write_csv
 from uvdro._reproduce.run import Record
-from uvdro._results.formatting import format_table
-from uvdro._results.intervals import mean_and_margin
+from uvdro._results import Estimate, Result, Section, Summary, TextTable
+from uvdro._results.intervals import Limits
+from uvdro._results.render import as_markdown
 from uvdro._utils.atomic import write_atomically
 
 
-@dataclass(frozen=True, slots=True)
-class Mean:
-    """A mean over seeds, and the half-width of its 95% t interval."""
+class Mean(NamedTuple):
+    """A mean over seeds, with its 95% t interval."""
 
-    value: float
-    margin: float
+    estimate: Estimate
     decimals: int
 
     @classmethod
-    def of(cls, samples: ArrayLike, decimals: int) -> Self:
-        mean, margin = mean_and_margin(np.asarray(samples, dtype=np.float64))
-        return cls(float(mean), float(margin), decimals)
+    def of(cls, samples: ArrayLike, decimals: int) -> "Mean":
+        return cls(Limits.of_repeats(np.reshape(samples, (-1, 1))).estimates()[0], decimals)
 
     def __str__(self) -> str:
-        return f"{self.value:z.{self.decimals}f} ± {self.margin:.{self.decimals}f}"
+        value, _, high = self.estimate
+        return f"{value:z.{self.decimals}f} ± {high - value:.{self.decimals}f}"
 
 
 Cell: TypeAlias = str | Mean
@@ -54,11 +52,11 @@ class ResultTable:
 def _plain(cell: Cell) -> Any:
     if isinstance(cell, str):
         return cell or None
-    return {"mean": cell.value, "low": cell.value - cell.margin, "high": cell.value + cell.margin}
+    return dict(zip(("mean", "low", "high"), cell.estimate, strict=True))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
-class Report:
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Report(Result):
     """`figures` maps a file's stem to a function that draws on an empty matplotlib figure."""
 
     title: str
@@ -66,29 +64,21 @@ class Report:
     departures: Sequence[str]
     tables: Sequence[ResultTable]
     figures: Mapping[str, Callable[[Any], None]]
-    fits: Sequence[Record] = field(default=(), repr=False)
+    fits: Sequence[Record] = ()
 
-    def to_dict(self) -> Record:
-        return {
-            "title": self.title,
-            "protocol": list(self.protocol),
-            "departures": list(self.departures),
-            "tables": {table.title: table.to_dict() for table in self.tables},
-        }
-
-    def to_markdown(self) -> str:
-        blocks = [f"# {self.title}", *self.protocol, "## Departures from the paper"]
-        blocks.append("\n".join(f"- {departure}" for departure in self.departures))
-        for table in self.tables:
-            blocks += [f"## {table.title}", format_table(table.lines(), style="pipe"), table.note]
-        blocks += ["## Figures", *(f"![{name}]({name}.png)" for name in self.figures)]
-        return "\n\n".join(filter(None, blocks)) + "\n"
+    def _summarize(self) -> Summary:
+        sections = [Section("Departures from the paper", [list(self.departures)])]
+        sections += [Section(t.title, [TextTable(t.lines()), t.note]) for t in self.tables]
+        values = {name: getattr(self, name) for name in ("title", "protocol", "departures")}
+        values["tables"] = {table.title: table.to_dict() for table in self.tables}
+        return Summary(self.title, self.protocol, sections, values)
 
     def write(self, folder: Path, new_figure: Callable[..., Any]) -> list[Path]:
         """Write the tables, every fit's scores and the figures, and return their paths."""
         paths = [folder / "report.md", folder / "results.json"]
-        write_atomically(paths[0], self.to_markdown())
-        write_atomically(paths[1], json.dumps(self.to_dict(), indent=2) + "\n")
+        links = "".join(f"\n![{name}]({name}.png)\n" for name in self.figures)
+        write_atomically(paths[0], f"{as_markdown(self._summarize())}\n\n## Figures\n{links}")
+        write_atomically(paths[1], self.to_json() + "\n")
         if self.fits:
             paths.append(folder / "fits.csv")
             write_csv(paths[-1], {name: [fit[name] for fit in self.fits] for name in self.fits[0]})

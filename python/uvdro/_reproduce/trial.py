@@ -64,7 +64,7 @@ def fit_and_score(
 
     validation = Predictions.of(model, draw.X[held_out], draw.y[held_out])
     return {
-        "validation_loss": validation.worst_group_loss(Groups.read(groups[held_out]).codes),
+        "validation_loss": validation.worst_group_loss(Groups.read(groups[held_out])),
         **_test_scores(model, draw),
         "duality_gap": float(model.duality_gap_),
         "converged": bool(model.converged_),

@@ -20,6 +20,15 @@ def format_number(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(digits - 1 - exponent, 0)}f}"
 
 
+def format_share(share: float) -> str:
+    """To two digits, but so that nearly all is not written as all."""
+    return (
+        f"{share:.1%}"
+        if 0.995 <= share < 1
+        else f"{format_number(100 * share, 2).removesuffix('.0')}%"
+    )
+
+
 def format_table(
     rows: Sequence[Sequence[str]], *, words: Collection[int] = (0,), style: str = "plain"
 ) -> str:

@@ -1,15 +1,16 @@
-"""Intervals on groups' mean losses, and on the change in the worst of them.
+"""Intervals on groups' means, on their ratio, and on the change in the worst of them.
 
-They are t intervals on the logarithm of each mean, which suits losses that are positive and
-skewed, and gives changes as ratios. A cluster of rows counts as one observation.
+For losses they are t intervals on the logarithm of each mean, which suits values that are positive
+and skewed, and gives changes as ratios. A cluster of rows counts as one observation.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
 
-from uvdro._results.intervals import Estimate
+from uvdro._results.intervals import Estimate, Limits
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _TAIL = 0.025
@@ -38,13 +39,23 @@ class GroupMeans:
             keys = np.ravel_multi_index((codes, clusters), (len(codes), clusters.max() + 1), "clip")
             _, first, units = np.unique(keys[self._rows], return_index=True, return_inverse=True)
             self._units.append((units, self._codes[first]))
-        effective_sizes = 1 / self._sums_of_squares(np.ones(len(weights)))
+        effective_sizes = 1 / self._sums_of_powers(np.ones(len(weights)))
         self._freedom = np.maximum(effective_sizes - 1, 1e-9)
 
     def estimates(self, losses: FloatArray) -> list[Estimate]:
         means, relative = self._means(losses)
-        reach = np.exp(_margins(_TAIL, self._freedom, self._variances(relative)))
-        return list(map(Estimate, *np.array([means, means / reach, means * reach]).tolist()))
+        return list(map(_times, means.tolist(), self._own_margins(relative).tolist()))
+
+    def ratio(self, losses: FloatArray) -> Estimate:
+        """The second of two groups' means over the first's."""
+        means, relative = self._means(losses)
+        return _times(float(means[1] / means[0]), math.hypot(*self._own_margins(relative)))
+
+    def signed(self, values: FloatArray) -> list[Estimate]:
+        """For values that may be negative."""
+        means = np.bincount(self._codes, self._shares * values[self._rows]).astype(np.float64)
+        margins = self._own_margins(values[self._rows] - means[self._codes])
+        return Limits.around(means, margins).estimates()
 
     def worst_change(self, before: FloatArray, after: FloatArray) -> Estimate:
         """The largest mean of `after` over the largest mean of `before`, less 1.
@@ -61,6 +72,7 @@ class GroupMeans:
         np.fill_diagonal(variances, self._paired_variances(old_relative, new_relative))
         freedom = np.minimum.outer(self._freedom, self._freedom)
         margins = _margins(_TAIL / len(old), freedom, variances)
+        margins[margins >= _NO_BOUND] = np.inf
         low, high = (ratios - margins).max(axis=0).min(), (ratios + margins).min(axis=1).max()
         return Estimate(*np.expm1([ratios.max(axis=0).min(), low, high]).tolist())
 
@@ -70,8 +82,14 @@ class GroupMeans:
         means = np.bincount(self._codes, self._shares * losses).astype(np.float64)
         return means, losses / means[self._codes] - 1
 
+    def _own_margins(self, deviations: FloatArray) -> FloatArray:
+        """A variance that rests on a few large terms has few degrees of freedom (Satterthwaite)."""
+        squares, fourths = (self._sums_of_powers(deviations, power) for power in (2, 4))
+        freedom = np.minimum(self._freedom, 2 * (squares**2 + 1e-300) / (fourths + 1e-300))
+        return _margins(_TAIL, freedom, self._variances(deviations))
+
     def _variances(self, deviations: FloatArray) -> FloatArray:
-        return self._sums_of_squares(deviations) * (1 + 1 / self._freedom)
+        return self._sums_of_powers(deviations) * (1 + 1 / self._freedom)
 
     def _paired_variances(self, old: FloatArray, new: FloatArray) -> FloatArray:
         """By the jackknife: one huge loss would otherwise make its own change look certain."""
@@ -82,9 +100,9 @@ class GroupMeans:
             sums.append(np.bincount(groups, (after - before) ** 2))
         return np.asarray(np.max(sums, axis=0))
 
-    def _sums_of_squares(self, values: FloatArray) -> FloatArray:
+    def _sums_of_powers(self, values: FloatArray, power: int = 2) -> FloatArray:
         sums = [
-            np.bincount(groups, np.bincount(units, self._shares * values) ** 2)
+            np.bincount(groups, np.bincount(units, self._shares * values) ** power)
             for units, groups in self._units
         ]
         return np.asarray(np.max(sums, axis=0))
@@ -93,4 +111,9 @@ class GroupMeans:
 def _margins(tail: float, freedom: FloatArray, variances: FloatArray) -> FloatArray:
     """Infinite for a group that is in effect one cluster, whose spread cannot be measured."""
     margins = stats.t.isf(tail, np.maximum(freedom, 1)) * np.sqrt(variances)
-    return np.where((freedom > 0.5) & (margins < _NO_BOUND), margins, np.inf)
+    return np.where(freedom > 0.5, margins, np.inf)
+
+
+def _times(value: float, margin: float) -> Estimate:
+    factor = math.exp(margin) if margin < _NO_BOUND else math.inf
+    return Estimate(value, value / factor, value * factor)

@@ -1,4 +1,4 @@
-"""A summary as text or as HTML. All text is escaped here, and nowhere else."""
+"""A summary as text, Markdown or HTML. All text is escaped here, and nowhere else."""
 
 import base64
 import io
@@ -58,6 +58,20 @@ def _text(block: str | list[str] | TextTable) -> str:
     if isinstance(block, TextTable):
         return format_table(block.rows, words=block.words)
     return wrap([block] if isinstance(block, str) else block)
+
+
+def as_markdown(summary: Summary) -> str:
+    """For text of our own, which needs no escaping."""
+    parts = [f"# {summary.title}", *summary.findings]
+    for heading, blocks, _ in summary.sections:
+        parts += [f"## {heading}", *(_markdown(b) for b in blocks if not isinstance(b, Figure))]
+    return "\n\n".join(filter(None, parts))
+
+
+def _markdown(block: str | list[str] | TextTable) -> str:
+    if isinstance(block, TextTable):
+        return format_table(block.rows, words=block.words, style="pipe")
+    return block if isinstance(block, str) else "\n".join(f"- {item}" for item in block)
 
 
 def as_fragment(summary: Summary) -> str:

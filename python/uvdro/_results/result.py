@@ -52,7 +52,7 @@ class Result:
         """Draw the named plot, or the main one, on `ax` or a new figure, and return the axes."""
         summary = self._summarize()
         if not summary.figures:
-            raise InputError("There is nothing to plot. {why}", why=" ".join(summary.findings))
+            raise InputError(f"There is nothing to plot. {' '.join(summary.findings)}")
         kind = next(iter(summary.figures)) if kind is None else kind
         check_choice(kind, "kind", list(summary.figures))
         ax = get_axes(ax, size=(WIDTH, summary.figures[kind].height))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
+from uvdro._results.axes import plot_bars
+
 
 class TextTable(NamedTuple):
     rows: Sequence[Sequence[str]]  # the header, then the body
@@ -15,6 +17,18 @@ class Figure(NamedTuple):
     draw: Callable[[Any], object]  # on a matplotlib Axes
     caption: str
     height: float = 3.6  # inches
+
+    @classmethod
+    def of_bars(
+        cls, kind: str, caption: str, axis: str, labels: Sequence[str], *bars: Any, **style: Any
+    ) -> "Figure":
+        """The rest is for `plot_bars`."""
+
+        def draw(ax: Any) -> None:
+            plot_bars(ax, labels, *bars, **style)
+            ax.set_xlabel(axis)
+
+        return cls(kind, draw, caption, 1.2 + 0.45 * len(labels))
 
 
 Block: TypeAlias = str | list[str] | TextTable | Figure  # a paragraph, a list, a table or a plot

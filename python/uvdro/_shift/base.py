@@ -3,26 +3,24 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.base import MetaEstimatorMixin, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
-from uvdro._estimators.data import unchanged_on_failure
-from uvdro._estimators.privacy import ForgetsRowsWhenPickled
+from uvdro._estimators.annotated import AnnotatedEstimator
 from uvdro._held_out import HeldOut
-from uvdro._held_out.estimators import frozen_classes
 from uvdro._held_out.linear import TOL
 from uvdro._inputs import Groups, read_rows
+from uvdro._inputs.targets import frozen_classes, is_estimator
 from uvdro._inputs.view import NumericView
-from uvdro._migrations import Upgraded
 from uvdro._shift.evidence import Evidence, check_labels, read_evidence, read_shifts
 from uvdro._shift.fitted import FittedMixin
 from uvdro._shift.study import Options, Study
-from uvdro._utils.messages import InputError, Message, RobustnessWarning, UnconvergedWarning, warn
+from uvdro._utils.messages import InputError, RobustnessWarning, UnconvergedWarning, arg, warn
 from uvdro._utils.parallel import progress_bar
 from uvdro._utils.typing import Seed
 from uvdro._utils.validation import check_alpha, check_flag, check_number, check_share, make_rng
@@ -30,16 +28,7 @@ from uvdro._utils.validation import check_alpha, check_flag, check_number, check
 _BY_ROW = ("memberships_", "sample_weight_", "training_losses_", "training_weights_")
 
 
-class BaseShiftRobust(
-    ForgetsRowsWhenPickled,
-    Upgraded,
-    FittedMixin,
-    MetaEstimatorMixin,  # type: ignore[misc]
-    BaseEstimator,  # type: ignore[misc]
-):
-    # With metadata routing on, annotations reach `fit` without a call to set_fit_request.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
-
+class BaseShiftRobust(FittedMixin, MetaEstimatorMixin, AnnotatedEstimator):  # type: ignore[misc]
     def __init__(
         self,
         estimator: Any = None,
@@ -56,22 +45,11 @@ class BaseShiftRobust(
         random_state: Seed = None,
         verbose: bool | None = None,
     ) -> None:
-        self.estimator = estimator
-        self.shift = shift
-        self.shift_share = shift_share
-        self.by_class = by_class
-        self.embedder = embedder
-        self.annotation_metric = annotation_metric
-        self.alpha = alpha
-        self.l2 = l2
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__") and not isinstance(self.estimator, type):
+        if is_estimator(self.estimator):
             tags.input_tags = replace(get_tags(self.estimator).input_tags)
         else:
             tags.input_tags.sparse = True
@@ -107,7 +85,7 @@ class BaseShiftRobust(
         -------
         self
         """
-        with unchanged_on_failure(self):
+        with self._unchanged_on_failure():
             for name in [name for name in vars(self) if name[0] != "_" and name[-1] == "_"]:
                 delattr(self, name)
             self._fit(X, y, annotations, sample_weight, groups, fit_params)
@@ -119,9 +97,8 @@ class BaseShiftRobust(
         l2, rng = self._read_options().l2, make_rng(self.random_state)
         if fit_params and self.estimator is None:
             raise InputError(
-                "fit got {names}, which the linear model does not take. Other arguments are only "
-                "passed on to an {arg.estimator}.",
-                names=sorted(fit_params),
+                f"fit got {sorted(fit_params)}, which the linear model does not take. Other "
+                f"arguments are only passed on to an {arg.estimator}."
             )
         rows = read_rows(
             X,
@@ -130,6 +107,7 @@ class BaseShiftRobust(
             clusters=groups,
             clusters_name="groups",
             sample_weight=sample_weight,
+            fit_params=fit_params,
             estimator=self,
             classes=frozen_classes(self.estimator),
             class_weight=getattr(self, "class_weight", None),
@@ -142,7 +120,7 @@ class BaseShiftRobust(
         check_labels(evidence)
 
         with closing(progress_bar("Held-out fits", None, verbose=self.verbose)) as bar:
-            options = {"cv": self.cv, "fit_params": fit_params, "n_jobs": self.n_jobs, "bar": bar}
+            options = {"cv": self.cv, "n_jobs": self.n_jobs, "bar": bar}
             fit_held_out(self, HeldOut(self.estimator, rows, rng, l2=l2, **options), evidence, rng)
         if len(present) < len(rows):
             for name in _BY_ROW:
@@ -150,8 +128,7 @@ class BaseShiftRobust(
                 setattr(self, name, np.zeros((len(rows), *values.shape[1:])))
                 getattr(self, name)[present] = values
             self._given_weights = rows.weights
-        self.annotation_variables_ = evidence.variables
-        self.training_index_ = range(len(rows)) if rows.index is None else rows.index
+        self._note_rows(rows, evidence.variables)
         if annotations is not None:
             self._warn_if_unused(evidence)
 
@@ -162,14 +139,12 @@ class BaseShiftRobust(
         n_shifts = len(read_shifts(self.shift))
         if n_shifts and len(shares) not in (1, n_shifts):
             raise InputError(
-                "{arg.shift_share} has {n} values, but {arg.shift} has {m}. Give one share, or "
-                "one for each.",
-                n=len(shares),
-                m=n_shifts,
+                f"{arg.shift_share} has {len(shares)} values, but {arg.shift} has {n_shifts}. Give "
+                "one share, or one for each."
             )
         check_flag(self.by_class, "by_class")
         if self.by_class and not is_classifier(self):
-            raise InputError("{arg.by_class} crosses the groups with classes, so it needs some.")
+            raise InputError(f"{arg.by_class} crosses the groups with classes, so it needs some.")
         shares = np.resize(shares.astype(np.float64), n_shifts)
         return Options(shares, bool(self.by_class), check_alpha(self.alpha), self._read_l2())
 
@@ -178,26 +153,26 @@ class BaseShiftRobust(
             return None
         if self.estimator is not None:
             raise InputError(
-                "{arg.l2} is the linear model's penalty, and would be ignored. Leave it at 'auto', "
-                "and set the penalty of {arg.estimator} instead."
+                f"{arg.l2} is the linear model's penalty, and would be ignored. Leave it at "
+                f"'auto', and set the penalty of {arg.estimator} instead."
             )
         return check_number(self.l2, "l2", hint='Pass "auto" to cross-validate it.')
 
     def _warn_if_unused(self, evidence: Evidence) -> None:
         table = self.subpopulations_
         if table.route == "plain":
-            advice = Message("Name the shift in words ({arg.shift}), or label about 200 rows.")
+            advice = f"Name the shift in words ({arg.shift}), or label about 200 rows."
             if evidence.label_names:
-                advice = Message("Label a circumstance that may shift, on about 200 rows.")
+                advice = "Label a circumstance that may shift, on about 200 rows."
             elif evidence.shifts:
-                advice = Message("Try other words, or label about 200 rows.")
+                advice = "Try other words, or label about 200 rows."
             found = f"Candidates: {'; '.join(table.names)}." if table.names else ""
-            text = "Trained plainly, with no robustness. {reason} {advice} {found}"
-            warn(RobustnessWarning(text, reason=table.reason, advice=advice, found=found))
+            text = f"Trained plainly, with no robustness. {table.reason} {advice} {found}"
+            warn(RobustnessWarning(text))
         elif evidence.shifts and (evidence.labels >= 0).all():
             warn(
                 RobustnessWarning(
-                    "{arg.shift} is not used, because every row has a label, and the labels are "
+                    f"{arg.shift} is not used, because every row has a label, and the labels are "
                     "the subpopulations. To guard against the shift instead, pass the notes alone."
                 )
             )
@@ -228,6 +203,6 @@ def fit_held_out(
     model._set_state(study.state(weighs_classes=getattr(model, "class_weight", None) is not None))
     for fit in (study.mixture.linear, study.worst_linear):
         if fit is not None and fit.gap > TOL:
-            text = "The fit stopped at a duality gap of {gap:.1e}. Raise {arg.l2}, which is {l2:g}."
-            warn(UnconvergedWarning(text, gap=fit.gap, l2=fit.l2))
+            text = f"The fit stopped at a duality gap of {fit.gap:.1e}."
+            warn(UnconvergedWarning(f"{text} Raise {arg.l2}, which is {fit.l2:g}."))
     return study.groups

@@ -9,8 +9,8 @@ from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from uvdro._held_out.introspection import decide
+from uvdro._held_out.predictions import to_scores
 from uvdro._shift.base import BaseShiftRobust
-from uvdro._shift.mixture import to_scores
 from uvdro._utils.typing import FloatArray, Seed
 
 
@@ -138,21 +138,7 @@ class ShiftRobustClassifier(ClassifierMixin, BaseShiftRobust):  # type: ignore[m
         random_state: Seed = None,
         verbose: bool | None = None,
     ) -> None:
-        super().__init__(
-            estimator,
-            shift=shift,
-            shift_share=shift_share,
-            by_class=by_class,
-            embedder=embedder,
-            annotation_metric=annotation_metric,
-            alpha=alpha,
-            l2=l2,
-            cv=cv,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight
+        self._store_parameters(locals())
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict the most probable class for each row of X, or by the estimator's threshold."""

@@ -16,9 +16,8 @@ from uvdro._inputs import Groups
 from uvdro._inputs.matrices import column_scales, components, divide_columns, side_by_side, to_dense
 from uvdro._inputs.words import weighted_words, word_presence
 from uvdro._utils.labels import factorize
-from uvdro._utils.messages import InputError, InputWarning, warn
+from uvdro._utils.messages import InputError, InputWarning, arg, count, warn
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
-from uvdro._utils.wording import count
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MIN_LABELS = 20
@@ -80,18 +79,15 @@ def check_labels(evidence: Evidence) -> None:
     known, readings = evidence.labels[evidence.labels >= 0], " ".join(evidence.readings)
     if len(known) < min(MIN_LABELS, len(evidence.labels)):
         raise InputError(
-            "{readings} Only {rows} a label, too few to infer those of the others. Label at least "
-            "{minimum}, and about 200 for most of the gain; uvdro.sheets.choose_rows says which.",
-            readings=readings,
-            rows=count(len(known), "row has", "rows have"),
-            minimum=MIN_LABELS,
+            f"{readings} Only {count(len(known), 'row has', 'rows have')} a label, too few to "
+            f"infer those of the others. Label at least {MIN_LABELS}, and about 200 for most of "
+            "the gain; uvdro.sheets.choose_rows says which."
         )
     if known.min() == known.max():
         raise InputError(
-            "{readings} Every label is {label!r}, and one label value makes no groups. A blank "
-            "means unknown: label some rows of the other kind too, or leave the column out.",
-            readings=readings,
-            label=evidence.label_names[known[0]],
+            f"{readings} Every label is {evidence.label_names[known[0]]!r}, and one label value "
+            "makes no groups. A blank means unknown: label some rows of the other kind too, or "
+            "leave the column out."
         )
 
 
@@ -100,12 +96,11 @@ def read_shifts(shift: Any) -> tuple[str, ...]:
     is_list = isinstance(shifts, list | tuple | np.ndarray) and (shift is None or len(shifts) > 0)
     if not is_list or not all(isinstance(text, str) and text.strip() for text in shifts):
         raise InputError(
-            "{arg.shift} must be a few words, such as 'elderly patient', or a list of such "
-            "phrases; got {value!r}.",
-            value=shift,
+            f"{arg.shift} must be a few words, such as 'elderly patient', or a list of such "
+            f"phrases; got {shift!r}."
         )
     if len(set(shifts)) < len(shifts):
-        raise InputError("{arg.shift} repeats a phrase. Give each one once.")
+        raise InputError(f"{arg.shift} repeats a phrase. Give each one once.")
     return tuple(map(str, shifts))
 
 
@@ -131,13 +126,13 @@ def read_evidence(
     given = [variable for variable in variables if not variable.missing.all()]
     texts = [variable.values for variable in given if variable.kind == "text"]
     if shifts and not texts:
+        found = " ".join(map(_describe, variables)) or "No annotations were given."
         raise InputError(
-            "{arg.shift} is matched with each row's notes, but there are none. {found} Give a "
-            "column of text in {arg.annotations}, or drop {arg.shift}.",
-            found=" ".join(map(_describe, variables)) or "No annotations were given.",
+            f"{arg.shift} is matched with each row's notes, but there are none. {found} Give a "
+            f"column of text in {arg.annotations}, or drop {arg.shift}."
         )
     if embedder is not None and not texts:
-        warn(InputWarning("{arg.embedder} is ignored, because no annotation is read as text."))
+        warn(InputWarning(f"{arg.embedder} is ignored, because no annotation is read as text."))
 
     notes: list[Notes] = [sum(row, ()) for row in zip(*texts, strict=True)]
     empty = np.empty((n_rows, 0))
@@ -187,9 +182,9 @@ def _joint_labels(variables: Sequence[Variable], n_rows: int) -> tuple[list[str]
     rows = np.flatnonzero(~np.any([variable.missing for variable in variables], axis=0))
     if not rows.size:
         raise InputError(
-            "No row has a label in all of the columns {names}, so they cannot be crossed. Pass "
-            "one column of labels, or fill them in on the same rows.",
-            names=[variable.name for variable in variables],
+            "No row has a label in all of the columns "
+            f"{[variable.name for variable in variables]}, so they cannot be crossed. Pass one "
+            "column of labels, or fill them in on the same rows."
         )
     groups = Groups.read(np.transpose([v.values[rows].astype(object) for v in variables]))
     codes[rows] = groups.codes
@@ -209,9 +204,8 @@ def _embed(
     asked = slice(len(distinct), None)
     if is_empty[asked].any():
         raise InputError(
-            "The embedder knows no word of the shift {shift!r}. Use words that the notes use, or "
-            "a sentence embedder.",
-            shift=shifts[int(is_empty[asked].argmax())],
+            f"The embedder knows no word of the shift {shifts[int(is_empty[asked].argmax())]!r}. "
+            "Use words that the notes use, or a sentence embedder."
         )
     similarities = np.where(is_empty[:, None], np.nan, means @ to_dense(means[asked]).T)
     return means[place], similarities[place]

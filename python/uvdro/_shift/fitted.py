@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uvdro._held_out.estimators import estimator_outputs
 from uvdro._held_out.linear import TOL
+from uvdro._held_out.predictions import to_outputs
 from uvdro._inputs import read_rows
 from uvdro._shift.adapt import adapt
-from uvdro._shift.mixture import Mixture, to_outputs
+from uvdro._shift.mixture import Mixture
 from uvdro._shift.state import State
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray

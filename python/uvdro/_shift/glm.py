@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,18 +57,19 @@ class GlmProblem:
         models = [Glm(np.zeros((self.inputs.shape[1], self.targets.shape[1])))] * len(splits)
         best, scores = None, self.offsets
         for penalty in _PENALTIES:
-            basis = whole._basis(scores[present], penalty) if self.classifies else None
-            models = [
-                fold._fit(penalty, basis, start) for fold, start in zip(folds, models, strict=True)
-            ]
+            fit = partial(GlmProblem._fit_numbers, penalty=penalty)
+            if self.classifies:
+                basis = whole._basis(scores[present], penalty)
+                fit = partial(GlmProblem._fit_classes, penalty=penalty, basis=basis)
+            models = list(map(fit, folds, models))
             parts = [model.scores(*test) for model, test in zip(models, tests, strict=True)]
             scores = average_folds(splits, parts)
             loss = whole._evaluate(scores[present])[0]
             if best is not None and not loss < best[0].loss:
                 break
-            best = Tuned(models[0], scores, loss), penalty, basis
+            best = Tuned(models[0], scores, loss), fit
         assert best is not None
-        return best[0]._replace(model=whole._fit(*best[1:], best[0].model))
+        return best[0]._replace(model=best[1](whole, best[0].model))
 
     def _take(self, rows: IndexArray) -> "GlmProblem":
         parts = (part[rows] for part in (self.inputs, self.offsets, self.targets, self.weights))
@@ -100,7 +102,7 @@ class GlmProblem:
         factor = linalg.cholesky(weighted.T @ weighted + np.diag(self._penalties(penalty)))
         return np.asarray(linalg.solve_triangular(factor, np.eye(len(factor))))
 
-    def _fit_numbers(self, penalty: float) -> Glm:
+    def _fit_numbers(self, start: Glm, penalty: float) -> Glm:
         design = np.hstack([self.inputs, self.offsets])
         penalties = np.append(self._penalties(penalty), min(penalty, _SLOPE_PENALTY))
         weighted = design.T * self.weights
@@ -108,9 +110,7 @@ class GlmProblem:
         solution = np.asarray(np.linalg.solve(weighted @ design + np.diag(penalties), pull), float)
         return Glm(solution[:-1], float(solution[-1, 0]))
 
-    def _fit(self, penalty: float, basis: FloatArray | None, start: Glm) -> Glm:
-        if basis is None:
-            return self._fit_numbers(penalty)
+    def _fit_classes(self, start: Glm, penalty: float, basis: FloatArray) -> Glm:
         penalties, slope_penalty = self._penalties(penalty)[:, None], min(penalty, _SLOPE_PENALTY)
         squares = float(self.weights @ np.mean(self.offsets**2, axis=1))
         slope_step = (0.1 * squares + slope_penalty) ** -0.5

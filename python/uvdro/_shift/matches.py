@@ -7,9 +7,9 @@ The notes teach what it blurs, since praise and complaint move the outcome oppos
 import numpy as np
 
 from uvdro._held_out import Predictions
+from uvdro._held_out.forecast import Forecaster
 from uvdro._inputs.matrices import components
 from uvdro._shift.evidence import Evidence
-from uvdro._shift.forecast import Forecaster
 from uvdro._utils.typing import FloatArray, IndexArray
 
 _MIN_EXCESS = 0.15  # by which the matches' held-out loss must exceed the other rows'

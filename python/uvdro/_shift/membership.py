@@ -53,7 +53,7 @@ class Memberships:
             self._n_classes = len(rows.classes)
             sizes = self.groups.T @ one_hot(rows.y, self._n_classes)
             self.pairs = np.flatnonzero(sizes >= 0.5)  # one needs about a row
-            crossed = [f"{name}, class {label}" for name in names for label in rows.classes]
+            crossed = route.groups.by_class(rows.classes, rows.y).names
             names = [crossed[k] for k in self.pairs]
         self.names, self.chances = tuple(names), self._crossed(self.groups, rows.y)
         self.shares: FloatArray = rows.weights @ self.chances / rows.weights.sum()

@@ -11,35 +11,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from uvdro._held_out import HeldOut, Predictions
 from uvdro._held_out.estimators import estimator_outputs
 from uvdro._held_out.folds import Split
 from uvdro._held_out.linear import PlainFit
-from uvdro._held_out.predictions import smooth_chances
+from uvdro._held_out.predictions import smooth_chances, to_outputs, to_scores
 from uvdro._shift.features import Features
 from uvdro._shift.glm import Glm, GlmProblem
 from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
 
 _TINY, _BATCH_ROWS = 1e-12, 20_000
-
-
-def to_scores(outputs: FloatArray) -> FloatArray:
-    """One column for numbers or two classes, and else the centred log chances."""
-    if outputs.ndim == 1:
-        return outputs[:, None]
-    logs = np.log(np.maximum(outputs, _TINY))
-    return np.diff(logs) if logs.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
-
-
-def to_outputs(scores: FloatArray, classifies: bool) -> FloatArray:
-    if not classifies:
-        return scores[:, 0]
-    is_binary = scores.shape[1] == 1
-    return np.asarray(expit(np.hstack([-scores, scores])) if is_binary else softmax(scores, axis=1))
 
 
 def is_same_mix(first: FloatArray, second: FloatArray) -> bool:

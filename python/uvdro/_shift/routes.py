@@ -7,18 +7,17 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from uvdro._held_out import HeldOut
-from uvdro._held_out.echoes import echoes_outcome, notes_echo_outcome
+from uvdro._held_out.echoes import EchoTest, forecast_errors
+from uvdro._held_out.forecast import Forecaster
 from uvdro._held_out.selection import only_hard_rows
 from uvdro._inputs import Groups
 from uvdro._inputs.matrices import within_classes
 from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._shift.evidence import MIN_LABELS, Evidence
-from uvdro._shift.forecast import Forecaster
 from uvdro._shift.matches import best_matches, too_little_harder
 from uvdro._utils.labels import one_hot
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg, count
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.wording import count
 
 _MIN_NOTES, _N_LEVELS = 40, 8
 _N_BANDS, _MIN_BAND_SHARE = 4, 0.04
@@ -56,13 +55,9 @@ def find_route(
             "Only the highest-loss rows are annotated, so having an annotation just means being "
             "hard. uvdro.sheets.choose_rows draws some easy rows too."
         )
-    if route.name != "notes" and _is_echo(route.groups.codes, held_out):
+    if route.name != "notes" and EchoTest.of(held_out, route.groups.codes).is_echo():
         return f"The {'labels' if route.name == 'labels' else 'rows that the words match'} {_ECHO}"
     return route
-
-
-def _is_echo(codes: IndexArray, held_out: HeldOut) -> bool:
-    return echoes_outcome(held_out.predictions, codes, held_out.matrix, held_out.clusters)
 
 
 def _from_labels(evidence: Evidence) -> Route | str:
@@ -89,9 +84,8 @@ def _from_words(
     rows, codes = np.flatnonzero(evidence.is_matched), np.full(len(held_out.rows), -1)
     if len(rows) < min(MIN_LABELS, len(codes)):
         raise InputError(
-            "Only {rows} a note, too few to find {arg.shift} in. Give at least {minimum}.",
-            rows=count(len(rows), "row has", "rows have"),
-            minimum=MIN_LABELS,
+            f"Only {count(len(rows), 'row has', 'rows have')} a note, too few to find {arg.shift} "
+            f"in. Give at least {MIN_LABELS}."
         )
     if np.ptp(evidence.similarities[rows], axis=0).max() < 1e-9:
         return "The notes are all equally like the shift."
@@ -117,10 +111,10 @@ def _from_notes(evidence: Evidence, held_out: HeldOut, rng: np.random.Generator)
         edges = np.quantile(inputs, np.arange(1, _N_LEVELS) / _N_LEVELS, axis=0)
         levels = np.full((inputs.shape[1], len(codes)), -1)
         levels[:, rows] = list(map(np.searchsorted, edges.T, inputs.T))
-        is_echo = any(_is_echo(column, held_out) for column in levels)
+        is_echo = any(EchoTest.of(held_out, column).is_echo() for column in levels)
         inputs = np.hstack([inputs, *(2 * one_hot(column[rows], _N_LEVELS) for column in levels)])
     else:
-        is_echo = notes_echo_outcome(plain, inputs)
+        is_echo = forecast_errors(plain, inputs)
     if is_echo and plain.classes is None:
         return f"The annotations {_ECHO}"
 
@@ -132,7 +126,7 @@ def _from_notes(evidence: Evidence, held_out: HeldOut, rng: np.random.Generator)
         return f"{subject} are all alike."
     forecaster = Forecaster(inputs)
     p_value = forecaster.p_value(hardness, rng)
-    codes[rows] = _natural_breaks(forecaster.forecast(hardness))
+    codes[rows] = _natural_breaks(forecaster.forecast(hardness[:, None])[0][:, 0])
     if p_value > _SIGNIFICANCE or not codes.max():
         return f"{subject} forecast the loss no better than shuffled ones (p = {p_value:.2f})."
     names = tuple(f"hardness {k + 1} of {codes.max() + 1}" for k in range(codes.max() + 1))

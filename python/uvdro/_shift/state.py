@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from uvdro._held_out.linear import PlainFit
-from uvdro._inputs import is_pandas
 from uvdro._inputs.groups import spell
 from uvdro._shift.adapt import Change, Correction, Reference
 from uvdro._shift.mixture import Mixture, Parts, is_same_mix
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray
+from uvdro._utils.validation import check_share, is_pandas
 
 _ROUNDING = 0.005  # by which each share may be off, so that 0.33 three times will do
 
@@ -56,37 +55,26 @@ class State:
         return outputs if self.floor is None else np.maximum(outputs, self.floor)
 
     def read_mix(self, mix: Any) -> FloatArray:
-        names = self.mixture.names
+        names = list(self.mixture.names)
         named = {"training": self.mixture.shares, "worst": self.worst_mix}
         if isinstance(mix, str) and mix in named:
             return named[mix]
         if not isinstance(mix, Mapping) and not (is_pandas(mix) and mix.ndim == 1):
             raise InputError(
-                '{arg.mix} must be "training", "worst", or a share for each of {names}; got '
-                "{value!r}.",
-                names=list(names),
-                value=mix,
+                f'{arg.mix} must be "training", "worst", or a share for each of {names}; got '
+                f"{mix!r}."
             )
         shares = np.zeros(len(names))
         for label, share in mix.items():
-            if spell(label) not in names:
+            if (name := spell(label)) not in names:
                 raise InputError(
-                    "{arg.mix} names {name!r}, but the model's subpopulations are {names}.",
-                    name=spell(label),
-                    names=list(names),
+                    f"{arg.mix} names {name!r}, but the model's subpopulations are {names}."
                 )
-            if not isinstance(share, Real) or not 0 <= float(share) <= 1:
-                raise InputError(
-                    "{arg.mix} gives {name!r} the share {share!r}. Give a number from 0 to 1.",
-                    name=spell(label),
-                    share=share,
-                )
-            shares[names.index(spell(label))] += share
+            check_share(share, f"The share of {name!r} in {arg.mix}")
+            shares[names.index(name)] += share
         if abs(shares.sum() - 1) > min(_ROUNDING * len(mix), 0.02):
             raise InputError(
-                "The shares in {arg.mix} sum to {total:g}, not 1. Give one for each of {names}; "
-                "any that is left out counts as 0.",
-                total=shares.sum(),
-                names=list(names),
+                f"The shares in {arg.mix} sum to {shares.sum():g}, not 1. Give one for each of "
+                f"{names}; any that is left out counts as 0."
             )
         return np.asarray(shares / shares.sum())

@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from uvdro._results import Figure, Result, Section, Summary, TextTable
-from uvdro._results.axes import tick_label
-from uvdro._results.formatting import format_number
+from uvdro._results.formatting import format_number, format_share
 from uvdro._utils.typing import FloatArray
 
 _COLUMNS = ("subpopulation", "size", "share", "weight", "plain_loss", "loss", "words")
@@ -61,7 +58,12 @@ class Subpopulations(Result):
         words = [", ".join(each) for each in self.words]
         figures = self.sizes, self.shares, self.weights, self.plain_losses, self.losses
         rows = zip(self.names, *figures, words, strict=True)
-        plot = Figure("losses", self._draw, "Held-out losses.", 1.4 + 0.55 * len(self.names))
+        bars = {"Plain training": self.plain_losses, "For the worst mix": self.losses}
+        bars = {"": self.losses} if self.route == "plain" else bars
+        labels = [f"{n} ({format_share(s)})" for n, s in zip(self.names, self.shares, strict=True)]
+        plot = Figure.of_bars(
+            "losses", "Each with its share of the rows.", "Held-out loss", labels, bars
+        )
         return Summary(
             title="Subpopulations",
             findings=[" ".join([*self.readings, f"Route: {self.route}.", self.reason])],
@@ -85,20 +87,3 @@ class Subpopulations(Result):
         if any(words):
             columns["typical words"] = words
         return TextTable([list(columns), *zip(*columns.values(), strict=True)], text_columns)
-
-    def _draw(self, ax: Any) -> None:
-        places = np.arange(len(self.names))
-        facts = [f"{share:.0%} of rows" for share in self.shares]
-        if self.route == "plain":
-            ax.barh(places, self.plain_losses, 0.6, color="0.65")
-        else:
-            ax.barh(places - 0.2, self.plain_losses, 0.4, color="0.65", label="Plain training")
-            ax.barh(places + 0.2, self.losses, 0.4, color="C0", label="For the worst mix")
-            ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
-            mix = self.shares * self.weights
-            facts = [
-                f"{fact}, {share:.0%} at worst" for fact, share in zip(facts, mix, strict=True)
-            ]
-        labels = [f"{tick_label(n)}\n{fact}" for n, fact in zip(self.names, facts, strict=True)]
-        ax.set_yticks(places, labels)
-        ax.set(xlabel="Held-out loss", ylim=(len(places) - 0.4, -0.6))

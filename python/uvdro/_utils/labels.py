@@ -3,13 +3,11 @@
 import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 T = TypeVar("T", bound=Hashable)
@@ -28,15 +26,6 @@ def is_null(cell: object) -> bool:
 def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
     """A 1-d array of `items`, which NumPy may neither unpack nor turn into strings."""
     return np.fromiter(items, dtype=object, count=len(items))
-
-
-def keep_nulls(column: Any) -> Any:
-    """List a polars or Arrow column that has nulls, which NumPy turns into NaN or a category."""
-    if hasattr(column, "has_nulls") and column.has_nulls():
-        return column.to_list()
-    if hasattr(column, "to_pylist") and getattr(column, "null_count", None):
-        return column.to_pylist()
-    return column
 
 
 def factorize(items: Sequence[T]) -> tuple[list[T], IndexArray]:
@@ -74,47 +63,6 @@ def label_codes(labels: Any) -> tuple[IndexArray, BoolArray]:
     return places[codes], np.array(blank, dtype=bool)[codes]
 
 
-def read_groups(
-    groups: Any, n_rows: int | None = None, *, name: str = "groups"
-) -> tuple[NDArray[Any], IndexArray]:
-    """Return the sorted groups and each row's place among them, which is -1 if it has none.
-
-    Several columns give their intersections, as tuples.
-    """
-
-    def refusal(fault: str) -> InputError:
-        return InputError("{name} {fault}. Pass one label a row.", name=Argument(name), fault=fault)
-
-    labels = _label_array(groups)
-    if labels.ndim not in (1, 2) or not labels.size or n_rows not in (None, len(labels)):
-        expected = "" if n_rows is None else f", but there are {n_rows} rows"
-        raise refusal(f"has shape {labels.shape}{expected}")
-    columns = labels.reshape(len(labels), -1).T
-    labels = columns[0] if len(columns) == 1 else object_array(list(map(tuple, labels.tolist())))
-    try:
-        column_codes, blanks = zip(*map(label_codes, columns), strict=True)
-    except TypeError as error:
-        raise refusal(f"must hold hashable labels ({error})") from None
-    known = np.flatnonzero(~np.any(blanks, axis=0))
-    if not known.size:
-        raise refusal("has only missing values")
-    joint = np.array(column_codes)[:, known]
-    _, first, places = np.unique(joint, axis=1, return_index=True, return_inverse=True)
-    names, order = labels[known[first]], np.arange(len(first))
-    with suppress(TypeError):  # labels of mixed types keep the order of their text
-        order = np.argsort(names, kind="stable")
-    codes = np.full(len(labels), -1, dtype=np.int64)
-    codes[known] = np.argsort(order)[places.ravel()]
-    return names[order], codes
-
-
-def _label_array(groups: Any) -> NDArray[Any]:
-    if hasattr(groups, "column_names"):  # an Arrow table
-        return np.column_stack([object_array(column.to_pylist()) for column in groups.columns])
-    if np.ma.isMaskedArray(groups):
-        return np.where(np.ma.getmaskarray(groups), np.array(None), groups.data)
-    groups = keep_nulls(groups)
-    labels = object_array(groups) if isinstance(groups, list | tuple) else np.asarray(groups)
-    # In Python, NumPy gives nanoseconds as bare integers.
-    is_fine = labels.dtype.str.endswith("[ns]")
-    return labels.astype(labels.dtype.str.replace("ns", "us")) if is_fine else labels
+def quantile_bins(values: NDArray[Any], n_bins: int) -> IndexArray:
+    """Cut into ordered bins of about equal size. Equal values stay together."""
+    return np.asarray(np.searchsorted(np.sort(values), values) * n_bins // len(values))

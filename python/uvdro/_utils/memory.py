@@ -53,15 +53,12 @@ class TooLargeError(Message, MemoryError):
     """A job was refused before it could run out of memory."""
 
 
-def require_memory(n_bytes: int, *, purpose: str | Message, fix: str | Message) -> None:
+def require_memory(n_bytes: int, *, purpose: str, fix: str) -> None:
     if n_bytes <= _ALWAYS_FITS:
         return
     free = min([psutil.virtual_memory().available, *(room for _, room in _cgroup_limits())])
     if n_bytes > free:
         raise TooLargeError(
-            "{purpose} needs {needed:,.1f} GB, but {free:,.1f} GB of memory is available. {fix}",
-            purpose=purpose,
-            needed=n_bytes / 1e9,
-            free=free / 1e9,
-            fix=fix,
+            f"{purpose} needs {n_bytes / 1000000000.0:,.1f} GB, but {free / 1000000000.0:,.1f} GB "
+            f"of memory is available. {fix}"
         )

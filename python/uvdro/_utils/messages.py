@@ -1,20 +1,19 @@
-"""Errors and warnings that carry their facts as fields, and point at the user's line.
+"""Errors and warnings that point at the user's line, and the small pieces of English in them.
 
-A message is a `str.format` template and its facts. In the template, ``{arg.tol}`` mentions the
-argument `tol`, and ``{arg.l2:0}`` mentions it with a value. Python reads those as "tol" and
-"l2=0"; the command line words the same message with its options. Anything that a user wrote goes
-in as a fact, never into the template.
+A message mentions the argument `tol` as ``f"{arg.tol}"``, and with a value as ``f"{arg.l2:0}"``.
+Python reads those as "tol" and "l2=0"; the command line words the same message with its options.
 """
 
 import inspect
+import re
 import warnings
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, SupportsInt
 
 from sklearn.exceptions import ConvergenceWarning
 
-Spelling: TypeAlias = Callable[[str, str], str]  # from an argument's name and value, or ""
+_MENTION = re.compile("\ufdd0(\\w+)=(.*?)\ufdd1")  # between noncharacters, which no text uses
 
 
 def as_python(name: str, value: str) -> str:
@@ -22,46 +21,31 @@ def as_python(name: str, value: str) -> str:
 
 
 class Argument(NamedTuple):
-    """A fact that mentions an argument, for a template that serves several."""
+    """For a message that serves several arguments."""
 
     name: str
-    spell: Spelling = as_python
 
     def __format__(self, value: str) -> str:
-        return self.spell(self.name, value)
+        return f"\ufdd0{self.name}={value}\ufdd1"
 
 
-class _Arguments(NamedTuple):
-    spell: Spelling
-
+class _Arguments:
     def __getattr__(self, name: str) -> Argument:
-        return Argument(name, self.spell)
+        return Argument(name)
+
+
+arg = _Arguments()
 
 
 class Message(Exception):
-    """A sentence whose `facts` can be read, or replaced, without parsing it.
+    """Its `text` still marks the arguments that it mentions, so another message can quote that."""
 
-    A fact may be another message, such as a piece of advice.
-    """
+    def __init__(self, text: str = "") -> None:
+        self.text = text.strip()
+        super().__init__(self.worded(as_python))
 
-    def __init__(self, template: str = "", /, **facts: Any) -> None:
-        self.template, self.facts = template, facts
-        super().__init__(self.worded())
-
-    def worded(self, spell: Spelling = as_python) -> str:
-        if not self.facts and "{arg." not in self.template:
-            return self.template
-
-        def fact(value: Any) -> Any:
-            if isinstance(value, Argument):
-                return value._replace(spell=spell)
-            return value.worded(spell) if isinstance(value, Message) else value
-
-        facts = {name: fact(value) for name, value in self.facts.items()}
-        return self.template.format(arg=_Arguments(spell), **facts).strip()
-
-    def __reduce__(self) -> tuple[Any, ...]:  # joblib's workers send errors back by pickle
-        return partial(type(self), **self.facts), (self.template,)
+    def worded(self, spell: Callable[[str, str], str]) -> str:
+        return _MENTION.sub(lambda mention: spell(*mention.groups()), self.text)
 
 
 class InputError(Message, ValueError):
@@ -89,7 +73,7 @@ class GridEdgeWarning(RobustnessWarning):
 
 
 class OutlierWarning(RobustnessWarning):
-    """One row, whose position is the fact `row`, holds an outsize share of the weight."""
+    """One row holds an outsize share of the weight. The text starts with its position."""
 
 
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
@@ -98,3 +82,31 @@ def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("uvdro."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def count(number: SupportsInt, noun: str, plural: str | None = None) -> str:
+    """As in "1 row" and "1,200 rows"."""
+    return f"{int(number):,} {noun if int(number) == 1 else plural or noun + 's'}"
+
+
+def listing(items: Iterable[object], limit: int = 6) -> str:
+    """The first few items, quoted, and the number of the rest."""
+    quoted = [repr(str(item)) for item in items]
+    rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+@contextmanager
+def trial_warnings(method: str, found: list[Warning]) -> Iterator[None]:
+    """Add the block's warnings to `found`, naming the method, instead of showing them.
+
+    Advice on robustness is dropped: the fit that the user keeps gives its own.
+    """
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for message in (warning.message for warning in caught):
+        if isinstance(message, Message) and not isinstance(message, RobustnessWarning):
+            found.append(type(message)(f"For {method} in the comparison: {message.text}"))
+        elif isinstance(message, Warning) and not isinstance(message, Message):
+            found.append(message)

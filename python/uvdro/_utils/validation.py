@@ -5,25 +5,27 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from uvdro._utils.memory import require_memory
-from uvdro._utils.messages import Argument, InputError, Message
+from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import FloatArray, Matrix, Seed
 
 
-def _error(name: str, predicate: str, /, **facts: Any) -> InputError:
+def _error(name: str, predicate: str) -> InputError:
     """An error about an argument, or about what a phrase such as "A divisor" describes."""
-    subject = Argument(name) if name.isidentifier() else name
-    return InputError("{name} " + predicate, name=subject, **facts)
+    return InputError(f"{Argument(name) if name.isidentifier() else name} {predicate}")
 
 
-def _must_be(name: str, wanted: str, value: object, hint: str | Message = "") -> InputError:
-    return _error(
-        name, "must be {wanted}; got {value!r}. {hint}", wanted=wanted, value=value, hint=hint
-    )
+def _must_be(name: str, wanted: str, value: object, hint: str = "") -> InputError:
+    return _error(name, f"must be {wanted}; got {value!r}. {hint}")
+
+
+def is_pandas(value: object) -> bool:
+    return nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value)
 
 
 def check_choice(value: object, name: str, choices: Sequence[str]) -> None:
@@ -36,7 +38,7 @@ def check_flag(value: object, name: str) -> None:
         raise _must_be(name, "True or False", value)
 
 
-def check_count(value: object, name: str, *, minimum: int = 1, hint: str | Message = "") -> None:
+def check_count(value: object, name: str, *, minimum: int = 1, hint: str = "") -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise _must_be(name, f"a whole number >= {minimum}", value, hint)
 
@@ -46,6 +48,12 @@ def check_share(value: object, name: str, *, strict: bool = False) -> None:
     if not (isinstance(value, Real) and 0 <= float(value) <= 1) or (strict and value in (0, 1)):
         span = "strictly between 0 and 1" if strict else "from 0 to 1"
         raise _must_be(name, f"a number {span}", value)
+
+
+def check_length(found: int, name: str, n_rows: int, hint: str = "") -> None:
+    if found != n_rows:
+        fix = f"Give one entry for each row, in the same order. {hint}"
+        raise _error(name, f"has {found:,} rows, but there are {n_rows:,} rows of data. {fix}")
 
 
 def make_rng(random_state: Seed) -> np.random.Generator:
@@ -58,9 +66,7 @@ def make_rng(random_state: Seed) -> np.random.Generator:
         raise _must_be("random_state", wanted, random_state) from None
 
 
-def check_number(
-    value: Any, name: str, *, positive: bool = False, hint: str | Message = ""
-) -> float:
+def check_number(value: Any, name: str, *, positive: bool = False, hint: str = "") -> float:
     """Return a finite number that is at least zero, or above it."""
     if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (value or not positive)):
         raise _must_be(name, f"a finite number {'>' if positive else '>='} 0", value, hint)
@@ -81,10 +87,16 @@ def check_lipschitz(lipschitz: Any) -> float:
     return float(lipschitz)
 
 
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind != "O"
+
+
 def as_floats(values: Any, name: str) -> FloatArray:
     """Convert to a C-ordered float64 array, copying only if need be."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise _error(name, "has masked entries. Fill them in, or leave those rows out.")
+    if is_pandas(values) and any(not _is_plain(t) for t in np.ravel([values.dtypes])):
+        values = values.to_numpy(dtype=object, na_value=np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
@@ -97,9 +109,7 @@ def as_floats(values: Any, name: str) -> FloatArray:
             )
         return np.asarray(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
-        raise _error(
-            name, "must be a rectangular array of real numbers: {cause}.", cause=str(error)
-        ) from None
+        raise _error(name, f"must be a rectangular array of real numbers: {error}.") from None
 
 
 def _locate(array: Matrix, entry: np.integer[Any]) -> list[int]:
@@ -117,21 +127,24 @@ def check_entries(array: Matrix, name: str, *, if_negative: str | None = None) -
     lowest, highest = values.min(), values.max()  # these carry NaN, and need no temporary
     if not (np.isfinite(lowest) and np.isfinite(highest)):
         entry = np.isfinite(values).argmin()
-        raise _error(
-            name,
-            "must be finite, but has {value} at {where}. Remove or replace the NaN and infinite "
-            "values.",
-            value=values.flat[entry],
-            where=_locate(array, entry),
-        )
+        found = f"{values.flat[entry]} at {_locate(array, entry)}"
+        raise _error(name, f"must be finite, but has {found}. Remove or replace such values.")
     if if_negative is not None and lowest < 0:
-        raise _error(
-            name,
-            "must not be negative, but has {value} at {where}. {hint}",
-            value=lowest,
-            where=_locate(array, values.argmin()),
-            hint=if_negative,
-        )
+        found = f"{lowest} at {_locate(array, values.argmin())}"
+        raise _error(name, f"must not be negative, but has {found}. {if_negative}")
+
+
+def as_finite(value: Any, name: str, *, allow_nan: bool = False) -> FloatArray:
+    array = as_floats(value, name)
+    check_entries(np.where(np.isnan(array), 0, array) if allow_nan else array, name)
+    return array
+
+
+def as_vector(value: Any, name: str, *, allow_nan: bool = False) -> FloatArray:
+    array = as_finite(value, name, allow_nan=allow_nan)
+    if not array.ndim or array.size != len(array):
+        raise _error(name, f"must hold one number a row, but has shape {array.shape}.")
+    return array.ravel()
 
 
 def as_canonical_csr(matrix: Any, name: str) -> Matrix:
@@ -149,9 +162,8 @@ def check_points(points: Any, name: str) -> Matrix:
     if matrix.ndim != 2 or matrix.shape[0] == 0:
         raise _error(
             name,
-            "must have shape (n_rows, n_features) with at least one row; got {shape}. For a single "
-            "feature, use reshape(-1, 1).",
-            shape=matrix.shape,
+            f"must have shape (n_rows, n_features) with at least one row; got {matrix.shape}. For "
+            "a single feature, use reshape(-1, 1).",
         )
     check_entries(matrix, name)
     return matrix
@@ -160,12 +172,8 @@ def check_points(points: Any, name: str) -> Matrix:
 def _check_vector(values: ArrayLike, name: str, n_rows: int, if_negative: str) -> FloatArray:
     vector = as_floats(values, name)
     if vector.shape != (n_rows,):
-        raise _error(
-            name,
-            "has shape {shape}, but there are {n} rows. Pass one value a row, in shape ({n},).",
-            shape=vector.shape,
-            n=n_rows,
-        )
+        fix = f"Pass one value a row, in shape ({n_rows},)."
+        raise _error(name, f"has shape {vector.shape}, but there are {n_rows} rows. {fix}")
     check_entries(vector, name, if_negative=if_negative)
     return vector
 

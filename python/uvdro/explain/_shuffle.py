@@ -18,12 +18,12 @@ from uvdro._annotations import (
     unannotated,
 )
 from uvdro._estimators.screening import losses_lack_order
+from uvdro._held_out.estimators import last_step
 from uvdro._inputs import Rows, read_rows, take_rows
 from uvdro._migrations import Upgraded
 from uvdro._results import Figure, Result, Section, Summary, format_number
 from uvdro._utils.messages import InputError, RobustnessWarning
 from uvdro._utils.parallel import run_jobs
-from uvdro._utils.pipelines import last_step
 from uvdro._utils.typing import FloatArray, IndexArray, Seed
 from uvdro._utils.validation import as_floats, check_count, make_rng
 

@@ -8,12 +8,12 @@ from scipy import sparse
 from uvdro._annotations import EncodedAnnotations, Variable, encode_annotations
 from uvdro._estimators.fitted import read_worst_case
 from uvdro._held_out.linear import fit_linear
-from uvdro._inputs import Groups, align
+from uvdro._inputs import Groups, align, read_rows
 from uvdro._inputs.features import read_features
 from uvdro._inputs.frames import first_index
 from uvdro._inputs.words import word_presence
 from uvdro._utils.labels import label_codes
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.optional import require
 from uvdro._utils.typing import Matrix
 from uvdro._utils.validation import check_count
@@ -53,8 +53,8 @@ def overrepresented(
         found.append(("subpopulation", groups.names, groups.memberships))
     if not found:
         raise InputError(
-            "{arg.model} was fitted without text or categorical annotations, or pickled, which "
-            "leaves them out. Pass them as {arg.annotations}."
+            f"{arg.model} was fitted without text or categorical annotations, or pickled, which "
+            f"leaves them out. Pass them as {arg.annotations}."
         )
     tables = []
     for name, terms, presence in found:
@@ -111,11 +111,11 @@ def predictive_words(
         metric = "auto" if isinstance(notes, EncodedAnnotations) else "text"
         variables = encode_annotations(notes, metric=metric, embed_notes=False)
     if not (texts := [_phrases(v) for v in variables if v.kind in ("text", "categorical")]):
-        raise InputError("{arg.notes} holds no text annotations. Pass the notes themselves.")
+        raise InputError(f"{arg.notes} holds no text annotations. Pass the notes themselves.")
     vocabulary, presence = word_presence([sum(row, ()) for row in zip(*texts, strict=True)])
     found = Groups.read(align(groups, "groups", index), n_rows := presence.shape[0])
     if len(found.labels) < 2:
-        raise InputError("{arg.groups} holds one label. Pass rows from at least two groups.")
+        raise InputError(f"{arg.groups} holds one label. Pass rows from at least two groups.")
 
     counts = (found.is_known @ presence).astype(np.int64)
     kept = np.flatnonzero(counts >= min_count)
@@ -123,14 +123,12 @@ def predictive_words(
         raise InputError(f"No word is used in min_count={min_count} rows or more. Lower min_count.")
     design = presence[:, kept]
     if X is not None:
-        X = read_features(align(X, "X", index))
-        if X.shape[0] != n_rows:
-            raise InputError(f"X has {X.shape[0]} rows, but there are notes for {n_rows}.")
+        X = read_features(align(X, "X", index, n_rows))
         design = sparse.hstack([design, sparse.csr_array(X, dtype=np.float64)], format="csr")
 
-    weights, l2 = found.is_known.astype(np.float64), 1 / float(found.sizes.sum())
-    data, scales = (design, found.codes, weights, len(found.labels), l2), np.ones(design.shape[1])
-    coef = fit_linear(*data, scales=scales, certify=True).model.coef
+    rows = read_rows(design, found.codes, sample_weight=found.is_known, task="classification")
+    scales = np.ones(design.shape[1])
+    coef = fit_linear(design, rows, 1 / found.sizes.sum(), scales=scales, certify=True).model.coef
     coefficients = np.vstack([-coef, coef]) if len(found.labels) == 2 else coef
     records = [
         (name, vocabulary[kept[k]], row[k], counts[kept[k]])

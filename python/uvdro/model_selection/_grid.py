@@ -22,11 +22,9 @@ def read_grid(grid: Any, name: str, check: Callable[[Any], float]) -> set[float]
     try:
         values = {check(value) for value in np.ravel(np.asarray(grid, dtype=object))}
     except InputError as error:
-        raise InputError(
-            "{name} has a bad value: {cause}", name=Argument(name), cause=error
-        ) from None
+        raise InputError(f"{Argument(name)} has a bad value: {error.text}") from None
     if not values:
-        raise InputError("{name} is empty. Give at least one value to try.", name=Argument(name))
+        raise InputError(f"{Argument(name)} is empty. Give at least one value to try.")
     return values
 
 

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uvdro._inputs.frames import is_pandas
 from uvdro._migrations import Upgraded
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.validation import as_canonical_csr
+from uvdro._utils.validation import as_canonical_csr, check_length, is_pandas
 
 
 def _contents(data: Any) -> Iterator[bytes]:
@@ -29,10 +28,7 @@ def _contents(data: Any) -> Iterator[bytes]:
 def _fingerprints(X: Any, y: Any) -> list[bytes]:
     parts = [X, y, *(data.index for data in (X, y) if is_pandas(data))]
     columns = [[blake2b(row, digest_size=12).digest() for row in _contents(p)] for p in parts]
-    if len(columns[0]) != len(columns[1]):
-        raise InputError(
-            f"X has {len(columns[0])} rows, but y has {len(columns[1])}. Pass one target a row."
-        )
+    check_length(len(columns[1]), "y", len(columns[0]))
     # One digest of it all: an id cannot be tried against it without the whole row.
     return [blake2b(b"".join(row), digest_size=16).digest() for row in zip(*columns, strict=True)]
 
@@ -46,11 +42,7 @@ class RowFinder(Upgraded):
 
     def __init__(self, X: Any, y: Any, codes: IndexArray, name: str) -> None:
         fingerprints = _fingerprints(X, y)
-        if len(codes) != len(fingerprints):
-            raise InputError(
-                f"{name} has {len(codes)} rows, but X has {len(fingerprints)}. Give one entry for "
-                "each row, in the same order."
-            )
+        check_length(len(codes), name, len(fingerprints))
         self._name = name
         self._rows: dict[bytes, int] = {}
         self._first_twin = np.array(

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -21,7 +22,7 @@ from uvdro._solver.backend import resolve_backend
 from uvdro._solver.distances.duplicates import joint_codes
 from uvdro._solver.distances.rows import coincident_groups
 from uvdro._solver.risk import RiskSolver
-from uvdro._utils.messages import InputError, InputWarning, warn
+from uvdro._utils.messages import InputError, InputWarning, arg, warn
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import (
     check_alpha,
@@ -151,7 +152,7 @@ class WorstGroupScorer(WorstCaseScorer):
         if metric is not None:
             check_choice(metric, "metric", list(METRICS))
             if loss != "auto":
-                raise InputError("Give {arg.loss} or {arg.metric}, not both.")
+                raise InputError(f"Give {arg.loss} or {arg.metric}, not both.")
         self.metric = metric
 
     def __call__(
@@ -170,42 +171,37 @@ class WorstGroupScorer(WorstCaseScorer):
         metric, labels = METRICS[self.metric], column_or_1d(y)
         if not hasattr(estimator, "classes_"):
             raise InputError(
-                "{arg.metric} needs a fitted classifier, which this {model} is not. For a "
-                "regressor, use {arg.loss}.",
-                model=type(estimator).__name__,
+                f"{arg.metric} needs a fitted classifier, which this {type(estimator).__name__} is "
+                f"not. For a regressor, use {arg.loss}."
             )
         outputs = model_outputs(metric.reads, estimator, X)
-        rows, codes = self._grouped_rows(groups, shares)
         values = [
             metric.measure(labels[members], outputs[members], estimator.classes_, shares[members])
-            for members in (rows[codes == code] for code in np.unique(codes))
+            for members in self._read_groups(groups, shares).members
+            if shares[members].any()
         ]
-        if n_undefined := int(np.isnan(values).sum()):
-            cause = "In {n} of the {total} groups the rows have one class, and so no {title}. "
-            facts = {"n": n_undefined, "total": len(values), "title": metric.title}
+        if n_undefined := np.isnan(values).sum():
+            cause = f"In {n_undefined} of the {len(values)} groups the rows have one class"
+            cause += f", and so no {metric.title}."
             if n_undefined == len(values):
-                raise InputError(cause + "Use {arg.metric:'accuracy'}, or wider groups.", **facts)
-            warn(InputWarning(cause + "They are left out of the score.", **facts))
+                raise InputError(f"{cause} Use {arg.metric:'accuracy'}, or wider groups.")
+            warn(InputWarning(f"{cause} They are left out of the score."))
         return float(np.nanmin(values))
 
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:
         codes = Groups.read(metadata).codes
         return np.where(codes < 0, np.nan, codes), codes
 
-    def _grouped_rows(self, groups: Any, shares: FloatArray) -> tuple[IndexArray, IndexArray]:
-        """The rows that count, and their groups' codes."""
+    def _read_groups(self, groups: Any, shares: FloatArray) -> Groups:
         if groups is None:
             raise self._missing_metadata()
-        codes = Groups.read(groups, len(shares)).codes
-        rows = np.flatnonzero((codes >= 0) & (shares > 0))
-        if not rows.size:
-            raise InputError("No row has both a group and a positive {arg.sample_weight} to score.")
-        return rows, codes[rows]
+        found = Groups.read(groups, len(shares))
+        if not shares[found.is_known].any():
+            raise InputError(f"No row has both a group and a positive {arg.sample_weight}.")
+        return found
 
     def _worst_case(self, X: Any, metadata: Any, shares: FloatArray, **execution: Any) -> Measure:
-        rows, codes = self._grouped_rows(metadata, shares)
-        within_group = shares[rows] / np.bincount(codes, shares[rows])[codes]
-        return lambda losses: float(np.bincount(codes, within_group * losses[rows]).max())
+        return partial(self._read_groups(metadata, shares).worst_mean, weights=shares)
 
 
 class RobustRiskScorer(WorstCaseScorer):

@@ -25,7 +25,14 @@ from uvdro._inputs import align
 from uvdro._inputs.matrices import column_scales
 from uvdro._solver.distances.duplicates import row_codes
 from uvdro._solver.distances.rows import coincident_groups
-from uvdro._utils.messages import Argument, GridEdgeWarning, InputError, UnconvergedWarning, warn
+from uvdro._utils.messages import (
+    Argument,
+    GridEdgeWarning,
+    InputError,
+    UnconvergedWarning,
+    arg,
+    warn,
+)
 from uvdro._utils.parallel import progress_bar, run_jobs
 from uvdro._utils.validation import check_lipschitz, check_number, check_sample_weight
 from uvdro.model_selection._grid import GridPoint, beyond_edges, in_units, read_grid, snake
@@ -42,12 +49,10 @@ def _tabulate(folds: list[dict[GridPoint, tuple[float, ...]]]) -> dict[str, NDAr
     scores, average, worst, gaps, n_iter = np.moveaxis(outcomes, -1, 0)
     if not np.isfinite(scores).all():
         fold, place = np.argwhere(~np.isfinite(scores))[0]
+        l2, lipschitz = points[place]
         raise InputError(
-            "{arg.scoring} gave {score} on split {fold} at {arg.l2:{l2:g}}, "
-            "{arg.lipschitz:{lipschitz:g}}. Use larger folds, or another scorer.",
-            score=scores[fold, place],
-            fold=fold,
-            **points[place]._asdict(),
+            f"{arg.scoring} gave {scores[fold, place]} on split {fold} at {arg.l2:{l2:g}}, "
+            f"{arg.lipschitz:{lipschitz:g}}. Use larger folds, or another scorer."
         )
     return {
         "param_l2": np.array([point.l2 for point in points]),
@@ -67,8 +72,6 @@ class BaseSearch(BaseUVDRO):
 
     _model_class: ClassVar[Callable[..., BaseUVDRO]]
     _default_l2_grid: ClassVar[tuple[float, ...]]
-
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"annotations": True}
 
     def fit(
         self,
@@ -168,15 +171,12 @@ class BaseSearch(BaseUVDRO):
 
         self._warn_unconverged(results)
         for name, value in edges.items():
-            chosen = results[f"param_{name}"][best]
+            chosen, grid = results[f"param_{name}"][best], Argument(f"{name}_grid")
+            side = "largest" if value > chosen else "smallest"
             warn(
                 GridEdgeWarning(
-                    "The best value in {grid} is its {side}, {chosen:g}, so a better one may lie "
-                    "beyond it. Add values such as {value:g}.",
-                    grid=Argument(f"{name}_grid"),
-                    side="largest" if value > chosen else "smallest",
-                    chosen=chosen,
-                    value=value,
+                    f"The best value in {grid} is its {side}, {chosen:g}, so a better one may lie "
+                    f"beyond it. Add values such as {value:g}."
                 )
             )
         return results, best
@@ -189,9 +189,8 @@ class BaseSearch(BaseUVDRO):
             return self.scoring, self.scoring if getattr(self.scoring, "metric", None) else None
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise InputError(
-                "{arg.scoring} must be None, one scorer or its name; got {value!r}. For several "
-                "metrics, use GridSearchCV.",
-                value=self.scoring,
+                f"{arg.scoring} must be None, one scorer or its name; got {self.scoring!r}. For "
+                "several metrics, use GridSearchCV."
             )
         feature_weight = 0 if is_annotated else self.feature_weight
         if is_annotated or feature_weight:
@@ -205,7 +204,7 @@ class BaseSearch(BaseUVDRO):
         if self.scoring is not None and sample_weight is not None:  # without the class weights
             sample_weight = align(sample_weight, "sample_weight", rows.index)
             score_weight = check_sample_weight(sample_weight, len(rows))
-        y = align(y, "y", rows.index)
+        y = rows.match(y, "y")
         return SearchRows(
             X,
             y if np.asarray(y).ndim == 1 else np.ravel(y),
@@ -233,15 +232,10 @@ class BaseSearch(BaseUVDRO):
             worst = gaps.argmax()
             warn(
                 UnconvergedWarning(
-                    "At {n_bad} of {n_points} grid points a fold's fit stopped above "
-                    "{arg.tol:{tol:g}}, at worst at a gap of {gap:.1e} ({arg.l2:{l2:g}}, "
-                    "{arg.lipschitz:{lipschitz:g}}). Raise {arg.max_iter}, {arg.tol} or the "
-                    "smallest value in {arg.l2_grid}.",
-                    n_bad=np.sum(gaps > self.tol),
-                    n_points=len(gaps),
-                    tol=self.tol,
-                    gap=gaps[worst],
-                    l2=results["param_l2"][worst],
-                    lipschitz=results["param_lipschitz"][worst],
+                    f"At {np.sum(gaps > self.tol)} of {len(gaps)} grid points a fold's fit stopped "
+                    f"above {arg.tol:{self.tol:g}}, at worst at a gap of {gaps[worst]:.1e} "
+                    f"({arg.l2:{results['param_l2'][worst]:g}}, "
+                    f"{arg.lipschitz:{results['param_lipschitz'][worst]:g}}). Raise "
+                    f"{arg.max_iter}, {arg.tol} or the smallest value in {arg.l2_grid}."
                 )
             )

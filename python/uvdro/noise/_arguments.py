@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from uvdro._inputs.arrays import as_finite
 from uvdro._inputs.groups import spell
-from uvdro._utils.messages import Argument, InputError
+from uvdro._utils.messages import Argument, InputError, listing
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.wording import listing
+from uvdro._utils.validation import as_finite
 
 Pair: TypeAlias = tuple[Hashable, Hashable]
 
@@ -38,10 +37,8 @@ def find_pair(pair: Any, labels: Sequence[Hashable]) -> list[int]:
 def locate_pair(pair: Any, labels: Sequence[Hashable], name: str = "pair") -> tuple[int, int]:
     if len(found := find_pair(pair, labels)) != 2 or found[0] == found[1] or -1 in found:
         raise InputError(
-            "{name} must be two different groups of {labels}, got {pair!r}.",
-            name=Argument(name),
-            labels=listing(map(spell, labels), 8),
-            pair=pair,
+            f"{Argument(name)} must be two different groups of {listing(map(spell, labels), 8)}, "
+            f"got {pair!r}."
         )
     return found[0], found[1]
 
@@ -64,9 +61,7 @@ def as_covariances(value: Any, name: str, n_groups: int, n_features: int) -> Flo
             raise InputError(f"{name}{which} is not symmetric, so it is not a covariance matrix.")
         if np.linalg.eigvalsh(correlation)[0] < -1e-8:
             raise InputError(
-                "{name}{which} is not positive semi-definite. Look for a negative variance, or "
-                "covariances too large for theirs.",
-                name=Argument(name),
-                which=which,
+                f"{Argument(name)}{which} is not positive semi-definite. Look for a negative "
+                "variance, or covariances too large for theirs."
             )
     return np.broadcast_to((array + array.mT) / 2, shape)

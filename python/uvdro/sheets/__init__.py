@@ -3,7 +3,7 @@
 Needs the ``cli`` extra, or just pandas if every file is CSV.
 """
 
-from uvdro._held_out.choice import choose_rows
+from uvdro._held_out.selection import choose_rows
 from uvdro._io.sheets.agreement import Agreement
 from uvdro._io.sheets.answers import Answers, read_answers
 from uvdro._io.sheets.export import export_sheet

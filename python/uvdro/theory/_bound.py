@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uvdro._annotations.encode import Metric
+from uvdro._inputs import Groups
 from uvdro._inputs.frames import align, first_index
-from uvdro._utils.labels import read_groups
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import IndexArray
 from uvdro._utils.validation import check_flag, check_number
@@ -143,7 +143,7 @@ def estimate_excess_risk_bound(
 def _cell_codes(cells: ArrayLike | None, n_rows: int) -> IndexArray:
     if cells is None:
         return np.arange(n_rows)
-    _, codes = read_groups(np.asarray(cells), n_rows, name="cells")
+    codes = Groups.read(np.asarray(cells), n_rows, name="cells").codes
     if (codes < 0).any():
         raise InputError("cells has missing values. Give every row a cell.")
     return codes

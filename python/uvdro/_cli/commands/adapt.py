@@ -8,10 +8,11 @@ from uvdro import load, save
 from uvdro._cli.columns import DRY_RUN, TARGET, FeatureChoice, drop_weightless
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, read_file
-from uvdro._cli.outputs import MODEL, REPORT, add_force, check_outputs, write_report
+from uvdro._cli.outputs import MODEL, REPORT, add_output
 from uvdro._cli.parser import Commands, add_command
 from uvdro._io.table_model import TableModel, as_table_model
 from uvdro._results.result import summary_of
+from uvdro._shift.adapt import Change
 
 
 def register(commands: Commands) -> None:
@@ -19,8 +20,8 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "adapt", run, example=example)
     parser.add_argument("model", type=Path, metavar="MODEL", help="from compare, adapt or Python")
     add_file(parser)
-    parser.add_argument("--output", type=Path, metavar="JSON", help="where to save the new model")
-    parser.add_argument("--report", type=Path, metavar="HTML", help="a page on what changed")
+    add_output(parser, "--output", MODEL, "where to save the new model")
+    add_output(parser, "--report", REPORT, "a page on what changed")
     parser.add_argument(
         "--target",
         metavar="COL",
@@ -30,12 +31,9 @@ def register(commands: Commands) -> None:
         "--weight", metavar="COL", help="row weights (default: training's column, if FILE has it)"
     )
     parser.add_argument("--dry-run", **DRY_RUN)
-    add_force(parser)
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    outputs = [(args.output, MODEL), (args.report, REPORT)]
-    check_outputs(args, outputs, inputs=[args.model, args.file])
     saved = load(args.model)
     model = as_table_model(saved, args.model)
     model.for_mix("training")  # one that cannot adapt says so before a long read
@@ -50,20 +48,18 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     elif not (args.target or model.target in table):
         remarks.append(f"There is no column {model.target!r}; --target names other outcomes.")
     choice.show(console, remarks)
-    columns = {"columns": choice.to_dict()["columns"], "remarks": remarks}
     if args.dry_run:
-        return columns
+        return {}
 
     adapted, readings = model.adapt_to(table, args.target, weight)
     console.tell(readings)
     remarks += readings
-    change = adapted.estimator.change_
-    console.say(f"\n{change}\n")
+    change: Change = adapted.estimator.change_
+    console.show(summary_of(change))
     if args.output:
         save(adapted if isinstance(saved, TableModel) else adapted.estimator, args.output)
         console.say(f"Wrote {args.output}.")
     else:
         console.say("Nothing was saved: --output keeps the adapted model.")
-    if args.report:
-        write_report(args.report, summary_of(change), console, choice.role_table(), remarks)
-    return {**change.to_dict(), **columns, "output": args.output, "report": args.report}
+    console.report(summary_of(change))
+    return change.to_dict()

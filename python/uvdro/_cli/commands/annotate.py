@@ -15,7 +15,7 @@ from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, add_id, read_file
 from uvdro._cli.notes import id_column, join_sheets, read_sheets
-from uvdro._cli.outputs import OutputKind, add_force, check_outputs, read_end
+from uvdro._cli.outputs import OutputKind, add_output, check_replaceable, check_writable, read_end
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, given_options, whole_number
 from uvdro._io.sheets.answers import Answers, read_answers
 from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR
@@ -24,7 +24,7 @@ from uvdro._io.sheets.ids import ASKED_COLUMN, DISPLAY_PREFIX, ID_COLUMN, KEY_CO
 from uvdro._io.sheets.label_studio import configuration_path
 from uvdro._io.tables import Table, write_csv
 from uvdro._results.result import summary_of
-from uvdro._utils.wording import count
+from uvdro._utils.messages import count
 
 _EXPORT = "uvdro annotate export data.csv --target outcome --output sheet.csv"
 _IMPORT = "uvdro annotate import data.csv answers.csv --output notes.csv"
@@ -34,9 +34,8 @@ _NOTES_HEADER = re.compile(
     rb"(\xef\xbb\xbf)?id([,\t](display_[^,\t]*|uvdro_id|choices|note_\d+|rows_asked))+\r?\n"
 )
 # Whether a sheet may be replaced is for `export_sheet` to say, in Python too.
-_SHEET = OutputKind("a sheet", "CSV or JSON", SUFFIXES, lambda _: True)
-_SETUP = OutputKind("a configuration", "XML", [".xml"], lambda _: True)
-_NOTES = OutputKind("a file of notes", "CSV", [".csv", ".tsv", ".txt"], lambda _: True)
+_SHEET = OutputKind("a sheet", "CSV", SUFFIXES)
+_NOTES = OutputKind("a file of notes", "CSV", [".csv", ".tsv", ".txt"])
 
 
 def register(commands: Commands) -> None:
@@ -52,15 +51,13 @@ def register(commands: Commands) -> None:
     add_file(export := add_command(steps, "export", _export, summary=summary, example=_EXPORT))
     add, positive = export.add_argument, whole_number(1)
     add("--target", required=True, metavar="COL", help="the label to explain")
-    add(
-        "--output", type=Path, required=True, metavar="SHEET", help="CSV, or .json for Label Studio"
-    )
+    add("--overwrite", "--force", action="store_true", help="replace the file, and any answers")
+    add_output(export, "--output", _SHEET, "or .json for Label Studio", required=True)
     add("--features", **COLUMNS, help="features to show (default: all but ids)")
     add("--display", **COLUMNS, help="context to show that is never a feature")
     add("--question", default=DEFAULT_QUESTION, metavar="TEXT", help="what to ask")
     add("--choices", **_CHOICES, help="fixed answers, which come back as labels")
     add("--rows", type=positive, metavar="N", help="only the N rows most worth asking about")
-    add("--overwrite", "--force", action="store_true", help="replace the file, and any answers")
     add = (group := export.add_advanced_group("the sheet's form")).add_argument
     add("--image", metavar="COL", help="each row's image path or URL")
     add("--replicates", type=positive, default=2, metavar="K", help="notes a row (default: 2)")
@@ -71,29 +68,22 @@ def register(commands: Commands) -> None:
     summary = "join answers to rows by id, check them, and write the notes for uvdro compare"
     add_file(collect := add_command(steps, "import", _import, summary=summary, example=_IMPORT))
     add = collect.add_argument
-    add(
-        "answers",
-        type=Path,
-        nargs="+",
-        metavar="ANSWERS",
-        help="filled sheets, or a tool's exports",
-    )
-    add("--output", type=Path, metavar="CSV", help="for uvdro compare --notes")
+    add("answers", type=Path, nargs="+", metavar="ANSWERS", help="filled sheets, or exports")
+    add_output(collect, "--output", _NOTES, "for uvdro compare --notes")
     add("--text", **COLUMNS, help="the columns of ANSWERS that hold notes")
     add("--choices", **_CHOICES, help="fixed answers, if ANSWERS does not list them")
-    add_force(collect)
     add_id(group := collect.add_advanced_group("joining and checking"))
     group.add_argument("--embedder", metavar="NAME", help="a model by which to measure agreement")
 
 
 def _export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    configuration, args.force = configuration_path(args.output), args.overwrite
-    check_outputs(args, [(args.output, _SHEET), (configuration, _SETUP)], inputs=[args.file])
+    if configuration := configuration_path(args.output):
+        check_writable(configuration)
     table = read_file(args, [args.target, args.id])
     options = given_options(args, _SHEET_OPTIONS)
     options["features"] = args.features or None
     options |= {"id_column": id_column(table, args), "random_state": args.seed}
-    export_sheet(table, args.output, label=args.target, overwrite=args.force, **options)
+    export_sheet(table, args.output, label=args.target, overwrite=args.overwrite, **options)
     remarks = describe_file(table)
     if options["id_column"] is None:
         remarks.append(
@@ -106,23 +96,21 @@ def _export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     if configuration:
         console.say(f"Import it into Label Studio, with the labelling setup {configuration}.")
     console.say("Give the answers to uvdro compare, with --notes.")
-    files = {"output": args.output, "configuration": configuration}
-    return {"n_rows": n_rows, "n_notes": n_notes, **files, "remarks": remarks}
+    result = {"n_rows": n_rows, "n_notes": n_notes, "configuration": configuration}
+    return result | {"remarks": remarks}
 
 
 def _import(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs(args, [(args.output, _NOTES)], inputs=[args.file, *args.answers])
     table = read_file(args, [args.id or ID_COLUMN])
     answers, found = join_sheets(read_sheets(args.answers, table, args), table, args, args.text)
-    loses_nothing = partial(_loses_nothing, answers)
-    check_outputs(args, [(args.output, _NOTES._replace(is_replaceable=loses_nothing))])
+    check_replaceable(args, partial(_loses_nothing, answers))
     agreement, remarks = answers.agreement(args.embedder), describe_file(table) + found
     console.tell([*remarks, str(agreement)])
     if args.output:
         write_csv(args.output, _as_sheet(answers, table), for_excel=True)
         console.say(f"Wrote {args.output}; pass it to uvdro compare with --notes.")
     result = {"n_rows": len(table), **summary_of(answers).values, "agreement": asdict(agreement)}
-    return result | {"output": args.output, "remarks": remarks}
+    return result | {"remarks": remarks}
 
 
 def _loses_nothing(answers: Answers, path: Path) -> bool:

@@ -3,22 +3,21 @@
 import argparse
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from uvdro import noise
-from uvdro._cli import columns, outputs
+from uvdro._cli import columns
 from uvdro._cli import parser as options
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, read_file
-from uvdro._cli.outcomes import AuditTarget, read_audit_target, read_audited
+from uvdro._cli.outputs import REPORT, add_output
 from uvdro._cli.parser import COLUMNS, whole_number
+from uvdro._cli.predictions import AuditTarget, read_audit_target, read_audited
+from uvdro._cli.problem import TASKS
+from uvdro._held_out.linear import LogisticRegression
 from uvdro._inputs.groups import spell
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
 from uvdro._io.features import encode_features
@@ -27,11 +26,10 @@ from uvdro._io.tables import Column, Table
 from uvdro._io.tables.cells import parse_number
 from uvdro._io.tables.limits import check_limit
 from uvdro._results import Result
-from uvdro._results.render import as_text
 from uvdro._results.result import summary_of
+from uvdro._utils.messages import InputError, count, listing
 from uvdro._utils.optional import require
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.wording import count, listing
 
 _LONG_JOB, _REFITS = 10**10, 10**5  # in multiplications; the second is for each cell
 _OF_A_MODEL = ["max_noise_share", "n_half_samples", "n_jobs"]
@@ -46,7 +44,7 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("--group", required=True, **COLUMNS, help="each alone, and all crossed")
     parser.add_argument("--target", metavar="COL", help="the outcome, which may have gaps")
     parser.add_argument("--positive", metavar="WORD", help="the target's value that counts as yes")
-    parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
+    add_output(parser, "--report", REPORT, "write a page with plots")
     group = parser.add_argument_group("what to audit")
     subject = group.add_mutually_exclusive_group()
     subject.add_argument("--predictions", metavar="COL", help="your decisions, scores or numbers")
@@ -62,7 +60,7 @@ def register(commands: options.Commands) -> None:
     group.add_argument("--repeat", **many, metavar="COL=AGAIN", help="a second measurement of COL")
     group.add_argument("--max-noise-share", type=float, metavar="S", help="clip the noise to this")
     group = parser.add_advanced_group("outcomes, weights and intervals")
-    group.add_argument("--task", choices=["classification", "regression"], help="of the target")
+    group.add_argument("--task", choices=TASKS, help="of the target")
     group.add_argument("--selected", metavar="WORD", help="the value of --predictions that is yes")
     group.add_argument("--pair", nargs=2, metavar=("A", "B"), help="report on B against A")
     group.add_argument("--weight", metavar="COL", help="each row's sampling weight")
@@ -71,17 +69,15 @@ def register(commands: options.Commands) -> None:
     group.add_argument("--n-half-samples", type=whole_number(4), help="for refitted models (20)")
     group.add_argument("--n-jobs", type=int, metavar="N", help="processes for the refits")
     options.add_seed(group, "draws the resamples and the added noise")
-    outputs.add_force(group)
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    outputs.check_outputs(args, [(args.report, outputs.REPORT)], inputs=[args.file])
     if not (args.target or args.predictions):
-        raise ValueError("Name the outcome with --target, or the decisions with --predictions.")
+        raise InputError("Name the outcome with --target, or the decisions with --predictions.")
     for name in _NEED_A_MODEL if args.predictions else ["selected"]:
         if getattr(args, name) not in (None, []):
             purpose = "a model that the audit fits, not " * bool(args.predictions) + "--predictions"
-            raise ValueError(f"{options.option_name(name)} is for {purpose}. Leave it out.")
+            raise InputError(f"{options.option_name(name)} is for {purpose}. Leave it out.")
     table = read_file(args, [args.target, *args.group, args.weight, args.predictions])
     table, _, remarks = columns.drop_weightless(table, args.weight)
     named = {columns.TARGET: args.target, "the weight": args.weight}
@@ -98,9 +94,8 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     target = read_audit_target(table[args.target], args) if args.target else AuditTarget(None)
     remarks += [*skipped, *target.remarks, *choice.describe()]
     choice.show(console, remarks)
-    content = choice.to_dict() | {"positive": target.yes, "remarks": remarks}
     if args.dry_run:
-        return content
+        return {"positive": target.yes}
 
     shared = {"groups": {name: labels[rows] for name, labels in groups.items()}, "pair": args.pair}
     shared |= {"sample_weight": weights, "confidence_level": args.confidence_level}
@@ -111,11 +106,11 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     subject = f"predicting {args.target}" if args.target else args.predictions
     subject += f" = {target.yes}" if target.yes else ""
     summary = replace(summary_of(result), title=f"Gaps by {' and '.join(groups)} in {subject}")
-    console.say(f"\n{as_text(summary)}")
-    if args.report:
-        outputs.write_report(args.report, summary, console, choice.role_table(), remarks)
+    console.show(summary)
+    console.report(summary)
     found = _spell_labels(result.to_dict())
-    return content | ({"decisions": found} if isinstance(result, noise.DecisionGaps) else found)
+    found = {"decisions": found} if isinstance(result, noise.DecisionGaps) else found
+    return {"positive": target.yes, **found}
 
 
 def _group_labels(column: Column) -> Any:
@@ -168,7 +163,7 @@ def _audit_model(
         kind = "Classifier" if target.yes else "Regressor"
         estimator = getattr(ensemble, f"HistGradientBoosting{kind}")(**_TREES)
     elif target.yes and args.model != "linear":
-        estimator = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+        estimator = LogisticRegression()
     work = design.X.size * (design.X.shape[1] * args.n_resamples if estimator is None else _REFITS)
     job = f"Auditing {count(len(rows), 'row')} by {count(len(design.names), 'input')}."
     console.announce(job, is_long=work > _LONG_JOB)
@@ -192,7 +187,7 @@ def _frame(data: Any) -> Any:
 
 def _noisy(column: Column, numbers: Any) -> str:
     if column.name not in numbers:
-        raise ValueError(
+        raise InputError(
             f"Noise is stated for {column.name!r}, but only features read as numbers can have any. "
             f"They are {listing(numbers) or 'none of the columns'}."
         )
@@ -205,7 +200,7 @@ def _by_feature(settings: list[str] | None, table: Table, numbers: Any) -> dict[
     for setting in sorted(settings or (), key=lambda setting: "=" in setting):
         name, _, text = setting.rpartition("=")
         if np.isnan(value := parse_number(text, "," if "," in text else ".")):
-            raise ValueError(f"The noise {setting!r} is neither a number nor COLUMN=NUMBER.")
+            raise InputError(f"The noise {setting!r} is neither a number nor COLUMN=NUMBER.")
         names = [_noisy(column, numbers) for column in table.select([name])] if name else numbers
         values |= dict.fromkeys(names, value)
     return values if settings else None
@@ -213,7 +208,7 @@ def _by_feature(settings: list[str] | None, table: Table, numbers: Any) -> dict[
 
 def _repeat(table: Table, setting: str) -> list[Column]:
     if "=" not in setting:
-        raise ValueError(f"--repeat {setting!r} must name two columns, as in exam=exam_retake.")
+        raise InputError(f"--repeat {setting!r} must name two columns, as in exam=exam_retake.")
     return [table[name] for name in setting.split("=", 1)]
 
 

@@ -12,32 +12,32 @@ from joblib import cpu_count
 from uvdro import compare, save
 from uvdro._cli.console import Console
 from uvdro._cli.files import read_file
-from uvdro._cli.options import add_problem_options
-from uvdro._cli.outputs import MODEL, REPORT, add_force, check_outputs, write_report
+from uvdro._cli.model_options import make_trees
+from uvdro._cli.notes import add_annotation_options
+from uvdro._cli.outputs import MODEL, REPORT, add_output
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, given_options, whole_number
-from uvdro._cli.problem import TableProblem, read_held_out, read_problem
+from uvdro._cli.problem import TableProblem, add_table_options, read_held_out, read_problem
 from uvdro._compare import baselines
 from uvdro._compare.arguments import WithTextOptions
 from uvdro._io.features import Feature, encode_features
 from uvdro._io.tables import Table
 from uvdro._results.result import summary_of
-from uvdro._utils.optional import require
+from uvdro._utils.messages import InputError, count
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.wording import count
 
-_LEAVES = (4, 12, 31)  # the trees' counterpart of a penalty
 _PARALLEL_ROWS = 5_000  # on fewer, starting the workers costs more than they save
 
 
 def register(commands: Commands) -> None:
     example = "uvdro compare train.csv --target price --category room --output model.json"
     parser = add_command(commands, "compare", run, example=example)
-    add_problem_options(parser, default_embedder="MiniLM for --shift, else none")
+    add_table_options(parser)
+    add_annotation_options(parser, default_embedder="MiniLM for --shift, else none")
     parser.add_argument(
         "--model", choices=["linear", "trees"], default="linear", help="trees are LightGBM's"
     )
-    parser.add_argument("--output", type=Path, metavar="JSON", help="save the recommended model")
-    parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
+    add_output(parser, "--output", MODEL, "save the recommended model")
+    add_output(parser, "--report", REPORT, "write a page with plots")
 
     group = parser.add_advanced_group("naming the shift")
     group.add_argument(
@@ -72,16 +72,13 @@ def register(commands: Commands) -> None:
     group.add_argument(
         "--save", choices=["plain", "robust"], help="save this model, whatever the verdict"
     )
-    add_force(group)
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    outputs = [(args.output, MODEL), (args.report, REPORT)]
-    check_outputs(args, outputs, inputs=[args.file, args.test, *(args.notes or ())])
     if args.save and not args.output:
-        raise ValueError("--save chooses the model for --output. Add --output.")
+        raise InputError("--save chooses the model for --output. Add --output.")
     if args.shift_share and not args.shift:
-        raise ValueError("--shift-share is the share of --shift. Add --shift.")
+        raise InputError("--shift-share is the share of --shift. Add --shift.")
     table = read_file(args, [args.target, *args.text, *args.category, *args.numeric])
     # With --test the groups are that file's, and the training table need not have them.
     groups = table.select([name for name in args.group if name in table or not args.test])
@@ -90,11 +87,9 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     features = problem.choice.learn(problem.rows, trees=has_trees)
     design = encode_features(features, table, problem.rows)
     test, test_remarks = _read_test(problem, features, args) if args.test else (None, [])
-    remarks = problem.remarks + design.describe() + test_remarks
-    problem.choice.show(console, remarks)
-    readings = problem.choice.to_dict() | {"remarks": remarks}
+    problem.choice.show(console, problem.remarks + design.describe() + test_remarks)
     if args.dry_run:
-        return readings
+        return {}
     n_rows, n_inputs = design.X.shape
     is_long = n_rows >= _PARALLEL_ROWS
     console.announce(f"Comparing {n_rows:,} rows by {count(n_inputs, 'input')}.", is_long=is_long)
@@ -107,7 +102,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         groups=None if args.test else _labels(table, args.group, problem.rows),
         clusters=problem.clusters,
         time=problem.times,
-        estimator=make_trees(problem) if has_trees else None,
+        estimator=make_trees(problem.task) if has_trees else None,
         annotation_metric=problem.metrics,
         sample_weight=problem.weights,
         task=problem.task,
@@ -118,28 +113,17 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         **given_options(args, ["shift", "shift_share", "by_class", "embedder", "cv", "baselines"]),
     )
     seconds = time.perf_counter() - start
-    console.say(f"\n{result}\n")
+    title = f"Does robust training help to predict {problem.target}?"
+    console.show(summary := replace(summary_of(result), title=title))
 
     saved = args.output and (args.save or result.recommended)
     if saved:
         model = result.models[saved].set_params(annotation_metric="auto")  # it names no columns now
         save(problem.as_model(model, features), args.output)
         console.say(f"Wrote {args.output}: the {saved} model, refitted on all {n_rows:,} rows.")
-    if args.report:
-        title = f"Does robust training help to predict {problem.target}?"
-        summary = replace(summary_of(result), title=title)
-        write_report(args.report, summary, console, problem.choice.role_table(), remarks)
+    console.report(summary)
     job = {"task": problem.task, "target": problem.target, "seconds": seconds, "saved": saved}
-    return result.to_dict() | readings | job | {"output": args.output, "report": args.report}
-
-
-def make_trees(problem: TableProblem) -> list[Any]:
-    lightgbm = require("lightgbm", extra="lightgbm", purpose="--model trees")
-    kind = lightgbm.LGBMClassifier if problem.task == "classification" else lightgbm.LGBMRegressor
-    # n_jobs=0 follows OpenMP's limit, which joblib sets so that its workers share the cores. At the
-    # default of 100 rows to a group of categories, a small table would get no split on any.
-    options = {"min_data_per_group": 20, "deterministic": True, "n_jobs": 0, "verbose": -1}
-    return [kind(num_leaves=n, **options) for n in _LEAVES]
+    return result.to_dict() | job
 
 
 def _labels(table: Table, names: list[str], rows: IndexArray) -> Any:

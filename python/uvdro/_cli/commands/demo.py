@@ -3,7 +3,6 @@
 import argparse
 import shlex
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,14 @@ from sklearn.model_selection import train_test_split
 
 from uvdro import UVDROClassifier, compare, diagnose
 from uvdro._cli.console import Console
-from uvdro._cli.outputs import OutputKind, add_force, check_outputs, read_end
+from uvdro._cli.outputs import OutputKind, add_output, read_end
 from uvdro._cli.parser import Commands, add_command, add_seed
 from uvdro._held_out import Predictions
 from uvdro._io.tables import write_csv
+from uvdro._results.formatting import format_table
 from uvdro._results.result import summary_of
 from uvdro._solver.backend import describe_config
-from uvdro._utils.wording import count
+from uvdro._utils.messages import count
 from uvdro.datasets import make_confounded_digits, simulate_notes
 from uvdro.sheets import choose_rows
 
@@ -41,21 +41,12 @@ _DIGITS = OutputKind(
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(
-        commands,
-        "demo",
-        run,
-        example="uvdro demo --write-data digits.csv",
-    )
-    parser.add_argument(
-        "--write-data", type=Path, metavar="CSV", help="save the training rows and their notes"
-    )
-    add_force(parser)
+    parser = add_command(commands, "demo", run, example="uvdro demo --write-data digits.csv")
+    add_output(parser, "--write-data", _DIGITS, "save the training rows and their notes")
     add_seed(parser, "draws the split, the rotations and the notes")
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs(args, [(args.write_data, _DIGITS)])
     pixels, digits = load_digits(return_X_y=True)
     train, test, train_digits, test_digits = train_test_split(
         pixels / 16, digits, test_size=0.3, stratify=digits, random_state=args.seed
@@ -144,7 +135,7 @@ def _show_scores(scores: dict[str, dict[str, Any]], console: Console) -> None:
     for name, score in scores.items():
         gap = "" if score["duality_gap"] is None else f"{score['duality_gap']:.1e}"
         rows.append([_TITLES[name], f"{score['accuracy']:.1%}", f"{score['log_loss']:.2f}", gap])
-    console.table(rows)
+    console.say(format_table(rows))
     console.say("\nNo model has a training objective lower by more than the certified share.")
 
 

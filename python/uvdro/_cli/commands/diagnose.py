@@ -2,26 +2,24 @@
 
 import argparse
 import shlex
-from pathlib import Path
 from typing import Any
 
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from uvdro import diagnose
-from uvdro._cli.commands.compare import make_trees
 from uvdro._cli.console import Console
 from uvdro._cli.files import read_file
-from uvdro._cli.options import add_table_options
-from uvdro._cli.outputs import REPORT, OutputKind, add_force, check_outputs, read_end, write_report
+from uvdro._cli.model_options import make_trees
+from uvdro._cli.outputs import REPORT, OutputKind, add_output, read_end
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed
 from uvdro._cli.predictions import implied_task, read_outputs
-from uvdro._cli.problem import TableProblem, read_problem
+from uvdro._cli.problem import TableProblem, add_table_options, read_problem
 from uvdro._io.features import encode_features
 from uvdro._io.features.outcomes import read_quantity
 from uvdro._io.tables.write import write_csv
 from uvdro._results.result import summary_of
-from uvdro._utils.wording import count, listing
+from uvdro._utils.messages import count, listing
 
 _GROUP = "failing_group"
 _GROUPED = OutputKind(  # it starts with that column
@@ -33,9 +31,8 @@ def register(commands: Commands) -> None:
     example = "uvdro diagnose listings.csv --target price --text note --report groups.html"
     parser = add_command(commands, "diagnose", run, example=example)
     add_table_options(parser)
-    parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with a plot")
-    parser.add_argument("--output", type=Path, metavar="CSV", help=f"the table, with {_GROUP}")
-    add_force(parser)
+    add_output(parser, "--report", REPORT, "write a page with a plot")
+    add_output(parser, "--output", _GROUPED, f"the table, with {_GROUP}")
     add_seed(parser, "draws the folds and the halves")
     model = parser.add_argument_group("the model").add_mutually_exclusive_group()
     model.add_argument("--predictions", **COLUMNS, help="held-out numbers, decisions or chances")
@@ -47,7 +44,6 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs(args, [(args.output, _GROUPED), (args.report, REPORT)], inputs=[args.file])
     annotated = [*args.text, *args.category, *args.numeric]
     file = read_file(args, [args.target, *args.predictions, *annotated])
     given = file.select(args.predictions)
@@ -66,7 +62,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     read += [f"The words of {listing(choice.free_text)} are searched."] * bool(choice.free_text)
     choice.show(console, remarks := [*problem.remarks, *read])
     if args.dry_run:
-        return choice.to_dict() | {"remarks": remarks}
+        return {}
 
     console.announce(f"Diagnosing {count(len(rows), 'row')}.", is_long=len(rows) > 100_000)
     result = diagnose(
@@ -81,7 +77,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         task=problem.task,
         random_state=args.seed,
     )
-    console.say(f"\n{result}\n")
+    console.show(summary := summary_of(result))
     if args.output:  # without the predictions, which compare would take for a feature
         dropped = {_GROUP, *(column.name for column in given)}
         cells = {column.name: column.text()[rows] for column in table if column.name not in dropped}
@@ -90,15 +86,18 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         options = shlex.join(["--category", _GROUP, *["--exclude"] * bool(unseen), *unseen])
         advice = f" Give it to uvdro compare, with {options} and your other options."
         console.say(f"Wrote {args.output}.{advice * bool(result.findings)}")
-    if args.report:
-        write_report(args.report, summary_of(result), console, choice.role_table(), remarks)
-    found = choice.to_dict() | result.to_dict() | {"task": problem.task, "target": problem.target}
-    found |= {"left_out": choice.left_out | result.left_out, "remarks": remarks + result.remarks}
-    return found | {"output": args.output, "report": args.report}
+    console.report(summary)
+    found = result.to_dict() | {"task": problem.task, "target": problem.target}
+    return found | {
+        "left_out": choice.left_out | result.left_out,
+        "remarks": remarks + result.remarks,
+    }
 
 
 def _trees(problem: TableProblem) -> Any:
     """The search reads the columns as the file has them, and LightGBM reads its own coding."""
     features = problem.choice.learn(problem.rows, trees=True)
     coded = encode_features(features, problem.table, problem.rows).X
-    return make_pipeline(FunctionTransformer(lambda X: coded.loc[X.index]), make_trees(problem)[1])
+    return make_pipeline(
+        FunctionTransformer(lambda X: coded.loc[X.index]), make_trees(problem.task)[1]
+    )

@@ -5,7 +5,6 @@ import time
 import warnings
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,18 +15,16 @@ from uvdro._cli.files import read_file
 from uvdro._cli.fit_report import SETTINGS, describe_certificate, summarize_fit
 from uvdro._cli.holdout import fit_rows, measure_holdout
 from uvdro._cli.model_options import add_model_options, make_estimator
-from uvdro._cli.options import add_problem_options
-from uvdro._cli.outputs import MODEL, REPORT, add_force, check_outputs, write_report
+from uvdro._cli.notes import add_annotation_options
+from uvdro._cli.outputs import MODEL, REPORT, add_output
 from uvdro._cli.parser import Commands, add_command, add_seed
-from uvdro._cli.problem import TableProblem, read_problem
+from uvdro._cli.problem import TableProblem, add_table_options, read_problem
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import draw_share
 from uvdro._inputs import Rows, read_rows
 from uvdro._io.features import encode_features
 from uvdro._results import Section, Summary
-from uvdro._results.render import as_text
-from uvdro._utils.messages import OutlierWarning
-from uvdro._utils.wording import count
+from uvdro._utils.messages import OutlierWarning, count
 
 _MIN_HELD_ROWS = 10
 _LONG_JOB_ROWS = 5_000
@@ -37,10 +34,10 @@ _RESULTS = ("objective", "duality_gap", "converged", "classes", "n_unannotated")
 def register(commands: Commands) -> None:
     example = "uvdro fit data.csv --target outcome --text notes --output model.json"
     parser = add_command(commands, "fit", run, example=example)
-    add_problem_options(parser, default_embedder="n-gram TF-IDF")
-    parser.add_argument("--output", type=Path, required=True, metavar="JSON", help="the model")
-    parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
-    add_force(parser)
+    add_table_options(parser)
+    add_annotation_options(parser, default_embedder="n-gram TF-IDF")
+    add_output(parser, "--output", MODEL, "the model", required=True)
+    add_output(parser, "--report", REPORT, "write a page with plots")
     group = parser.add_advanced_group("measuring")
     purpose = "rows on which to measure it beside ERM; 0 skips that (default: 0.2)"
     group.add_argument("--holdout", type=_share, default=0.2, metavar="SHARE", help=purpose)
@@ -56,8 +53,6 @@ def _share(text: str) -> float:
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    outputs = [(args.output, MODEL), (args.report, REPORT)]
-    check_outputs(args, outputs, inputs=[args.file, *(args.notes or ())])
     file = read_file(args, [args.target, *args.text, *args.category, *args.numeric])
     problem = read_problem(file, args)
     table, choice, times = problem.table, problem.choice, problem.times
@@ -77,7 +72,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     if args.holdout and len(held) < _MIN_HELD_ROWS:
         remarks.append("Skipped the comparison with ERM: too few rows would be held out.")
     choice.show(console, remarks)
-    result = choice.to_dict() | {"task": problem.task, "target": problem.target, "remarks": remarks}
+    result = {"task": problem.task, "target": problem.target}
     if args.dry_run:
         return result
 
@@ -91,17 +86,16 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     if len(held) >= _MIN_HELD_ROWS:  # the encoding, too, is learnt without those rows
         X = encode_features(choice.learn(np.delete(problem.rows, held)), table, problem.rows).X
         holdout, *sections = measure_holdout(fitted, replace(rows, X=X), held)
-        console.say("\n" + as_text(Summary("", [], sections)))
+        console.show(Summary("", [], sections))
     _fit(fitted, rows, problem)
     estimator = fitted.best_estimator_ if args.tune else fitted
     estimator.set_params(verbose=0, **problem.text_options)  # as the file records them
     seconds = time.perf_counter() - start
     save(model := problem.as_model(estimator, choice.features), args.output)
     wrote = f"Wrote {args.output} after {seconds:.1f} s."
-    console.tell(["", *describe_certificate(estimator), wrote])
+    console.tell([*describe_certificate(estimator), wrote])
     if args.report:
-        summary = summarize_fit(fitted, model, table.take(problem.rows), sections)
-        write_report(args.report, summary, console, choice.role_table(), remarks)
+        console.report(summarize_fit(fitted, model, table.take(problem.rows), sections))
     return result | {
         **{name: getattr(estimator, f"{name}_", None) for name in _RESULTS},
         "settings": {name: getattr(estimator, name) for name in SETTINGS},
@@ -110,8 +104,6 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         "filled": design.filled,
         "holdout": holdout,
         "seconds": seconds,
-        "output": args.output,
-        "report": args.report,
     }
 
 
@@ -121,5 +113,6 @@ def _fit(estimator: Any, rows: Rows, problem: TableProblem) -> None:
         fit_rows(estimator, rows)
     for message in (warning.message for warning in caught):
         if isinstance(message, OutlierWarning):
-            message.facts["row"] = problem.table.rows[problem.rows[message.facts["row"]]]
+            _, row, rest = message.text.split(" ", 2)
+            message = OutlierWarning(f"Row {problem.table.rows[problem.rows[int(row)]]} {rest}")
         warnings.warn(message, stacklevel=1)

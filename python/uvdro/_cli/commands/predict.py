@@ -14,14 +14,14 @@ from uvdro import load
 from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, read_file
-from uvdro._cli.outputs import OutputKind, add_force, check_outputs
+from uvdro._cli.outputs import OutputKind, add_output, check_replaceable
 from uvdro._cli.parser import COLUMNS, Commands, add_command
 from uvdro._io.table_model import as_table_model
 from uvdro._io.tables import write_csv
 from uvdro._io.tables.write import unescape_formula
-from uvdro._utils.wording import count, listing
+from uvdro._utils.messages import InputError, count, listing
 
-_PREDICTIONS = OutputKind("a file of predictions", "CSV", [".csv", ".tsv", ".txt"], lambda _: True)
+_PREDICTIONS = OutputKind("a file of predictions", "CSV", [".csv", ".tsv", ".txt"])
 _SHARE = re.compile(r"(.+?)=(-?\d*\.?\d+(?:e-\d+)?)(%?)(?:,\s*|$)")
 _MAX_HEADER, _MAX_NAMED = 2**16, 5
 _OUTSIDE = "{share:.0%} of {feature!r} lies outside its training range, {low:.10g} to {high:.10g}."
@@ -32,7 +32,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "predict", run, example=example)
     parser.add_argument("model", type=Path, metavar="MODEL", help="saved by a command, or Python")
     add_file(parser)
-    parser.add_argument("--output", type=Path, required=True, metavar="CSV", help="where to write")
+    add_output(parser, "--output", _PREDICTIONS, "where to write", required=True)
     parser.add_argument("--keep", **COLUMNS, help="copy these to the output, besides any ids")
     parser.add_argument(
         "--mix",
@@ -42,11 +42,9 @@ def register(commands: Commands) -> None:
         help="predict for these shares of the subpopulations, or for: training, worst",
     )
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # "-1=0.8" is no option, as in 3.14
-    add_force(parser)
 
 
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    check_outputs(args, [(args.output, _PREDICTIONS)], inputs=[args.model, args.file])
     model, remarks = as_table_model(load(args.model), args.model), []
     if args.mix:
         change = getattr(model.estimator, "change_", None)
@@ -54,8 +52,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         if change is not None and (change.loss or change.was_corrected):
             remarks.append("--mix leaves out the correction that the model learnt from outcomes.")
     table = read_file(args, model.columns, model=model)
-    is_replaceable = partial(_holds_only_predictions, table)
-    check_outputs(args, [(args.output, _PREDICTIONS._replace(is_replaceable=is_replaceable))])
+    check_replaceable(args, partial(_holds_only_predictions, table))
     kept = table.select([*(name for name in model.id_columns if name in table), *args.keep])
 
     design = model.encode(table)
@@ -78,7 +75,6 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     console.tell([*remarks, f"Wrote {count(len(table), 'prediction')} to {args.output}."])
     return {
         "n_rows": len(table),
-        "output": args.output,
         "mix": getattr(model.estimator, "mix_", None),
         "filled": design.filled,
         "unseen": design.unseen,
@@ -93,12 +89,12 @@ def _read_mix(words: list[str]) -> str | dict[str, float]:
     mix: dict[str, float] = {}
     for word in words:
         if _SHARE.sub("", word) or not word:
-            raise ValueError(
+            raise InputError(
                 f"--mix takes training, worst, or shares such as north=0.7 south=0.3; got {word!r}."
             )
         for name, share, percent in _SHARE.findall(word):
             if name in mix:
-                raise ValueError(f"--mix names {name!r} twice. Give each one share.")
+                raise InputError(f"--mix names {name!r} twice. Give each one share.")
             mix[name] = float(share) / (100 if percent else 1)
     return mix
 

@@ -8,21 +8,16 @@ from typing import Any
 
 from uvdro._cli.console import Console
 from uvdro._cli.parser import Commands, add_command, whole_number
-from uvdro._reproduce import EXPERIMENTS, Report, Run
+from uvdro._reproduce import EXPERIMENTS, Run
+from uvdro._utils.messages import InputError, count
 from uvdro._utils.optional import require
-from uvdro._utils.wording import count
 
 _SEEDS, _QUICK_SEEDS = 5, 2
 _QUICK_CAVEAT = "This quick run only shows that the experiment works. Do not quote its numbers."
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(
-        commands,
-        "reproduce",
-        run,
-        example="uvdro reproduce medical --quick",
-    )
+    parser = add_command(commands, "reproduce", run, example="uvdro reproduce medical --quick")
     parser.add_argument(
         "name", choices=list(EXPERIMENTS), metavar="NAME", help=f"one of {', '.join(EXPERIMENTS)}"
     )
@@ -66,7 +61,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     stem = args.name if args.size == "default" else f"{args.name}-{args.size}"
     folder = args.output or Path("reproduction", stem)
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file. Give --output a folder, which need not exist.")
+        raise InputError(f"{folder} is a file. Give --output a folder, which need not exist.")
     job = Run(
         size=args.size,
         n_seeds=args.seeds or (_QUICK_SEEDS if is_quick else _SEEDS),
@@ -84,7 +79,7 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         report = replace(report, protocol=[_QUICK_CAVEAT, *report.protocol])
 
     files = report.write(folder, figures.Figure)
-    _show(report, console)
+    console.say(f"{report.title}\n\n{report}\n")
     console.tell(
         [
             f"{count(job.n_tasks, 'task')} took {job.cpu_seconds:,.0f} s of CPU time; "
@@ -102,12 +97,3 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         "cpu_seconds": job.cpu_seconds,
         "files": files,
     }
-
-
-def _show(report: Report, console: Console) -> None:
-    console.tell([report.title, "", *report.protocol, "", "Departures from the paper:"])
-    console.tell([*(f"- {departure}" for departure in report.departures), ""])
-    for table in report.tables:
-        console.say(table.title)
-        console.table(table.lines())
-        console.tell([table.note, ""] if table.note else [""])

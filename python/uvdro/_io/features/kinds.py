@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 
-from uvdro._inputs.bounds import bounds
+from uvdro._inputs.matrices import bounds
 from uvdro._io.tables.cells import is_error, ticked
 from uvdro._io.tables.column import Column, Objects, Selection, name_sign
 from uvdro._io.tables.convention import NINES, Convention, find_codes, is_constant
@@ -18,6 +18,7 @@ from uvdro._io.tables.dates import is_day_first, read_days
 from uvdro._io.tables.limits import check_limit
 from uvdro._io.tables.roles import MAX_LEVELS
 from uvdro._migrations import Upgraded
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray
 
 _ADVICE = "Name a column of categories with --as-category, or a missing value with --na-values."
@@ -54,7 +55,7 @@ class NumberFeature(Upgraded):
         codes = () if column.forced else tuple(find_codes(values))
         is_known = ~np.isnan(values) & ~np.isin(values, codes)
         if np.abs(values[is_known]).max(initial=0) > 1e150:
-            raise ValueError(f"{column} holds numbers too large to square. Rescale the column.")
+            raise InputError(f"{column} holds numbers too large to square. Rescale the column.")
         fill = float(np.median(values[is_known])) if is_known.any() else 0.0
         values = np.where(is_known, values, fill)
         center, scale = float(values.mean()), 1.0 if is_constant(values) else float(values.std())
@@ -79,7 +80,7 @@ class NumberFeature(Upgraded):
         if self.codes is not None:
             missing |= _are_far_nines(values, self.center, self.scale)
         if self.fill is None and self.style != "trees" and missing.any():
-            raise ValueError(f"{column.cite(missing)} is missing, and the model cannot fill it in.")
+            raise InputError(f"{column.cite(missing)} is missing, and the model cannot fill it in.")
         low, high = self.bounds or (-np.inf, np.inf)
         outside = ~missing & ((values < low) | (values > high))
         values = np.where(missing, np.nan if self.fill is None else self.fill, values)[:, None]
@@ -96,7 +97,7 @@ class NumberFeature(Upgraded):
             is_large = np.nanmedian(np.abs(values)) > _FAR * (abs(self.center) + self.scale)
             wrong &= (np.abs(values) > 1) | is_large
         if wrong.any() and (old or abs(self.center) > 1):
-            raise ValueError(
+            raise InputError(
                 f"{column.cite(wrong)} has {name_sign(new, old)}, but the training file had "
                 f"{name_sign(old, new)}. Write the column as it was there."
             )

@@ -12,9 +12,9 @@ from uvdro._io.tables.column import ALL, Column, Selection
 from uvdro._io.tables.dates import read_dates
 from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.table import Table
+from uvdro._utils.messages import InputError, count, listing
 from uvdro._utils.optional import require
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.wording import count, listing
 
 
 class InputMatrix(NamedTuple):
@@ -77,7 +77,7 @@ def _refuse_if_garbled(feature: Feature, column: Column, unseen: Iterable[str]) 
     odd = r"[^\0-\x7f]" if column.origin.is_encoding_guessed else r"\ufffd|\\x[89a-f]"
     garbled = [text for text in unseen if re.search(odd, text)]
     if garbled and not "".join(getattr(feature, "categories", ())).isascii():
-        raise ValueError(
+        raise InputError(
             f"{column} has {listing(garbled, 3)}, which the model does not know, and the text is "
             "not UTF-8. Save it as UTF-8, or name its encoding with --encoding."
         )

@@ -12,8 +12,8 @@ from uvdro._io.tables.cells import MISSING_MARKS, NO, YES, label_key
 from uvdro._io.tables.column import ALL, Column, Selection
 from uvdro._io.tables.convention import find_codes
 from uvdro._io.tables.limits import check_limit
+from uvdro._utils.messages import InputError, listing
 from uvdro._utils.typing import BoolArray, FloatArray
-from uvdro._utils.wording import listing
 
 _DOUBTFUL_CLASSES = [*MISSING_MARKS - {"", "none", "nil", "missing"}, "-99", "-999", "-9999"]
 
@@ -22,7 +22,7 @@ def read_quantity(column: Column, advice: str = "") -> FloatArray:
     """Numbers that cannot be filled in, among which a code such as -999 must be settled."""
     values = column.numbers(advice)
     if not column.forced and (codes := find_codes(values)):
-        raise ValueError(
+        raise InputError(
             f"{column.cite(values == codes[0])} lies far from the other values, as a code for a "
             f"missing one does. Pass --na-values={codes[0]:.15g}, or use --as-number."
         )
@@ -32,7 +32,7 @@ def read_quantity(column: Column, advice: str = "") -> FloatArray:
 def read_weights(column: Column, rows: Selection = ALL) -> FloatArray:
     weights = (column := column.take(rows)).numbers()
     if (wrong := ~(weights >= 0)).any():
-        raise ValueError(f"{column.cite(wrong)} is no weight. Give each row a number from 0 up.")
+        raise InputError(f"{column.cite(wrong)} is no weight. Give each row a number from 0 up.")
     return weights
 
 
@@ -56,7 +56,7 @@ def read_target(column: Column, task: str | None) -> tuple[str, NDArray[Any], Bo
     lacking = ~(labels := column.labels()).astype(bool)
     doubt = np.isin(column.written_keys(), _DOUBTFUL_CLASSES) & ~lacking
     if doubt.any() and not (column.forced or column.is_category):
-        raise ValueError(
+        raise InputError(
             f"{column.cite(doubt)} may be a class or a missing value. Name it with --na-values, "
             "or the column with --as-category."
         )
@@ -66,14 +66,14 @@ def read_target(column: Column, task: str | None) -> tuple[str, NDArray[Any], Bo
 def check_target(column: Column, task: str, y: NDArray[Any]) -> NDArray[Any]:
     """Refuse a target from which nothing can be learnt. Classes that are integers become such."""
     if len(distinct := set(y.tolist())) == 1:
-        raise ValueError(
+        raise InputError(
             f"{column} is {distinct.pop()!r} in every row, which leaves nothing to learn."
         )
     if task == "regression":
         return y
     check_limit(str(column), len(distinct), "categories")
     if len(distinct) > max(MAX_INTEGER_CLASSES, len(y) / 2):
-        raise ValueError(
+        raise InputError(
             f"{column} has {len(distinct):,} different values in {len(y):,} rows, too many to be "
             "classes. Choose another --target, or pass --task regression for numbers."
         )
@@ -101,7 +101,7 @@ def read_target_again(
     elif column.is_numeric and (codes < 0).any():  # "1,000" for the class 1000
         codes = np.where(codes < 0, [place.get(f"{v:.15g}", -1) for v in column.numbers()], codes)
     if (unseen := (codes < 0) & ~column.missing).any():
-        raise ValueError(
+        raise InputError(
             f"{column.cite(unseen)} is none of the classes of training, which are "
             f"{listing(classes)}. Correct it, or remove the row."
         )

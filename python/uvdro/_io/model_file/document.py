@@ -10,6 +10,7 @@ from uvdro._io.model_file.table import table_from_json, table_to_json
 from uvdro._io.table_model import TableModel
 from uvdro._io.tables.formats import read_bytes
 from uvdro._utils.atomic import write_atomically
+from uvdro._utils.messages import InputError
 from uvdro._version import __version__
 
 FORMAT = "uvdro-model"
@@ -70,7 +71,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         return estimator if table is None else table_from_json(table, estimator)
     except _DAMAGE as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is a damaged model: {cause}. Save the model again.") from error
+        raise InputError(f"{path} is a damaged model: {cause}. Save the model again.") from error
 
 
 def _read_document(path: Path) -> dict[str, Any]:
@@ -82,18 +83,18 @@ def _read_document(path: Path) -> dict[str, Any]:
         start = "".join(content[:100].decode(errors="replace").split())
         opening = f'{{"format":"{FORMAT}"'
         if start.startswith(opening) or opening.startswith(start):
-            raise ValueError(
+            raise InputError(
                 f"{path} is a cut-off or damaged model ({error}). Copy or save it again."
             ) from error
-        raise ValueError(foreign) from error
+        raise InputError(foreign) from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(foreign)
+        raise InputError(foreign)
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
-        raise ValueError(
+        raise InputError(
             f"{path} has the newer format {version}, and this uvdro reads up to {VERSION}. "
             "Upgrade uvdro."
         )
     if version not in range(1, VERSION + 1):
-        raise ValueError(f"{path} is a damaged model: its version is {version!r}. Save it again.")
+        raise InputError(f"{path} is a damaged model: its version is {version!r}. Save it again.")
     return document

@@ -21,7 +21,7 @@ from uvdro._io.model_file.values import (
 )
 from uvdro._shift import ShiftRobustClassifier, ShiftRobustRegressor, Subpopulations
 from uvdro._shift.state import State
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import InputError, warn
 from uvdro.model_selection import UVDROClassifierCV, UVDRORegressorCV
 
 # The only classes that a file can name.
@@ -43,7 +43,7 @@ _SUMMARY = (
 
 def estimator_to_json(estimator: Any) -> dict[str, Any]:
     if type(estimator) not in _ESTIMATORS.values():
-        raise ValueError(
+        raise InputError(
             f"model is a {type(estimator).__name__}, but save takes one of "
             f"{', '.join(_ESTIMATORS)}. Of a GridSearchCV, save its best_estimator_. For anything "
             "else, use skops or joblib."

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 from uvdro._inputs.groups import spell
 from uvdro._inputs.view import NumericView
 from uvdro._io.model_file.values import from_json, parameters_to_json, strings
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 from uvdro._utils.typing import FloatArray
 
@@ -28,7 +29,7 @@ class SavedTrees:
     def _outputs(self, X: Any, **options: Any) -> FloatArray:
         if not hasattr(X, "columns"):
             if self.booster_.pandas_categorical:
-                raise ValueError(
+                raise InputError(
                     "These trees were fitted on a DataFrame with categories, and would misread "
                     "plain numbers. Pass a DataFrame with the same dtypes."
                 )
@@ -52,7 +53,7 @@ class SavedTrees:
 def trees_to_json(template: Any, fitted: Any, view: NumericView | None) -> dict[str, Any]:
     kind = type(template)
     if kind.__module__ != "lightgbm.sklearn" or callable(template.objective):
-        raise ValueError(
+        raise InputError(
             f"The model wraps a {kind.__name__}, but save takes only the linear model, or LightGBM "
             "with a built-in objective. Save it with skops, or with joblib if you will trust the "
             "file when you load it."

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._utils.messages import warn
+from uvdro._utils.messages import InputError, warn
 from uvdro._utils.typing import FloatArray
 
 
@@ -59,7 +59,7 @@ def classes_to_json(classes: Any) -> dict[str, Any]:
     dtype = "str" if classes.dtype.kind in "UT" else classes.dtype.name
     labels = [label.item() if isinstance(label, np.generic) else label for label in classes]
     if dtype not in LABEL_TYPES or not all(isinstance(v, str | int | float) for v in labels):
-        raise ValueError(
+        raise InputError(
             f"The model's classes are of type {type(classes[0]).__name__}, which JSON cannot hold. "
             "Fit it on labels that are strings, numbers or booleans."
         )

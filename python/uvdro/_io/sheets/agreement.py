@@ -10,7 +10,7 @@ from scipy import sparse
 from uvdro._annotations.embedders import embed
 from uvdro._results import Result, Summary
 from uvdro._utils.labels import factorize
-from uvdro._utils.wording import count
+from uvdro._utils.messages import count
 
 _MAX_ROWS = 5_000  # whose notes are embedded
 

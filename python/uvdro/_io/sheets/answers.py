@@ -31,9 +31,8 @@ from uvdro._io.tables.read import JSON, is_frame, parse_table
 from uvdro._migrations import Upgraded
 from uvdro._results import Result, Summary
 from uvdro._utils.labels import majority
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg, count, listing
 from uvdro._utils.optional import require
-from uvdro._utils.wording import count, listing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -188,7 +187,7 @@ def read_answers(
         elif is_frame(source):
             tables[len(tables)] = table_from_frame(source, Origin("answers"))
         else:
-            raise ValueError(f"answers is a {type(source).__name__}. Pass a path or a DataFrame.")
+            raise InputError(f"answers is a {type(source).__name__}. Pass a path or a DataFrame.")
     ids = ids if isinstance(ids, pandas.Series | pandas.Index) else pandas.Index(list(ids))
     joined = join_answers(
         [*tables.values()], read_ids(ids, "ids"), id_column, note_columns, choices
@@ -240,13 +239,13 @@ def join_answers(
         else:
             notes[positions[row_id]] += found
     if outside and not any(notes):
-        raise ValueError(
+        raise InputError(
             f"No answer is one of the choices {listing(allowed)}: they are "
             f"{listing(dict.fromkeys(note for _, note in outside), 3)}. Export the answers as "
             "text, not as codes."
         )
     if unknown and not any(notes):
-        raise ValueError(
+        raise InputError(
             f"No note belongs to a known id: the answers have the ids {listing(unknown, 3)}, and "
             f"the data {listing(ids, 3)}. Use the ids with which the sheet was exported."
         )
@@ -289,9 +288,8 @@ def _shared_choices(tables: Sequence[Table]) -> list[str]:
     listed = [choices_on(table) for table in tables]
     if any(listed) and not all(listed):
         raise InputError(
-            "{closed} answers a closed question, and {open} lists no choices. Read them "
-            "separately or, if both answer that question, give its {arg.choices}.",
-            closed=tables[listed.index(max(listed))].source,
-            open=tables[listed.index([])].source,
+            f"{tables[listed.index(max(listed))].source} answers a closed question, and "
+            f"{tables[listed.index([])].source} lists no choices. Read them separately or, if both "
+            f"answer that question, give its {arg.choices}."
         )
     return list(dict.fromkeys(choice for choices in listed for choice in choices))

@@ -6,7 +6,7 @@ from uvdro._io.sheets.ids import KEY_COLUMN
 from uvdro._io.sheets.submissions import sheet_column
 from uvdro._io.tables import Table, unescape_formula
 from uvdro._io.tables.cells import NO, YES, label_key, spell
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 
 CHOICES_COLUMN = "choices"
 SEPARATOR = " | "
@@ -22,9 +22,8 @@ def check_choices(choices: Iterable[object] | None) -> list[str]:
     keys = set(map(label_key, texts)) - {""}
     if len(texts) < 2 or len(keys) < len(texts) or any("|" in text for text in texts):
         raise InputError(
-            "{arg.choices} is {texts}. Give two or more answers that differ by more than case, "
-            "none of them empty or holding a |.",
-            texts=texts,
+            f"{arg.choices} is {texts}. Give two or more answers that differ by more than case, "
+            "none of them empty or holding a |."
         )
     return texts
 

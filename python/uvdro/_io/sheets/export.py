@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from uvdro._held_out.choice import choose_rows
+from uvdro._held_out.selection import choose_rows
 from uvdro._inputs.frames import first_index
 from uvdro._io.features import KINDS, named_frame
 from uvdro._io.features.outcomes import check_target, read_target
@@ -20,10 +20,9 @@ from uvdro._io.tables.column import Origin
 from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.read import is_frame
 from uvdro._io.tables.roles import ID_LIKE, decide_role
-from uvdro._utils.messages import InputError, Message
+from uvdro._utils.messages import InputError, Message, arg, listing
 from uvdro._utils.typing import IndexArray, Seed
 from uvdro._utils.validation import check_choice, check_count
-from uvdro._utils.wording import listing
 
 DEFAULT_QUESTION = (
     "What is special about this case or its circumstances that the features do not show? "
@@ -103,7 +102,7 @@ def export_sheet(
         If `path` exists and `overwrite` is false.
     """
     if not (is_frame(data) or isinstance(data, Table)):  # which the command has read
-        raise ValueError("data must be a DataFrame with at least one row and one column.")
+        raise InputError("data must be a DataFrame with at least one row and one column.")
     check_count(replicates, "replicates")
     check_choice(layout, "layout", ["wide", "long"])
     allowed, configuration = check_choices(choices), configuration_path(path := Path(path))
@@ -120,7 +119,7 @@ def export_sheet(
     others = {*context, *_columns(table, [n for n in (label, id_column, image) if n is not None])}
     shown = _all_but_ids(table, others, outcome) if features is None else _columns(table, features)
     if both := set(shown) & set(context):
-        raise ValueError(f"{both.pop()} is both a feature and display-only. Give it one role.")
+        raise InputError(f"{both.pop()} is both a feature and display-only. Give it one role.")
     columns: dict[str, Any] = {keys.ID_COLUMN: ids}
     columns[keys.KEY_COLUMN] = [keys.KEY_PREFIX + i for i in ids]
     if shown:
@@ -153,16 +152,15 @@ def export_sheet(
 
 def _check_outputs(path: Path, configuration: Path | None, overwrite: bool) -> None:
     if path.suffix.lower() not in ("", *SUFFIXES):
-        raise ValueError(
+        raise InputError(
             f"Cannot write {path.name}: a sheet is CSV, and programs would take it for "
             f"{path.suffix}. End its name in .csv or .tsv, or in .json for Label Studio."
         )
     for output in (path, configuration):
         if output and output.exists() and not overwrite:
             raise SheetExistsError(
-                "{path} exists and may hold answers. Choose another name, or replace it with "
-                "{arg.overwrite:True}.",
-                path=output,
+                f"{output} exists and may hold answers. Choose another name, or replace it with "
+                f"{arg.overwrite:True}."
             )
 
 
@@ -186,8 +184,9 @@ def _worth_asking(
     check_count(n, "rows")
     task, y, lacking = read_target(label, None)
     if n > len(rows := np.flatnonzero(~lacking)):
-        fault = "{arg.rows} is {n:,}, but only {most:,} rows have a label. Ask for fewer."
-        raise InputError(fault, n=n, most=len(rows))
+        raise InputError(
+            f"{arg.rows} is {n:,}, but only {len(rows):,} rows have a label. Ask for fewer."
+        )
     kinds = {}
     for column in shown:
         with suppress(ValueError):
@@ -196,8 +195,8 @@ def _worth_asking(
                 kinds[column] = kind
     if not kinds:
         raise InputError(
-            "{arg.rows} picks the rows that the features predict worst, but none of the features "
-            "holds numbers, flags or categories. Name some with {arg.features}."
+            f"{arg.rows} picks the rows that the features predict worst, but none of the features "
+            f"holds numbers, flags or categories. Name some with {arg.features}."
         )
     X, y = named_frame(kinds, rows), check_target(label, task, y[rows])
     return np.sort(rows[choose_rows(X, y, n, random_state=random_state)])

@@ -9,6 +9,7 @@ from uvdro._io.tables.cells import BLANKS, name_key
 from uvdro._io.tables.column import Origin
 from uvdro._io.tables.read import table_from_records
 from uvdro._utils.labels import is_null
+from uvdro._utils.messages import InputError
 
 ID_COLUMN = "id"
 DISPLAY_PREFIX = "display_"
@@ -24,18 +25,18 @@ def row_ids(table: Table, name: str | None) -> list[str]:
 
 def read_ids(ids: Iterable[object], source: str) -> list[str]:
     if not (records := [{ID_COLUMN: "" if is_null(i) else i} for i in ids]):
-        raise ValueError(f"{source} is empty. Give the id of each row.")
+        raise InputError(f"{source} is empty. Give the id of each row.")
     return _unique_ids(table_from_records(records, Origin(source))[ID_COLUMN])
 
 
 def _unique_ids(column: Column) -> list[str]:
     ids = column.ids()
     if (blank := ids == "").any():
-        raise ValueError(f"{column.cite(blank)} is no id. Give every row an id of its own.")
+        raise InputError(f"{column.cite(blank)} is no id. Give every row an id of its own.")
     repeated, times = Counter(ids).most_common(1)[0]
     if times > 1:
         first, second = column.rows[ids == repeated][:2]
-        raise ValueError(
+        raise InputError(
             f"{column}: rows {first} and {second} both have the id {repeated!r}. Give every row "
             "an id of its own."
         )

@@ -13,6 +13,7 @@ from uvdro._io.tables import Table
 from uvdro._io.tables.column import Origin
 from uvdro._io.tables.read import table_from_records
 from uvdro._utils.atomic import write_atomically
+from uvdro._utils.messages import InputError
 
 _UNFIT = re.compile(r"[\0-\x1f\ud800-\udfff\ufffe\uffff]|\$\S")  # for a choice in its XML
 
@@ -27,7 +28,7 @@ def write_tasks(
 ) -> None:
     """Write a task for each line of a sheet, and the form that shows it."""
     if odd := list(filter(_UNFIT.search, choices)):
-        raise ValueError(
+        raise InputError(
             f"The choice {odd[0]!r} holds a control character, or a $ that Label Studio would take "
             "for a variable. Reword it, or put a space after the $."
         )
@@ -67,7 +68,7 @@ def _image_url(place: str) -> str:
         return place
     path = PureWindowsPath(place)  # which takes either kind of slash
     if path.anchor or ".." in path.parts or place.startswith("file:"):
-        raise ValueError(
+        raise InputError(
             f"Label Studio cannot show the image {place!r}. Give a URL, or a path below the folder "
             "that it serves as local-files."
         )
@@ -81,11 +82,11 @@ def read_export(content: bytes, source: str) -> Table:
         lines = [line for task in ([tasks] if "data" in tasks else tasks) for line in _lines(task)]
     except (ValueError, RecursionError, TypeError, KeyError, AttributeError) as error:
         fault = "cut-off or damaged JSON" if isinstance(error, ValueError) else "other JSON"
-        raise ValueError(
+        raise InputError(
             f"{source} is {fault}, not a Label Studio export. Export it as JSON, JSON-MIN or CSV."
         ) from error
     if not lines:
-        raise ValueError(f"{source} holds no tasks. Export it again once some are annotated.")
+        raise InputError(f"{source} holds no tasks. Export it again once some are annotated.")
     return table_from_records(lines, Origin(source))
 
 

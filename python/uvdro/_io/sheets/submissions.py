@@ -12,9 +12,8 @@ from uvdro._io.tables import Column, Table, unescape_formula
 from uvdro._io.tables.cells import fold, name_key, nested_value, spell, unpack
 from uvdro._io.tables.column import Objects, Origin
 from uvdro._io.tables.read import table_from_records
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg, listing
 from uvdro._utils.typing import BoolArray
-from uvdro._utils.wording import listing
 
 _NOTE_NAME = re.compile(r"(answer\.)?(note|answer|response|explanation)s?\d*(\.\d+)?")
 _SURVEY_QUESTION = re.compile(r"q(id)?\d+(text)?")
@@ -114,12 +113,10 @@ def line_ids(table: Table, id_column: str, positions: Mapping[str, int]) -> list
     if key is None:
         if renumbered:
             raise InputError(
-                "{source} is a Label Studio export with no column {key!r}. Its column 'id' may "
-                "hold Label Studio's task numbers, which would put notes on the wrong rows. Export "
-                "the project as JSON (not JSON-MIN), which keeps your ids, or name another column "
-                "of ids with {arg.id_column}.",
-                source=table.source,
-                key=KEY_COLUMN,
+                f"{table.source} is a Label Studio export with no column {KEY_COLUMN!r}. Its "
+                "column 'id' may hold Label Studio's task numbers, which would put notes on the "
+                "wrong rows. Export the project as JSON (not JSON-MIN), which keeps your ids, or "
+                f"name another column of ids with {arg.id_column}."
             )
         return ids
     keys = [cell.removeprefix(KEY_PREFIX) for cell in key.ids()]
@@ -128,7 +125,7 @@ def line_ids(table: Table, id_column: str, positions: Mapping[str, int]) -> list
     if renumbered or 2 * differ.sum() > np.count_nonzero(key.ids() != ""):  # a tool replaced `id`
         return keys
     if (clash := differ & [cell in positions for cell in ids]).any():
-        raise ValueError(
+        raise InputError(
             f"{column.cite(clash)} is another row's id than the {key.name} beside it, so the "
             "line cannot be joined. Correct one of the two."
         )
@@ -172,9 +169,8 @@ def _note_columns(table: Table, names: Sequence[str] | None) -> list[Column]:
     questions = [column for column in table if _SURVEY_QUESTION.fullmatch(name_key(column.name))]
     if len(questions) == 1:
         return questions
+    names = listing([column.name for column in fields or questions or table], 12)
     raise InputError(
-        "Cannot tell which columns of {source} hold the notes: it has {names}. Name them with "
-        "{arg.note_columns}.",
-        source=table.source,
-        names=listing([column.name for column in fields or questions or table], 12),
+        f"Cannot tell which columns of {table.source} hold the notes: it has {names}. Name them "
+        f"with {arg.note_columns}."
     )

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uvdro._inputs.ids import is_id_name
 from uvdro._io.tables.cells import UNCOMPUTED, fold, is_number, name_key, read_number, spell
 from uvdro._io.tables.column import Objects
 from uvdro._io.tables.convention import ReadOptions
-from uvdro._io.tables.roles import is_id_name
+from uvdro._utils.messages import InputError, count
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.wording import count
 
 HEAD_ROWS = 50  # the separator and the header are sought in so many rows
 _SUBHEADING = re.compile(
@@ -44,7 +44,7 @@ def find_header(grid: Grid, expect: Collection[str], source: str) -> int:
     head, matches = grid.text(), grid.count_names(expect)
     filled = np.count_nonzero(head != "", axis=1)
     if not filled.any():
-        raise ValueError(f"{source} has no header in its first {HEAD_ROWS} rows. Set --header-row.")
+        raise InputError(f"{source} has no header in its first {HEAD_ROWS} rows. Set --header-row.")
     last = int(np.argmax(filled))  # only a title with many commas is as wide as the widest row
     spans = (2 * filled > filled[last]) & (head != "")[:, np.flatnonzero(head[last])[-1] :].any(1)
     reach = last if head.shape[1] > 1 else len(head)  # above one column, a title is as wide
@@ -56,7 +56,7 @@ def find_header(grid: Grid, expect: Collection[str], source: str) -> int:
     if expect and like_data.any():  # a name would not recur in its own column
         like_data |= (head[best + 1 :] == head[best]).any(axis=0) & (head[best] != "")
     if 2 * like_data.sum() > filled[best]:
-        raise ValueError(
+        raise InputError(
             f"{source}, row {best + 1}, holds data rather than column names. Give --header-row, or "
             "pass --no-header and call the columns column1, column2 and so on."
         )
@@ -84,7 +84,7 @@ def find_body(
     elif len(body) and grid.widths is not None:
         skipped["above the table"] = body[: np.argmax(grid.widths[body] > 1)]
     if not len(body := np.setdiff1d(body, np.concatenate([*skipped.values()]))):
-        raise ValueError(f"{source} has no rows below its header.")
+        raise InputError(f"{source} has no rows below its header.")
     if len(body) > 2 and _is_total(grid, body, names, options.every_row):
         skipped["of totals"], body = body[-1:], body[:-1]
     remarks = _check_widths(grid, header_row, body, source)
@@ -157,7 +157,7 @@ def _check_widths(grid: Grid, header_row: int, body: IndexArray, source: str) ->
     else:
         short = body[widths < needed] + 1
         return [f"Padded {count(len(short), 'short row')}, from row {row}." for row in short[:1]]
-    raise ValueError(
+    raise InputError(
         f"{source}, row {row + 1}, has {count(grid.widths[row], 'cell')}, but row {model + 1} has "
         f"{grid.widths[model]}. {advice}"
     )

@@ -16,6 +16,7 @@ from uvdro._io.tables import cells
 from uvdro._io.tables.cells import BLANKS, MISSING_MARKS, NO, YES, drop_zero_fraction, label_key
 from uvdro._io.tables.convention import MARK_NAMES, Convention, ReadOptions
 from uvdro._utils.labels import object_array
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 
 Objects = NDArray[np.object_]
@@ -152,7 +153,7 @@ class Column:
         if answers < set("ynft") and answers not in ({"y", "n"}, {"t", "f"}):
             stray &= any(key[0] in answers for key in others)  # else F for female, or N for north
         if 0 < len(others) == stray.sum() <= np.count_nonzero(~self.missing) / 10:
-            raise ValueError(
+            raise InputError(
                 f"{self.cite(stray)} is neither yes nor no, unlike the rest. Correct it. {advice}"
             )
 
@@ -172,14 +173,14 @@ class Column:
             others = f" (nor are {wrong.sum() - 1:,} more cells)" if wrong.sum() > 1 else ""
             mixed = cells.is_number(self.distinct[self.codes[wrong][0]])
             kind = f"a finite number with a decimal {MARK_NAMES[decimal]}" if mixed else "a number"
-            raise ValueError(
+            raise InputError(
                 f"{self.cite(wrong)} is not {kind}{others}. Correct the cell, or empty it if the "
                 f"value is unknown. {advice}".rstrip()
             )
         units = self._parsed[1][self.codes]
         may_be_bare = (units == "") & ((sign != "%") | (np.abs(values) <= 1))  # money, or a share
         if (odd := (units != sign) & ~may_be_bare & ~self.missing).any():
-            raise ValueError(
+            raise InputError(
                 f"{self.cite(odd)} has {name_sign(units[odd][0], sign)}, but row "
                 f"{self.rows[units == sign][0]} has {name_sign(sign)}. Write the column in one way."
             )
@@ -214,7 +215,7 @@ class Column:
         if not trained and (origin.decimal or is_small):
             return origin.decimal or "."
         cause = "other columns contradict the training file" if trained else "nothing tells which"
-        raise ValueError(
+        raise InputError(
             f"{self.cite(doubt[self.codes])} is {point[doubt][0]:g} with a decimal point and "
             f"{comma[doubt][0]:g} with a comma, and {cause}. Pass --decimal point or comma."
         )
@@ -222,7 +223,7 @@ class Column:
     def by_row(self, of_distinct: NDArray[Any]) -> NDArray[Any]:
         """Spread a reading over the rows, unless the cells have no values to be read."""
         if cells.UNCOMPUTED in self.words:
-            raise ValueError(
+            raise InputError(
                 f"{self.cite(self._words[self.codes] == cells.UNCOMPUTED)} has no saved value. "
                 "Have a spreadsheet program recalculate and save the workbook."
             )

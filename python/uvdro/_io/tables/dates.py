@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._io.tables.column import Column
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 from uvdro._utils.typing import FloatArray
 
@@ -37,7 +38,7 @@ def is_day_first(column: Column) -> bool | None:
         return column.given.day_first
     if len(shown) == 1 or all(a == b or mark == "." for a, b, mark in pairs):
         return shown != {False}
-    raise ValueError(
+    raise InputError(
         f"{column.cite(~column.missing)} may start with the day or the month, and the column does "
         "not tell which. Pass --dates day-first or month-first."
     )
@@ -52,7 +53,7 @@ def read_dates(column: Column) -> NDArray[np.datetime64]:
     parsed = pandas.to_datetime(month_first, format="mixed", errors="coerce", utc=True)
     dates = column.by_row(parsed.tz_localize(None).to_numpy("datetime64[s]"))
     if (wrong := np.isnat(dates) & ~column.missing).any():
-        raise ValueError(
+        raise InputError(
             f"{column.cite(wrong)} is no date, unlike most of the column. Correct the cells (a "
             "spreadsheet may have turned numbers into dates), or use --na-values or --exclude."
         )

@@ -14,7 +14,7 @@ from uvdro._io.tables.cells import name_key
 from uvdro._io.tables.column import Origin
 from uvdro._io.tables.convention import ReadOptions
 from uvdro._io.tables.limits import LIMITS, check_limit, check_shape
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur in numbers and prose
 # Without these, it would judge by how odd the text looks, and misread short UTF-8.
@@ -28,16 +28,15 @@ def read_delimited(content: bytes, origin: Origin) -> Grid:
     match = from_bytes(content, cp_isolation=options.encodings, **_FIRST_FIT).best()
     if match is None or re.match(".*\0", text := str(match)):  # no header holds a NUL
         raise InputError(
-            "{source} is not Parquet, Stata, a workbook, or text in the expected encoding. If it "
-            "is CSV or TSV, name its encoding, as in {arg.encoding:utf-16-le}.",
-            source=source,
+            f"{source} is not Parquet, Stata, a workbook, or text in the expected encoding. If it "
+            f"is CSV or TSV, name its encoding, as in {arg.encoding:utf-16-le}."
         )
     origin.is_encoding_guessed = match.encoding == "cp1252" and not options.encoding
     text, separator = text.replace("\0", " "), None if options.as_hints else options.separator
     if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's hint
         separator, text = separator or declared[1], text[declared.end() :]
     if not text or text.isspace():
-        raise ValueError(f"{source} is empty.")
+        raise InputError(f"{source} is empty.")
     check_limit(source, max(map(text.count, "\n\r")) - 1, "rows")  # far quicker than parsing
     check_limit(source, max(map(text.count, _SEPARATORS)), "cells")
     lines = io.StringIO(text, newline=None).readlines()
@@ -86,14 +85,14 @@ def _records(lines: list[str], separator: str, source: str) -> Iterator[tuple[st
     for number, record in enumerate(reader := _reader(lines, separator), 1):
         span, start = lines[start : reader.line_num], reader.line_num
         if len(span) > 1 and not well_quoted.fullmatch("".join(span)):
-            raise ValueError(
+            raise InputError(
                 f"{source}, row {number}: a quotation mark opens a cell and does not close it. "
                 "Close the quote, and double any quotation mark inside the cell."
             )
         if len(span) > 1:
             widths = sorted(len(between.split(line)) for line in span if line.strip())
             if widths[len(widths) // 4] >= len(record) > 1:
-                raise ValueError(
+                raise InputError(
                     f"{source}, row {number}: two quotation marks join {len(span):,} lines that "
                     "look like rows. Remove them or, if that is one cell, save the file as xlsx."
                 )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from uvdro._io.tables.limits import check_limit, check_shape
+from uvdro._utils.messages import InputError
 from uvdro._utils.optional import require
 
 ZIP = b"PK\x03\x04"
@@ -23,7 +24,7 @@ def reading(source: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except _DAMAGE + errors as error:
-        raise ValueError(
+        raise InputError(
             f"{source} is not a readable {kind}, and may be damaged or encrypted ({error}). Copy "
             "or save it again."
         ) from error
@@ -59,7 +60,7 @@ def _unzip(content: bytes, source: str) -> bytes:
     names = [name for name in archive.namelist() if re.search(r"(^|/)[^./][^/]*$", name)]
     names = [name for name in names if name.lower().endswith((".csv", ".tsv"))] or names
     if len(names) != 1:
-        raise ValueError(
+        raise InputError(
             f"{source} holds {len(names)} files ({', '.join(names[:5])}), not one table. Unpack it "
             "and name one or, if it is a spreadsheet, save it as xlsx or CSV."
         )

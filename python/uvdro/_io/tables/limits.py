@@ -2,6 +2,8 @@
 
 import math
 
+from uvdro._utils.messages import InputError
+
 LIMITS = {
     "bytes": 2**30,  # after decompression
     "rows": 5_000_000,
@@ -15,7 +17,7 @@ LIMITS = {
 def check_limit(subject: str, count: int, unit: str) -> None:
     """Refuse `subject` if it has too many of `unit`."""
     if count > LIMITS[unit]:
-        raise ValueError(
+        raise InputError(
             f"{subject} has more than {LIMITS[unit]:,} {unit}, which is the limit. "
             "Use a part of it, or the Python API, which has no such limit."
         )
@@ -24,7 +26,7 @@ def check_limit(subject: str, count: int, unit: str) -> None:
 def check_shape(subject: str, n_rows: int, n_columns: int, n_filled: float = math.inf) -> None:
     """A table that is nearly all gaps would take far more memory than its file."""
     if n_rows * n_columns > max(100 * n_filled, 2_000_000):
-        raise ValueError(
+        raise InputError(
             f"{subject} reaches row {n_rows:,} and column {n_columns:,}, but fills only "
             f"{n_filled:,}. Delete the stray cells at its edges."
         )

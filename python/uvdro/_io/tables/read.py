@@ -12,7 +12,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from uvdro._inputs.frames import is_pandas
 from uvdro._io.tables.body import Grid, find_body, find_header
 from uvdro._io.tables.cells import as_cell, fold
 from uvdro._io.tables.column import Origin
@@ -22,8 +21,9 @@ from uvdro._io.tables.formats import ZIP, read_bytes, read_parquet, reading
 from uvdro._io.tables.limits import check_shape
 from uvdro._io.tables.table import Table
 from uvdro._io.tables.workbook import read_workbook
+from uvdro._utils.messages import InputError, listing
 from uvdro._utils.optional import require
-from uvdro._utils.wording import listing
+from uvdro._utils.validation import is_pandas
 
 JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*]\s*\Z|(\[\s*)?{\s*"[^"]*"\s*:)')
 _STATA = re.compile(rb"<stata_dta>|[\x6e-\x73][\x01\x02]\x01")
@@ -50,7 +50,7 @@ def parse_table(content: bytes, origin: Origin) -> Table:
         try:
             records = [{**json.loads(line)} for line in content.splitlines() if line.strip()]
         except (ValueError, TypeError, RecursionError) as error:
-            raise ValueError(f"{source} is JSON, but not JSON Lines: an object a line.") from error
+            raise InputError(f"{source} is JSON, but not JSON Lines: an object a line.") from error
         return table_from_records(records, origin)
     if not content.startswith((ZIP, _XLS)):
         return _from_grid(read_delimited(content, origin), origin)
@@ -70,7 +70,7 @@ def table_from_frame(
     else:
         columns = list(nw.from_native(frame, eager_only=True).iter_columns())
     if not columns or not len(columns[0]):
-        raise ValueError(f"{origin.source} has no rows.")
+        raise InputError(f"{origin.source} has no rows.")
     names = [" ".join(str(column.name).split()) for column in columns]
     if categories is None:  # but Stata may label a few values of a quantity, such as its codes
         declared = (c for c in columns if c.dtype in (nw.Categorical, nw.Enum))
@@ -115,7 +115,7 @@ def _from_grid(grid: Grid, origin: Origin) -> Table:
 
 def _choose_sheet(sheets: dict[str, Grid], source: str, options: ReadOptions) -> str:
     if not sheets:
-        raise ValueError(f"{source} is empty.")
+        raise InputError(f"{source} is empty.")
     titles = [title for title in sheets if fold(title) == fold(options.sheet or "")]
     if options.sheet is None or options.as_hints:
         scores = {
@@ -124,5 +124,5 @@ def _choose_sheet(sheets: dict[str, Grid], source: str, options: ReadOptions) ->
         }
         titles = [title for title, score in scores.items() if score == max(scores.values())]
     if len(titles) != 1:
-        raise ValueError(f"{source} has the sheets {listing(sheets)}. Choose one with --sheet.")
+        raise InputError(f"{source} has the sheets {listing(sheets)}. Choose one with --sheet.")
     return titles[0]

@@ -5,34 +5,24 @@ from collections import Counter
 
 import numpy as np
 
+from uvdro._inputs.ids import are_text_ids, id_sign, is_id_name, suggests
 from uvdro._inputs.words import MIN_SHARED_ROWS
-from uvdro._io.tables.cells import fold, ticked
+from uvdro._io.tables.cells import ticked
 from uvdro._io.tables.column import ALL, Column, Selection
 from uvdro._io.tables.convention import is_constant
 from uvdro._io.tables.dates import holds_dates
+from uvdro._utils.messages import InputError
 
 ID_LIKE, FREE_TEXT, CONSTANT = "looks like an id", "is free text", "is constant"
 MANY = 10  # different values, below which a column is no id by its values
 MAX_LEVELS = 255  # of a category, as histogram trees allow
 
-# What a name suggests. These match its words in lower case, as in "customer id".
-_PERSON = "user|case|customer|client|patient|person|participant|respondent|student|subject|member"
 _PLACE = "site|store|branch|region|district|county|precinct|ward|hospital|clinic|school|dept"
-_NOT_ID = r"bid|mid|kid|grid|\w*(paid|acid|lipid|fluid|liquid|solid|valid|humid|steroid)"
-_ID = rf"(.* )?(id|uuid|guid)|index|unnamed \d+|index level \d+|({_PERSON})id"
-_KEY = rf"(.* )?((uu)?id .*|(?!({_NOT_ID})$)\w+id)|({_PERSON}|employee) ?(no|nr|num|number|key)?"
-_CONTACT = rf"id .*|((full|first|last|sur|{_PERSON}) ?)?name|(.* )?(address|e ?mail|phone|ssn)"
-_SERIAL = (
-    r"(.* )?(no|nr|num|number|\w*code|key|ref|serial|\w*phone|ssn|mrn|sku|idx|#)|column1|level \d"
-    r"|(record|row|order|account|invoice|ticket|cust|obs|sr|s) ?(no|nr|num|names)?"
-)
 _CODE = (
     r"(.* )?(zip ?5?|zcta|(zip|post|postal|pin)?code|postal|plz|cep|fips|naics|icd ?\d*)"
     rf"|({_PLACE})( no| number)?"
 )
-_QUANTITY = "(.* )?(year|rank|ranking|age|day|week|month|time|position|place)s?( .*)?"
 
-_EMAIL = re.compile(r"[^@ ]+@[^@ ]+\.\w+")
 _MEASURE = re.compile(r"[+-]?\d[\d.,]* ([^\d ]{1,10})")
 _CURRENCY = r"[a-z]{0,2}\$|[€£¥]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|brl|mxn"
 _MONEY = re.compile(rf"({_CURRENCY}) ?-?\d[\d., ]*|-?\d[\d., ]*?({_CURRENCY})")
@@ -69,55 +59,32 @@ def decide_role(
     if 2 * shared >= counts.total() or (are_few and not are_distinct):
         column.refuse_mistyped_flag("If it is a third answer, use --as-category.")
         return "category"
-    is_prose &= not _suggests("(.* )?name", column.name)
+    is_prose &= not suggests("(.* )?name", column.name)
     is_key = are_distinct and not column.is_numeric
     reason = FREE_TEXT if is_prose else ID_LIKE if is_key else "has only rare values"
     if named:
-        raise ValueError(f"{column} {reason}. To give each value an input, use --as-category.")
+        raise InputError(f"{column} {reason}. To give each value an input, use --as-category.")
     return reason
 
 
-def is_id_name(name: str) -> bool:
-    return _suggests(_ID, name)
-
-
 def is_id(column: Column, target: Column | None = None) -> bool:
-    """By its name, or as addresses, or as whole numbers that count the rows or are long."""
-    name, n_rows = column.name, len(column.rows)
-    if is_id_name(name) or len(column.distinct) < MANY:
+    """A doubtful one is kept if it predicts the `target`. Whatever it is, it is else no loss."""
+    if is_id_name(name := column.name) or len(column.distinct) < MANY:
         return is_id_name(name)
     if not column.is_numeric:
-        key = r"\S*\d\S*" if _suggests(_KEY, name) else _EMAIL
-        n_keys = sum(bool(re.fullmatch(key, cell)) for cell in column.spelt[:MANY])
-        return 2 * n_keys > MANY or _suggests(_CONTACT, name)
-    values = column.rough_numbers
-    known = np.unique(values[np.isfinite(values)])
-    if not len(known) or known[0] < 0 or (known % 1).any() or column.unit:
-        return False
-    if _suggests(_KEY, name) or len(known) < n_rows or _suggests(_SERIAL, name):
-        return _suggests(_KEY, name) or len(known) == n_rows
-    if 1600 < known[0] < known[-1] < 2200 or _suggests(_QUANTITY, name):
-        return False
-    counts_rows, is_long = np.ptp(known) < n_rows, 1e6 < known[0] < known[-1] < 10 * known[0]
-    if target is None or not (counts_rows or is_long):
-        return bool(counts_rows)
-    y = np.unique(target.rough_numbers if target.is_numeric else target.codes, return_inverse=True)[
-        1
-    ]
-    predicts = y.any() and abs(np.corrcoef(values, y)[0, 1]) * np.sqrt(n_rows) > 4
-    if predicts and counts_rows:
-        raise ValueError(
+        return are_text_ids(name, column.spelt[:MANY])
+    sign = None if column.unit else id_sign(name, values := column.rough_numbers)
+    if target is None or sign in (None, "name"):
+        return sign in ("name", "count")
+    outcomes = target.rough_numbers if target.is_numeric else target.codes
+    y = np.unique(outcomes, return_inverse=True)[1]
+    predicts = y.any() and abs(np.corrcoef(values, y)[0, 1]) * np.sqrt(len(y)) > 4
+    if predicts and sign == "count":
+        raise InputError(
             f"{column} counts the rows as an id does, but goes with the target as a quantity does. "
             "Name it with --exclude or with --as-number."
         )
-    return not predicts  # whatever it is, it is then no loss
-
-
-def _suggests(pattern: str, name: str) -> bool:
-    words = re.findall(
-        r"[^\W_]+|#", fold(re.sub("(?<=[a-z])(?=[A-Z])|(?<=ID)(?=[A-Z][a-z])", " ", name))
-    )
-    return re.fullmatch(pattern, " ".join(words)) is not None
+    return not predicts
 
 
 def _holds_codes(column: Column) -> bool:
@@ -125,7 +92,7 @@ def _holds_codes(column: Column) -> bool:
     digits = [cell for cell in column.distinct if isinstance(cell, str) and cell.isdigit()]
     if len(set(map(len, digits))) == 1 and re.match(r"0\d\d", min(digits)):
         return True
-    return _suggests(_CODE, column.name) and not (np.nan_to_num(column.rough_numbers) % 1).any()
+    return suggests(_CODE, column.name) and not (np.nan_to_num(column.rough_numbers) % 1).any()
 
 
 def _holds_ticks(column: Column) -> bool:
@@ -151,7 +118,7 @@ def _holds_ticks(column: Column) -> bool:
 def _refuse_numbers_in_words(column: Column, keys: list[str]) -> None:
     units = {match[1] if (match := _MEASURE.fullmatch(key)) else None for key in keys}
     if len(keys) > 5 and ((len(units) == 1 and all(units)) or all(map(_MONEY.fullmatch, keys))):
-        raise ValueError(
+        raise InputError(
             f"{column.cite(~column.missing)} is a number with a unit or a currency. Write plain "
             "numbers in one unit, or name the column with --as-category or --exclude."
         )

@@ -13,8 +13,8 @@ from uvdro._io.tables.cells import fold, name_key
 from uvdro._io.tables.column import Column, Origin
 from uvdro._io.tables.convention import Convention
 from uvdro._utils.labels import object_array, positions
+from uvdro._utils.messages import InputError, listing
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.wording import listing
 
 
 class Table:
@@ -60,11 +60,11 @@ class Table:
         if len(matches) == 1:
             return self._columns[matches[0]]
         if matches:
-            raise ValueError(f"{self.source} has {listing(matches)}. Spell it exactly: {name!r}.")
+            raise InputError(f"{self.source} has {listing(matches)}. Spell it exactly: {name!r}.")
         hint = f"Its columns are {listing((name[:40] for name in self.names), 15)}."
         if nearest := get_close_matches(name_key(name), self._by_key, n=1):
             hint = f"Did you mean {self._by_key[nearest[0]][0]!r}?"
-        raise ValueError(f"{self.source} has no column {name!r}. {hint}")
+        raise InputError(f"{self.source} has no column {name!r}. {hint}")
 
     @property
     def names(self) -> list[str]:

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from uvdro._losses.protocols import Expansion
 from uvdro._losses.regression import RegressionLoss
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray
 
 _DEVIATIONS = 1.345  # Huber's choice, which is 95% efficient under normal errors
@@ -36,9 +36,8 @@ class Huber(RegressionLoss):
             threshold = math.nan
         if not 0 < threshold < math.inf:
             raise InputError(
-                "The threshold in {arg.loss} must be a finite number > 0, as in 'huber:0.5'; got "
-                "{text!r}.",
-                text=text,
+                f"The threshold in {arg.loss} must be a finite number > 0, as in 'huber:0.5'; got "
+                f"{text!r}."
             )
         return replace(self, threshold=threshold)
 

@@ -1,14 +1,17 @@
 """What a new batch showed, and what `adapt` did about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from uvdro._results import Estimate, Result, Section, Summary, TextTable, format_number
-from uvdro._shift.adapt import plots
+import numpy as np
+
+from uvdro._results import Estimate, Figure, Result, Section, Summary, TextTable, format_number
+from uvdro._results.axes import BLUE, GREY
+from uvdro._results.formatting import format_share
 from uvdro._shift.adapt.drift import SMALL_EFFECT, FeatureShift
 from uvdro._shift.adapt.mix import NOTABLE, WIDE
-from uvdro._utils.wording import count, listing
+from uvdro._utils.messages import count, listing
 
 MIN_ROWS = 10  # or outcomes, to say anything
 _MAX_SHOWN = 10
@@ -26,7 +29,7 @@ class Share(NamedTuple):
         return not self.low <= self.training <= self.high
 
     def describe(self) -> str:
-        return f"{_percent(self.new)} [{_percent(self.low)}, {_percent(self.high)}]"
+        return f"{format_share(self.new)} [{format_share(self.low)}, {format_share(self.high)}]"
 
 
 class LossChange(NamedTuple):
@@ -90,7 +93,10 @@ class Change(Result):
             findings = loss + inputs if self.loss else inputs + loss
         sections = [*self._mix_sections(), *self._feature_sections()]
         if self.loss is not None:
-            sections.append(Section("The loss", [plots.loss(*self.loss[:3])]))
+            caption, (name, *losses, _) = "On the rows with an outcome, each held out.", self.loss
+            bars = name.capitalize(), ["Before", "After"], {"": losses}
+            figure = Figure.of_bars("loss", caption, *bars, colours=[GREY, BLUE])
+            sections.append(Section("The loss", [figure]))
         return Summary("What changed in the new rows", findings, sections, values, frames)
 
     def _mix_findings(self) -> list[str]:
@@ -101,7 +107,8 @@ class Change(Result):
         if is_clear or sum(abs(s.new - s.training) for s in self.mix) / 2 > NOTABLE:
             return [
                 f"{grown.name!r} {'went' if is_clear else 'may have gone'} from "
-                f"{_percent(grown.training)} of the training rows to {grown.describe()} of these "
+                f"{format_share(grown.training)} of the training rows to {grown.describe()} of "
+                "these "
                 f"{self.n_rows:,}{'' if self.shows_mix else ', whose features barely show it'}. "
                 "The model is set to that mix."
             ]
@@ -143,10 +150,13 @@ class Change(Result):
     def _mix_sections(self) -> Iterator[Section]:
         largest = sorted(self.mix, key=lambda share: -abs(share.new - share.training))[:_MAX_SHOWN]
         if shown := [s for s in self.mix if s in largest and s[2:] != (s.training, 0, 1)]:
-            rows = [[share.name, _percent(share.training), share.describe()] for share in shown]
+            rows = [[share.name, format_share(share.training), share.describe()] for share in shown]
             table = TextTable([["subpopulation", "training", "new [95% interval]"], *rows])
             heading = "The mix" if len(shown) == len(self.mix) else "The shares that changed most"
-            yield Section(heading, [table, plots.mix(shown)])
+            caption = "Each subpopulation's share, with a 95% interval for the new rows."
+            shares = {"Training": [s.training for s in shown], "New": [s[2:] for s in shown]}
+            bars = "Share of rows", [share.name for share in shown], shares, format_share
+            yield Section(heading, [table, Figure.of_bars("mix", caption, *bars)])
 
     def _feature_sections(self) -> Iterator[Section]:
         if shown := self.features[:_MAX_SHOWN]:
@@ -157,9 +167,9 @@ class Change(Result):
                 if s.moved
             ]
             tables = [TextTable([header, *rows])] if rows else []
-            yield Section("The features that moved most", [*tables, plots.features(shown)])
+            yield Section("The features that moved most", [*tables, _plot_features(shown)])
         if rows := [
-            [shift.name, f"{shift.low:,.10g} to {shift.high:,.10g}", _percent(shift.outside)]
+            [shift.name, f"{shift.low:,.10g} to {shift.high:,.10g}", format_share(shift.outside)]
             for shift in sorted(self.features, key=lambda shift: -shift.outside)[:_MAX_SHOWN]
             if shift.outside
         ]:
@@ -167,5 +177,11 @@ class Change(Result):
             yield Section("Values outside the training range", [table])
 
 
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if 0 < share < 0.095 or 0.995 <= share < 1 else f"{share:.0%}"
+def _plot_features(shifts: Sequence[FeatureShift]) -> Figure:
+    effects = np.clip([shift.effect for shift in shifts], -100, 100)  # a constant's is infinite
+    caption = f"A grey bar is under {SMALL_EFFECT} deviations, or within chance."
+    axis, names = "Change in the mean (standard deviations)", [shift.name for shift in shifts]
+    colours = [BLUE if shift.moved else GREY for shift in shifts]
+    return Figure.of_bars(
+        "features", caption, axis, names, {"": effects}, "{:+z.2f}".format, colours
+    )

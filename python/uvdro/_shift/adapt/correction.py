@@ -10,10 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from uvdro._held_out.predictions import smooth_chances
+from uvdro._held_out.predictions import smooth_chances, to_outputs, to_scores
 from uvdro._results.intervals import count_effective
 from uvdro._shift.adapt.averaging import FOR_CLASSES, FOR_NUMBERS, posterior_mean
-from uvdro._shift.mixture import to_outputs, to_scores
 from uvdro._utils.labels import one_hot
 from uvdro._utils.typing import FloatArray, IndexArray
 

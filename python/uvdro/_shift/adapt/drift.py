@@ -1,13 +1,12 @@
 """Which features moved, by size of effect, and which left their training range."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse, stats
 
-from uvdro._inputs.bounds import bounds
-from uvdro._inputs.matrices import to_dense
+from uvdro._inputs.matrices import bounds, moments, to_dense
 from uvdro._inputs.view import NumericView
 from uvdro._results.intervals import count_effective
 from uvdro._utils.typing import FloatArray, Matrix
@@ -78,15 +77,6 @@ def find_shifts(
     columns = known.means, means, effects, moved, known.lows, known.highs, outside
     shifts = (FeatureShift(names[j], *(column[j].item() for column in columns)) for j in listed)
     return tuple(shifts), int(moved.sum())
-
-
-def moments(matrix: Any, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each column's mean and variance."""
-    shares = weights / weights.sum()
-    means = np.asarray(shares @ matrix, dtype=np.float64)
-    if sparse.issparse(matrix):
-        return means, np.maximum(shares @ matrix.power(2) - means**2, 0)
-    return means, np.einsum("i,ij,ij->j", shares, *[matrix - means] * 2)
 
 
 def _outside(

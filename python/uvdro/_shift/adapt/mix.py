@@ -13,9 +13,9 @@ import numpy as np
 from scipy import linalg, stats
 from scipy.special import expit, softmax
 
+from uvdro._inputs.matrices import moments
 from uvdro._inputs.words import MIN_SHARED_ROWS
-from uvdro._results.intervals import count_effective
-from uvdro._shift.adapt.drift import moments
+from uvdro._results.intervals import count_effective, critical_value
 from uvdro._shift.mixture import Parts
 from uvdro._utils.typing import FloatArray
 
@@ -129,7 +129,7 @@ def _least_squares(design: FloatArray, training: FloatArray) -> tuple[FloatArray
     moves = design @ centring
     covariance = centring @ np.linalg.solve(moves.T @ moves + np.eye(len(training)) / 100, centring)
     centres = training - covariance @ moves.T @ (design @ training)
-    return np.clip(centres, 0, 1), 1.96 * np.sqrt(np.maximum(np.diag(covariance), 0))
+    return np.clip(centres, 0, 1), critical_value(1, 0.95) * np.sqrt(np.diag(covariance).clip(0))
 
 
 def _fit(design: FloatArray, training: FloatArray) -> tuple[FloatArray, float]:

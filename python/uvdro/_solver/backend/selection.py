@@ -13,7 +13,7 @@ import sklearn
 from threadpoolctl import threadpool_info
 
 from uvdro._solver.backend.threads import resolve_threads
-from uvdro._utils.messages import Message, warn
+from uvdro._utils.messages import Message, arg, warn
 from uvdro._utils.optional import require
 from uvdro._utils.validation import check_choice
 from uvdro._version import __version__
@@ -63,7 +63,7 @@ def resolve_backend(backend: str, n_threads: int | None) -> Backend:
     if backend != "numba" and not isinstance(core := _extension(), ImportError):
         return Backend("cpp", core, resolve_threads(n_threads, runtime_limit=core.openmp_threads()))
     if backend == "cpp":
-        raise _NoExtensionError("{why} Or pass {arg.backend:'numba'}.", why=_why_no_extension())
+        raise _NoExtensionError(f"{_why_no_extension()} Or pass {arg.backend:'numba'}.")
     purpose = "backend='numba'" if backend == "numba" else f"{_why_no_extension()} The fallback"
     require("numba", extra="numba", purpose=purpose)
     if backend == "auto":

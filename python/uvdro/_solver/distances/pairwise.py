@@ -9,6 +9,7 @@ from scipy import sparse
 from uvdro._solver.backend import Backend, Term, limit_blas, resolve_backend
 from uvdro._solver.distances.terms import point_term
 from uvdro._utils.memory import require_memory
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice, check_points
 
@@ -100,7 +101,7 @@ def pairwise_distances(
     if Y is not None and Y is not X:
         others, first_column = check_points(Y, "Y"), points.shape[0]
         if others.shape[1] != points.shape[1]:
-            raise ValueError(
+            raise InputError(
                 f"X has {points.shape[1]} features but Y has {others.shape[1]}. Give both the "
                 "same columns."
             )

@@ -15,6 +15,7 @@ from uvdro._solver.distances import terms
 from uvdro._solver.distances.duplicates import joint_codes, representatives, row_codes
 from uvdro._solver.distances.pairwise import distance_matrix, suits_blas
 from uvdro._utils.memory import total_memory
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro._utils.validation import check_choice, check_number, check_points, row_shares
 
@@ -102,7 +103,7 @@ class RowDistances:
         if not isinstance(other, RowDistances):
             return NotImplemented
         if len(other) != len(self):
-            raise ValueError(
+            raise InputError(
                 f"Cannot add distances between {len(self)} rows to distances between {len(other)}. "
                 "Build both from the same rows."
             )

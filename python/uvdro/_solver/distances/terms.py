@@ -9,6 +9,7 @@ from scipy import sparse
 from uvdro._solver.backend import Term
 from uvdro._solver.distances.duplicates import row_codes
 from uvdro._utils.labels import label_codes
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray, Matrix
 from uvdro._utils.validation import as_floats, check_entries
 
@@ -79,7 +80,7 @@ def mean_cosine_terms(points: Matrix) -> list[Term]:
     """1 - a.b, as half of |a - b|^2 plus what a and b each lack of unit length."""
     lacking = 1 - _squared_norms(points)
     if lacking.min() < -1e-6:
-        raise ValueError(
+        raise InputError(
             "With metric='mean_cosine' each row of data must be a mean of unit vectors, but row "
             f"{lacking.argmin()} is longer than 1. Normalise the vectors before averaging them."
         )
@@ -94,14 +95,14 @@ def label_term(labels: Any) -> Term:
     # Left to itself, NumPy would turn the 1 in [1, "1"] into a string.
     values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
     if values.ndim != 1 or values.size == 0:
-        raise ValueError(
+        raise InputError(
             "With metric='categorical', data must be one label a row, and at least one; got shape "
             f"{values.shape}. For several columns, add up one RowDistances for each."
         )
     try:
         codes, _ = label_codes(values)
     except TypeError as error:
-        raise ValueError(
+        raise InputError(
             f"With metric='categorical', data must be one label a row, but has an {error}. Use "
             "strings or numbers."
         ) from None
@@ -111,13 +112,13 @@ def label_term(labels: Any) -> Term:
 def table_term(matrix: Any, name: str) -> Term:
     """Distances that are given as a matrix."""
     if sparse.issparse(matrix):
-        raise ValueError(
+        raise InputError(
             f"{name} is sparse, but an absent entry could mean 0 or infinity. Pass a dense "
             "matrix, or uvdro.RowDistances(points) to save memory."
         )
     table = as_floats(matrix, name)
     if table.ndim != 2 or table.shape[0] != table.shape[1] or table.size == 0:
-        raise ValueError(
+        raise InputError(
             f"{name} must be a square matrix with at least one row; got shape {table.shape}. "
             "For per-row points, pass uvdro.RowDistances(points)."
         )

@@ -13,6 +13,7 @@ from scipy import sparse
 from uvdro._solver.backend import resolve_backend
 from uvdro._solver.distances.rows import RowDistances, as_row_distances, bind
 from uvdro._utils.memory import require_memory
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
 from uvdro._utils.validation import (
     as_canonical_csr,
@@ -63,14 +64,14 @@ def _check_plan(plan: Any, is_absent: BoolArray) -> Matrix:
     n_rows = len(is_absent)
     matrix = as_canonical_csr(plan, "plan") if sparse.issparse(plan) else as_floats(plan, "plan")
     if matrix.shape != (n_rows, n_rows):
-        raise ValueError(
+        raise InputError(
             f"plan has shape {matrix.shape}, but there are {n_rows} rows, so it must be "
             f"({n_rows}, {n_rows})."
         )
     check_entries(matrix, "plan", if_negative="Clip it with np.maximum(plan, 0).")
     absent = np.flatnonzero(is_absent)
     if absent.size and (matrix[absent].sum() or matrix[:, absent].sum()):
-        raise ValueError(
+        raise InputError(
             "plan moves loss to or from a row whose sample_weight is 0. Such rows are left out of "
             "the risk, so set their rows and columns of the plan to 0."
         )
@@ -156,7 +157,7 @@ def dual_objective(
     with np.errstate(over="ignore", invalid="ignore"):
         residuals = values[present] - outflow[present] / (n_rows * shares[present])
     if not (np.isfinite(residuals).all() and math.isfinite(cost)):
-        raise ValueError(
+        raise InputError(
             "plan is so large, or distances are, that equation 8 overflows. Scale the losses and "
             "the plan down together, or move a factor from distances to lipschitz."
         )

@@ -12,7 +12,7 @@ from uvdro._solver.backend import resolve_backend
 from uvdro._solver.distances import as_row_distances
 from uvdro._solver.risk.adversary import Adversary
 from uvdro._solver.risk.plan import row_plan
-from uvdro._utils.messages import UnconvergedWarning, warn
+from uvdro._utils.messages import UnconvergedWarning, arg, warn
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import (
     check_alpha,
@@ -127,10 +127,9 @@ class RiskSolver:
         if bounds.gap > self._tol:
             warn(
                 UnconvergedWarning(
-                    "The robust risk stopped at a relative duality gap of {gap:.1e}, above "
-                    "{arg.tol:{tol:g}}. Its bounds still hold; raise {arg.tol} to accept that gap.",
-                    gap=bounds.gap,
-                    tol=self._tol,
+                    f"The robust risk stopped at a relative duality gap of {bounds.gap:.1e}, above "
+                    f"{arg.tol:{self._tol:g}}. Its bounds still hold; raise {arg.tol} to accept "
+                    "that gap."
                 )
             )
         n_rows, ends = len(self._shares), (self._rows[plan.sources], self._rows[plan.targets])

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from uvdro._losses import Expansion, Loss, Model
 from uvdro._solver.backend import Backend
 from uvdro._solver.distances.rows import RowDistances, tabulate_costly
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray, Matrix
 
 _EPSILON = 1e-10
@@ -89,9 +89,8 @@ def run_adagrad(
         expansion = loss.expand(slopes.astype(X.dtype) @ X.T + offsets[:, None])
         if not math.isfinite(expansion.values.sum() + outflow.sum() + np.sum(coef**2)):
             raise InputError(
-                "AdaGrad overflowed at {arg.learning_rate:{rate:g}}. Lower it, scale the features "
-                "and the target, or use {arg.solver:'exact'}.",
-                rate=learning_rate,
+                f"AdaGrad overflowed at {arg.learning_rate:{learning_rate:g}}. Lower it, scale the "
+                f"features and the target, or use {arg.solver:'exact'}."
             )
         return expansion
 

@@ -5,9 +5,9 @@ from itertools import compress
 
 import numpy as np
 
-from uvdro._results.limits import Limits, resampled_margins
+from uvdro._results.intervals import Limits, resampled_margins
+from uvdro._utils.messages import listing
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.wording import listing
 from uvdro.noise._audit.rows import NOISE_REMOVED, AuditTables, FeatureEffect, SensitivityPoint
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._gaps.pairs import GroupPairs

@@ -3,15 +3,14 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from uvdro._held_out.estimators import estimator_outputs, fit_estimator, has_a_value_a_row, seeded
-from uvdro._inputs import Rows, is_pandas, take_rows
-from uvdro._inputs.arrays import as_finite, as_vector
+from uvdro._held_out.estimators import estimator_outputs, fit_estimator, seeded
+from uvdro._inputs import Rows, take_rows
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.validation import as_finite, as_vector, is_pandas
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._theory.least_squares import covariance_root
 
@@ -27,15 +26,11 @@ class Refitter:
     estimator: Any
     rows: Rows
     yes: int | None  # a classifier's, as a place in `rows.classes`
-    fit_params: Mapping[str, Any]  # each with an entry for every row that the caller gave, if any
-    n_given: int
 
     def fitter(self, train: IndexArray, seed: int) -> Callable[[Any], Any]:
         """A function that fits the rows `train`, given any noise to add to some columns."""
         rows, estimator = self.rows.take(train), seeded(self.estimator, np.random.default_rng(seed))
-        arguments = _cut(self.fit_params, rows.positions, self.n_given)
-        fit = partial(fit_estimator, estimator, fit_params=arguments)
-        return lambda added: fit(replace(rows, X=shifted(rows.X, added)))
+        return lambda added: fit_estimator(estimator, replace(rows, X=shifted(rows.X, added)))
 
     def predict(self, model: Any, X: Any) -> FloatArray:
         """A number, or the chance of a yes."""
@@ -67,12 +62,6 @@ class Refitter:
             if np.mean((up == down) & (np.abs(up - usual) > 1e-3 * usual.std())) > 0.1:
                 found.append(j)
         return found
-
-
-def _cut(value: Any, rows: IndexArray, n_rows: int) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _cut(entry, rows, n_rows) for name, entry in value.items()}
-    return take_rows(value, rows) if has_a_value_a_row(value, n_rows) else value
 
 
 def shifted(X: Any, added: Mapping[int, FloatArray] | None) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate
-from uvdro._results.limits import Limits
+from uvdro._results.intervals import Limits
 from uvdro._utils.typing import FloatArray
 from uvdro.noise._arguments import Pair
 from uvdro.noise._theory.least_squares import all_pairs

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from uvdro._held_out.estimators import check_estimator
+from uvdro._held_out.estimators import check_estimator, last_step
 from uvdro._inputs import align, take_rows
-from uvdro._inputs.arrays import as_features, as_finite, as_table, column_names, numbers_of
-from uvdro._inputs.decisions import choose_yes
-from uvdro._inputs.targets import known_outcomes
-from uvdro._results.limits import Limits
-from uvdro._utils.messages import Argument, InputError
-from uvdro._utils.pipelines import last_step
+from uvdro._inputs.features import as_features, as_table, column_names, numbers_of
+from uvdro._inputs.predictions import choose_yes
+from uvdro._inputs.targets import is_estimator, known_outcomes
+from uvdro._results.intervals import Limits
+from uvdro._utils.messages import Argument, InputError, arg
 from uvdro._utils.typing import Seed
-from uvdro._utils.validation import check_count, check_share, make_rng
+from uvdro._utils.validation import as_finite, check_count, check_share, make_rng
 from uvdro.noise._arguments import Pair, locate_pair
 from uvdro.noise._audit.closed_form import audit_least_squares
 from uvdro.noise._audit.refits import Refitter
@@ -129,8 +128,7 @@ def audit(
         classifies = pos_label is not None or values.dtype.kind in "OUS" or set(values) <= {0, 1}
     else:
         check_count(n_half_samples, "n_half_samples", minimum=4)
-        is_typed = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
-        classifies = is_typed and is_classifier(estimator)
+        classifies = is_estimator(estimator) and is_classifier(estimator)
         check_estimator(estimator, classifies=classifies)
     for name, value, is_used, needs in [
         ("max_noise_share", max_noise_share, source, "a stated noise to clip"),
@@ -138,8 +136,7 @@ def audit(
         ("fit_params", fit_params, estimator is not None, "an estimator"),
     ]:
         if value is not None and not is_used:
-            message = "{name} would be ignored without {needs}. Leave it out."
-            raise InputError(message, name=Argument(name), needs=needs)
+            raise InputError(f"{Argument(name)} would be ignored without {needs}. Leave it out.")
 
     task, rng = "classification" if classifies else "regression", make_rng(random_state)
     X = X if estimator is None else as_table(X)
@@ -151,7 +148,7 @@ def audit(
     outcomes = np.where(rows.has_outcome, rows.y if yes is None else rows.y == yes, np.nan)
     people = everyone.among(used := rows.has_outcome & everyone.groups.is_known)
     if len(labels := people.groups.labels) < 2:
-        raise InputError("Under two of {arg.groups} have outcomes, so no model can be audited.")
+        raise InputError(f"Under two of {arg.groups} have outcomes, so no model can be audited.")
     compared = GroupPairs(people.groups, people.weights, level)
     places = locate_pair(people.pair, labels) if people.pair else None
 
@@ -169,7 +166,7 @@ def audit(
         threshold = 0.5 if classifies and threshold is None else threshold
     else:
         arguments = align(fit_params or {}, "fit_params", rows.index)
-        refitter = Refitter(estimator, people.rows, yes, arguments, people.n_given)
+        refitter = Refitter(estimator, replace(people.rows, fit_params=arguments), yes)
         refitter, model, notes = _fit_whole(refitter, int(rng.integers(2**31)))
         x, categories = numbers_of(people.rows.X, fill=repeats is None)
         categories += refitter.find_codes(model, x)

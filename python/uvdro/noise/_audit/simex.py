@@ -17,11 +17,10 @@ from scipy.special import ndtr, stdtrit
 from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import make_splits
 from uvdro._results import Estimate
-from uvdro._results.limits import Limits, critical_value
-from uvdro._utils.messages import InputError
+from uvdro._results.intervals import Limits, critical_value
+from uvdro._utils.messages import InputError, count
 from uvdro._utils.parallel import progress_bar, run_jobs
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro._utils.wording import count
 from uvdro.noise._audit import extrapolation as ex
 from uvdro.noise._audit import rows as tables
 from uvdro.noise._audit.refits import LEVELS, Refitter, refit_losses

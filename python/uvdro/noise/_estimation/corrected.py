@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uvdro._inputs import Groups, read_rows
-from uvdro._inputs.arrays import column_names
+from uvdro._inputs.features import column_names
 from uvdro._utils.typing import FloatArray
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._estimation.sample_moments import varying_columns
@@ -73,9 +73,8 @@ class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[
             If the noise is larger than the data allow.
         """
         source, stated = choose_source(self.noise_covariance, self.reliability, repeats)
-        rows = read_rows(X, y, sample_weight=sample_weight, task="regression")
-        n_given, rows = len(rows), rows.weighted()
-        people = People(rows, n_given, {"": Groups.whole(len(rows))})
+        rows = read_rows(X, y, sample_weight=sample_weight, task="regression").weighted()
+        people = People(rows, {"": Groups.whole(len(rows))})
         x = validate_data(self, rows.X, dtype=np.float64, ensure_min_samples=2)
         y, weights, (n_rows, n_features) = rows.y, people.weights, x.shape
         coef, influence = np.zeros(n_features), np.zeros(x.shape)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs import Groups, is_pandas
-from uvdro._inputs.arrays import as_features, as_table, as_vector, column_names
+from uvdro._inputs import Groups
+from uvdro._inputs.features import as_features, as_table, column_names
 from uvdro._losses import RowLoss, check_loss, predict, residuals, resolve_loss, row_losses
 from uvdro._results import format_number
 from uvdro._utils.labels import is_null
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
-from uvdro._utils.validation import check_count, make_rng
+from uvdro._utils.validation import as_vector, check_count, is_pandas, make_rng
 from uvdro.noise._arguments import Pair, find_feature
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
 from uvdro.noise._estimation.stated_noise import as_tables, read_noise_covariance
@@ -100,7 +100,7 @@ def empirical_sld(
     """
     check_resampling(n_resamples, confidence_level)
     people = People.read(X, y, groups, sample_weight)
-    losses = _signed_losses(model, people.rows.X, people.match(y, "y"), loss)
+    losses = _signed_losses(model, people.rows.X, people.rows.match(y, "y"), loss)
     return compare_losses(losses, people, confidence_level, (n_resamples, make_rng(random_state)))
 
 
@@ -151,7 +151,7 @@ def empirical_cld(
     CounterfactualDiscrepancy
     """
     people = People.read(X, y, groups, sample_weight, pair)
-    X, y, weights = as_table(people.rows.X), people.match(y, "y"), people.weights
+    X, y, weights = as_table(people.rows.X), people.rows.match(y, "y"), people.weights
     if sum(source is not None for source in (add_noise, noise_covariance, repeats)) > 1:
         raise InputError("Pass at most one of add_noise, noise_covariance and repeats.")
     loss, places = resolve_loss(loss, model), people.places()

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._utils.messages import Argument, InputError, InputWarning, warn
+from uvdro._utils.messages import Argument, InputError, InputWarning, listing, warn
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.wording import listing
 from uvdro.noise._estimation import sample_moments as moments
 from uvdro.noise._estimation.stated_noise import (
     Repeats,
@@ -106,8 +105,10 @@ class NoisySample:
         observed, noise = self.observed, self.noise
         shares, directions = moments.noise_shares(observed, noise)
         if limit is not None and shares[-1] > limit:
-            text = "The noise was clipped from a share of {share:.3g} to {limit:g}, which now sets "
-            caution = InputWarning(text + "the gaps at zero noise.", share=shares[-1], limit=limit)
+            caution = InputWarning(
+                f"The noise was clipped from a share of {shares[-1]:.3g} to {limit:g}, which now "
+                "sets the gaps at zero noise."
+            )
             self.notes.append(str(caution))
             warn(caution)
         elif shares[-1] >= 1 - 1e-9:
@@ -123,13 +124,12 @@ class NoisySample:
         self.noise = noise if limit is None else moments.clip_noise(observed, noise, limit)
 
     def _refuse(self, finding: str) -> None:
+        scale = moments.largest_scale(self.observed, self.noise, 1 - 1e-9)
+        scaled = "1 - reliability" if self.source == "reliability" else "the noise covariance"
         raise InputError(
-            "The noise from {source} is larger than the data allow: {finding}. The largest "
-            "admissible scale is {scale:.3g}: multiply {scaled} by less than that.",
-            source=Argument(str(self.source)),
-            finding=finding,
-            scale=moments.largest_scale(self.observed, self.noise, 1 - 1e-9),
-            scaled="1 - reliability" if self.source == "reliability" else "the noise covariance",
+            f"The noise from {Argument(str(self.source))} is larger than the data allow: "
+            f"{finding}. The largest admissible scale is {scale:.3g}: multiply {scaled} by less "
+            "than that."
         )
 
     def assume_noise(self, largest_share: float) -> float:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs import Groups, is_pandas
-from uvdro._inputs.arrays import as_finite
-from uvdro._utils.messages import Argument, InputError
+from uvdro._inputs import Groups
+from uvdro._utils.messages import Argument, InputError, arg, listing
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.wording import listing
+from uvdro._utils.validation import as_finite, is_pandas
 from uvdro.noise._arguments import as_covariances, find_feature
 from uvdro.noise._estimation.sample_moments import packed_products, unpack_symmetric
 from uvdro.noise._people import People
@@ -22,8 +21,7 @@ def choose_source(noise_covariance: Any, reliability: Any, repeats: Any) -> tupl
     given = {name: value for name, value in offered.items() if value is not None}
     if len(given) > 1:
         first, second, *_ = map(Argument, given)
-        message = "{first} and {second} each describe the noise. Pass only one of them."
-        raise InputError(message, first=first, second=second)
+        raise InputError(f"{first} and {second} each describe the noise. Pass only one of them.")
     return next(iter(given.items()), (None, None))
 
 
@@ -74,10 +72,8 @@ def read_reliability(value: Any, names: Sequence[str]) -> FloatArray:
     for name, share in zip(names, reliability, strict=True):
         if not 0 < share <= 1:
             raise InputError(
-                "{arg.reliability} is {share:g} for {name!r}, but it is the share of a feature's "
-                "variance that is signal, so it must be above 0 and at most 1.",
-                share=share,
-                name=name,
+                f"{arg.reliability} is {share:g} for {name!r}, but it is the share of a feature's "
+                "variance that is signal, so it must be above 0 and at most 1."
             )
     return reliability
 
@@ -148,16 +144,16 @@ def read_repeats(tables: Sequence[Any], x: FloatArray, names: Sequence[str]) -> 
     taken = np.asarray(~np.isnan(stack).all(axis=2))
     if (partial := np.argwhere(taken & np.isnan(stack).any(axis=2))).size:
         raise InputError(
-            "{arg.repeats} has only some of the repeated features for the row at position {at[0]} "
-            "in repeat {at[1]}. Set that whole measurement to NaN to leave it out.",
-            at=partial[0].tolist(),
+            f"{arg.repeats} has only some of the repeated features for the row at position "
+            f"{partial[0].tolist()[0]} in repeat {partial[0].tolist()[1]}. Set that whole "
+            "measurement to NaN to leave it out."
         )
 
     # Columns that the repeats merely copy from X have no noise and say nothing of X's role.
     differs = (stack != seen) & taken[..., None]
     if not (noisy := differs.any(axis=(0, 1))).any():
         raise InputError(
-            "{arg.repeats} holds no measurement that differs from X, so it says nothing about the "
+            f"{arg.repeats} holds no measurement that differs from X, so it says nothing about the "
             "noise. Pass further, independent measurements of the same people."
         )
     stack, seen = stack[..., noisy], seen[..., noisy]
@@ -188,7 +184,7 @@ def as_tables(repeats: Any, people: People) -> list[Any]:
     """These people's rows of each repeat, from one table, a list of them or a 3-d array."""
     if not (isinstance(repeats, list | tuple) and repeats and np.ndim(repeats[0]) > 1):
         repeats = np.moveaxis(np.asanyarray(repeats), 1, 0) if np.ndim(repeats) == 3 else [repeats]
-    return [people.match(table, "repeats") for table in repeats]
+    return [people.rows.match(table, "repeats") for table in repeats]
 
 
 def _stack(tables: Sequence[Any], n_rows: int, names: Sequence[str]) -> FloatArray:

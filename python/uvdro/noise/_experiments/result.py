@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from uvdro._migrations import Upgraded
-from uvdro._results import Estimate, Figure, Result, Section, Summary, TextTable, format_number
+from uvdro._results import Figure, Result, Section, Summary, TextTable, format_number
 from uvdro._results.axes import get_axes
-from uvdro._results.intervals import mean_and_margin
+from uvdro._results.intervals import Limits
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice
 from uvdro.noise._arguments import Pair
@@ -63,10 +61,10 @@ class Experiment(Upgraded, Result):
         curves = [(False, "sld", "o"), (True, "sld", "s"), (True, "cld", "x")]
         for index, (use_group, kind, marker) in enumerate(curves):
             key, color = (use_group, f"{kind}_{loss}"), f"C{index}"
-            mean, margin = mean_and_margin(self.measured[key])
+            mean, low, high = Limits.of_repeats(self.measured[key]).sizes()
             label = f"{kind.upper()}, {'with' if use_group else 'without'} group"
             ax.plot(self.values, self.predicted[key].mean(axis=0), color=color, linewidth=1)
-            bars = (np.minimum(margin, mean), margin)
+            bars = (mean - low, high - mean)
             ax.errorbar(self.values, mean, bars, fmt=marker, color=color, ms=4, label=label)
         ax.set(xlabel=_AXIS_LABELS[self.parameter], ylabel=f"discrepancy in {loss} loss")
         ax.locator_params(axis="x", integer=self.parameter != "noise_variance")
@@ -77,9 +75,8 @@ class Experiment(Upgraded, Result):
         records = []
         for (use_group, measure), runs in self.measured.items():
             predictions = self.predicted[use_group, measure].mean(axis=0)
-            table = np.column_stack([self.values, *mean_and_margin(runs), predictions])
-            for value, mean, margin, prediction in table.tolist():
+            means = Limits.of_repeats(runs).sizes().estimates()
+            for value, mean, predicted in zip(self.values, means, predictions, strict=True):
                 row = {self.parameter: value, "use_group": use_group, "measure": measure}
-                measured = Estimate(mean, max(mean - margin, 0.0), mean + margin)
-                records.append(row | {"measured": measured, "predicted": prediction})
+                records.append(row | {"measured": mean, "predicted": predicted})
         return records

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lstsq
 
-from uvdro._inputs.arrays import as_features, as_finite, as_vector
+from uvdro._inputs.features import as_features
 from uvdro._utils.labels import one_hot
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Seed
-from uvdro._utils.validation import check_count, check_flag, make_rng
+from uvdro._utils.validation import as_finite, as_vector, check_count, check_flag, make_rng
 from uvdro.noise._arguments import Pair
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
 from uvdro.noise._experiments.result import Experiment
@@ -255,7 +255,7 @@ class _Standardised:
         self.members = self.groups.members
         self.labels = self.groups.labels[self.pair[0]], self.groups.labels[self.pair[1]]
         features, self.names = as_features(X)
-        table = np.column_stack([features, as_vector(people.match(y, "y"), "y")])
+        table = np.column_stack([features, as_vector(people.rows.match(y, "y"), "y")])
         scale = np.where(varying_columns(table), table.std(axis=0), np.inf)
         self.table = (table - table.mean(axis=0)) / scale
         self.n_rows, self.n_features = features.shape

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs.decisions import read_decisions
+from uvdro._inputs.predictions import read_yes_no
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
 from uvdro._results.axes import WIDTH, get_axes
-from uvdro._results.limits import Limits
+from uvdro._results.intervals import Limits
 from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro._utils.validation import check_choice, check_share
 from uvdro.noise._arguments import Pair
@@ -143,7 +143,7 @@ def decision_gaps(
     ----------
     y : array-like of shape (n_samples,), or None
         Outcomes: two labels of any type, or more with `pos_label`; None or NaN where unknown.
-    predictions : array-like of shape (n_samples,)
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
         Decisions in the labels of `y` or as True for yes, or scores that rise towards yes.
         Scores from 0 to 1 are read as chances of a yes, which gives the calibration.
     pos_label : label, optional
@@ -161,9 +161,11 @@ def decision_gaps(
     """
     check_share(confidence_level, "confidence_level", strict=True)
     people = People.read(predictions if y is None else y, predictions, groups, sample_weight, pair)
-    y, name = None if y is None else people.rows.X, getattr(predictions, "name", None)
-    predictions = people.match(predictions, "predictions")
-    outcomes, scores, yes, cut = read_decisions(y, predictions, pos_label, threshold, name)
+    y, predictions = (
+        None if y is None else people.rows.X,
+        people.rows.match(predictions, "predictions"),
+    )
+    outcomes, scores, yes, cut = read_yes_no(y, predictions, pos_label, threshold)
     are_chances = np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1 and np.nanmax(scores % 1) > 0
     decisions = scores if cut is None else np.heaviside(scores - cut, 1)
     chances = scores if are_chances else None

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs.arrays import as_vector
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
-from uvdro._results.limits import Limits
-from uvdro._utils.messages import InputError
+from uvdro._results.intervals import Limits
+from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray, Seed
-from uvdro._utils.validation import make_rng
+from uvdro._utils.validation import as_vector, make_rng
 from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import Measured
 from uvdro.noise._gaps.layout import lay_out
@@ -172,7 +171,9 @@ def error_gaps(
     check_resampling(n_resamples, confidence_level)
     people = People.read(y, predictions, groups, sample_weight, pair)
     y = as_vector(people.rows.X, "y", allow_nan=True)
-    predicted = as_vector(people.match(predictions, "predictions"), "predictions", allow_nan=True)
+    predicted = as_vector(
+        people.rows.match(predictions, "predictions"), "predictions", allow_nan=True
+    )
     resampling = n_resamples, make_rng(random_state)
     return compare_errors(y, predicted, people, confidence_level, resampling)
 
@@ -206,7 +207,9 @@ def compare_losses(
     results: dict[str, GroupGaps] = {}
     for column, groups in people.breakdowns.items():
         if np.count_nonzero(groups.sizes) < 2:
-            raise InputError("Only one of {arg.groups} has outcomes, but a gap needs at least two.")
+            raise InputError(
+                f"Only one of {arg.groups} has outcomes, but a gap needs at least two."
+            )
         rows = groups.is_known
         compared = GroupPairs(groups.among(rows), people.weights[rows], level)
         found = _compare(compared, values[rows], resampling, None if results else known)

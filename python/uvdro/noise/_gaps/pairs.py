@@ -12,7 +12,12 @@ import numpy as np
 from scipy import special
 
 from uvdro._inputs import Groups
-from uvdro._results.limits import Limits, critical_value, pairwise_critical_value, resampled_margins
+from uvdro._results.intervals import (
+    Limits,
+    critical_value,
+    pairwise_critical_value,
+    resampled_margins,
+)
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.validation import check_count, check_share
 from uvdro.noise._arguments import Pair

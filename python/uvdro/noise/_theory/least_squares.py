@@ -12,10 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import erf
 
-from uvdro._utils.messages import InputError
+from uvdro._utils.messages import InputError, listing
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.validation import check_flag
-from uvdro._utils.wording import listing
 
 RANK_TOLERANCE = 1e-12  # on the eigenvalues of a covariance of standardised columns
 

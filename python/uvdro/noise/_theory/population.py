@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uvdro._inputs.arrays import as_finite
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
-from uvdro._utils.validation import check_count, check_flag, make_rng
+from uvdro._utils.validation import as_finite, check_count, check_flag, make_rng
 from uvdro.noise._arguments import as_covariances, locate_pair
 from uvdro.noise._theory import least_squares as ls
 from uvdro.noise._theory import results

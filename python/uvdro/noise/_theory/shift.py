@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-from uvdro._inputs.arrays import as_finite
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.validation import check_number, check_share
+from uvdro._utils.validation import as_finite, check_number, check_share
 from uvdro.noise._arguments import locate_pair
 from uvdro.noise._theory import least_squares as ls
 from uvdro.noise._theory.results import SIGNED, Discrepancy, LinearFit, discrepancies, linear_fit

@@ -1,4 +1,4 @@
-"""What the annotations forecast of a row's held-out error, and whether they can tell at all."""
+"""What annotations forecast of a row that is left out, and whether they can tell at all."""
 
 import numpy as np
 
@@ -27,10 +27,15 @@ class Forecaster:
             forecasts.append((fitted - leverage * targets) / (1 - leverage))
         return forecasts, np.array([np.sum((targets - each) ** 2, axis=0) for each in forecasts])
 
-    def forecast(self, target: FloatArray) -> FloatArray:
-        """Less the mean. No forecast has seen its own row's target."""
-        forecasts, errors = self._forecasts((target - target.mean())[:, None])
-        return forecasts[int(errors.argmin())][:, 0]
+    def forecast(self, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """For each column, forecasts less the mean, and their R². None has seen its own target."""
+        centred = (targets - targets.mean(axis=0)) * (np.ptp(targets, axis=0) > 0)
+        forecasts, errors = self._forecasts(centred)
+        totals = np.sum(centred**2, axis=0)
+        shares = (totals - errors.min(axis=0)) / np.maximum(totals, 1e-300)
+        return np.take_along_axis(np.array(forecasts), errors.argmin(axis=0)[None, None], 0)[
+            0
+        ], shares
 
     def p_value(self, target: FloatArray, rng: np.random.Generator) -> float:
         """How often shuffled inputs would forecast the target as well as these do."""
