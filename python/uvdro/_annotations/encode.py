@@ -189,7 +189,7 @@ def encode_annotations(
     metrics = {labels.get(c, c): "categorical" if c in labels else metrics[c] for c in columns}
     groups = _group(metrics, text_columns)
     if embedder is not None and all(kind != "text" for kind, _ in groups):
-        warn(InputWarning(f"{arg.embedder} is ignored, because no annotation is read as text."))
+        warn(f"{arg.embedder} is ignored, because no annotation is read as text.", InputWarning)
 
     blank = np.full(columns[0].cells.shape[0], infer_labels)
     masses, variables = check_sample_weight(weights, len(blank)), {}

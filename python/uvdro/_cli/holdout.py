@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from uvdro._held_out import Predictions, format_measure, measure_title
+from uvdro._held_out.folds import Split
 from uvdro._inputs import Groups, Rows
 from uvdro._losses import find_loss
 from uvdro._results import Section, TextTable
 from uvdro._utils.messages import trial_warnings, warn
-from uvdro._utils.typing import IndexArray
 from uvdro.model_selection import RobustRiskScorer
 
 _TITLES = {"worst_case_loss": "worst-case loss", "worst_group_loss": "worst group's loss"}
@@ -23,11 +22,11 @@ def fit_rows(estimator: Any, rows: Rows) -> None:
     estimator.fit(rows.X, rows.outcomes, notes, rows.weights, **clusters)
 
 
-def measure_holdout(estimator: Any, rows: Rows, held: IndexArray) -> tuple[dict[str, Any], Section]:
-    """Fit the estimator, and ERM with the same penalty or search, without `held`. Measure both."""
+def measure_holdout(estimator: Any, rows: Rows, split: Split) -> tuple[dict[str, Any], Section]:
+    """Fit the estimator, and ERM with the same penalty or search, on one side. Measure both."""
     is_tuned, found = hasattr(estimator, "cv"), list[Warning]()
     erm = clone(estimator).set_params(**{"lipschitz_grid": [0]} if is_tuned else _ERM)
-    train, test = rows.take(np.setdiff1d(rows.positions, held)), rows.take(held)
+    (train, test), held = map(rows.take, split), split[1]
     for title, model in [("ERM", erm), ("UV-DRO", robust := clone(estimator))]:
         with trial_warnings(title, found):
             fit_rows(model, train)

@@ -4,15 +4,15 @@ An audit asks about one class, its yes. A diagnosis asks about them all.
 """
 
 import argparse
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uvdro._cli.problem import TableProblem
-from uvdro._inputs.predictions import are_ratings
+from uvdro._inputs.predictions import are_ratings, named_classes
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
+from uvdro._io.features.matrix import as_frame
 from uvdro._io.features.outcomes import read_quantity, read_target, read_target_again
 from uvdro._io.tables import Column
 from uvdro._io.tables.cells import MISSING_MARKS, NO, YES, label_key
@@ -27,38 +27,21 @@ def implied_task(target: Column, columns: list[Column]) -> str | None:
     return "regression" if is_rated else None
 
 
-def read_outputs(problem: TableProblem, names: list[str]) -> tuple[NDArray[Any] | None, list[str]]:
-    """A column of chances is that of the class which ends its name, or else goes by its place."""
+def read_outputs(problem: TableProblem, names: list[str]) -> tuple[Any, list[str]]:
+    """What `diagnose` takes as its predictions, and remarks."""
     if not (columns := problem.table.select(names)):
         return None, []
     rows, first = problem.rows, columns[0]
     if problem.task == "regression":
         return np.column_stack([read_quantity(column) for column in columns])[rows], []
     classes = np.unique(problem.y)
-    if len(columns) == 1 and not _has_fractions(first):
+    if len(columns) == 1 and not (first.is_numeric and np.nansum(first.numbers() % 1)):
         decisions, lacking = read_target_again(first, problem.target_reading, classes)
         decisions = np.where(lacking, np.array(None), decisions)
         return decisions[rows], [f"Read {first.name!r} as decisions."]
-    chances = np.column_stack([read_quantity(column)[rows] for column in columns])
-    named = [_class_named(column.name, classes) for column in columns]
-    if None in named or len(set(named)) < len(named):
-        named = [*range(len(classes))[-len(columns) :]]
-    if len(columns) == 1 and len(classes) == 2:
-        chances = chances if named == [1] else 1 - chances
-    elif len(columns) == len(classes):
-        chances = chances[:, np.argsort(np.array(named))]
-    whose = listing(classes[np.array(named)])
-    return chances, [f"Read {listing(c.name for c in columns)} as the chance of {whose}."]
-
-
-def _has_fractions(column: Column) -> bool:
-    return column.is_numeric and bool(np.nansum(column.numbers() % 1))
-
-
-def _class_named(name: str, classes: NDArray[Any]) -> int | None:
-    endings = (rf"(?:^|[\W_]){re.escape(str(label))}\W*$" for label in classes)
-    found = [k for k, ending in enumerate(endings) if re.search(ending, name, re.IGNORECASE)]
-    return max(found, key=lambda k: len(str(classes[k])), default=None)
+    chances = as_frame({column.name: read_quantity(column)[rows] for column in columns})
+    whose = classes[named_classes(chances, classes.tolist()) or slice(-len(columns), None)]
+    return chances, [f"Read {listing(chances)} as the chance of {listing(whose)}."]
 
 
 class AuditTarget(NamedTuple):
@@ -131,7 +114,4 @@ def read_audited(column: Column, target: AuditTarget, args: argparse.Namespace) 
         flags = column.flags(blank_is_no=column.has_ticks)
         is_yes = flags == (label_key(target.yes or "yes") not in NO)
         return np.where(np.isnan(flags), np.array(None), is_yes)
-    predicted = label_key(column.name.removeprefix("probability_"))  # as `uvdro predict` names it
-    if classes.get(predicted, target.yes) != target.yes:
-        raise InputError(f"{column} is not the chance of yes, {target.yes!r}. See --positive.")
     return column.numbers("If it is a decision, name the one that is a yes with --selected.")

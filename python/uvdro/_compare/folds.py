@@ -100,8 +100,8 @@ def train(models: Sequence[Any], rows: Rows, evidence: Evidence, l2: float | Non
     held_out, model, rng = min(map(start, models), key=lambda s: s[0].predictions.average_loss)
     evidence = evidence[held_out.rows.positions]
     groups = fit_held_out(model, held_out, evidence, rng)
-    if evidence.label_names:  # even those that the model declined
-        groups = Groups(tuple(evidence.label_names), evidence.labels)
+    if evidence.groups.labels:  # even those that the model declined
+        groups = evidence.groups
     return Trained(held_out, model, groups if groups and groups.is_known.any() else None)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from uvdro._held_out import Predictions, selection
 from uvdro._held_out.echoes import EchoTest
 from uvdro._inputs import Groups, Rows
-from uvdro._inputs.view import as_numbers
 from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._results.formatting import format_number
 from uvdro._results.means import GroupMeans
@@ -61,7 +60,10 @@ def choose_groups(
     by_class: bool = False,
     is_test: bool = False,
 ) -> JudgedRows:
-    """Weigh `rows.groups`, pool the small ones, and look for reasons to doubt them."""
+    """Weigh `rows.groups`, pool the small ones, and look for reasons to doubt them.
+
+    `rows.X` has the model's features alone, as numbers.
+    """
     whole = JudgedRows(rows, "all rows", Groups.whole(len(rows)), rows.weights)
     if (given := rows.groups) is None:
         if is_test:
@@ -100,7 +102,7 @@ def choose_groups(
 
 def _outcome_doubt(rows: Rows, labels: IndexArray, plain: Predictions, by_class: bool) -> str:
     """Any model gains on the rarest outcome by leaning towards it."""
-    test = EchoTest(plain, labels, as_numbers(rows.X), rows.clusters)
+    test = EchoTest(plain, labels, rows.X, rows.clusters)
     if test.may_be_echo():
         return (
             "The groups go with the outcome, and these rows do not show them to be more than a "

@@ -145,13 +145,13 @@ def compare(
         warn(warning)
     left_out = {k: why for fold in pooled.folds for k, why in fold.left_out.items() if baselines}
     remarks = [f"Left out the baseline {name!r}: {why}." for name, why in left_out.items()]
-    if evidence.shifts and (evidence.labels >= 0).all():
+    if evidence.shifts and evidence.groups.is_known.all():
         remarks.append("The shift's words were not used, because every row has a label.")
     if test_rows is not None and (n_copies := len(test_rows) - len(pooled.rows)):
         remarks.append(f"Test rows that are copies of training rows were not judged: {n_copies:,}.")
-    source: Source = "labels" if evidence.label_names else "subpopulations"
+    source: Source = "labels" if evidence.groups.labels else "subpopulations"
     names = pooled.rows.groups.names if pooled.rows.groups else []
-    if groups is not None or (test is not None and not set(names) <= set(evidence.label_names)):
+    if groups is not None or (test is not None and not set(names) <= set(evidence.groups.labels)):
         source = "groups"
     return _conclude(final, pooled, source, remarks, is_test=test is not None)
 
@@ -164,7 +164,8 @@ def _conclude(
     if final.is_plain:  # whatever the folds did, the model on offer is the plain one
         held_out["robust"] = held_out["plain"]
     options = {"by_class": final.robust.by_class, "is_test": is_test}
-    judged = choose_groups(pooled.rows, source, held_out["plain"], held_out["robust"], **options)
+    rows = replace(pooled.rows, X=final.held_out.view(pooled.rows.X))
+    judged = choose_groups(rows, source, held_out["plain"], held_out["robust"], **options)
     scores = score_methods(held_out, judged)
     mix = along_mix(scores, judged, models["plain"].mix_, pooled.towards)
     verdict = decide(scores["robust"].worst_group_change, judged)

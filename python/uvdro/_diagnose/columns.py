@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from uvdro._annotations import EncodedAnnotations
 from uvdro._diagnose.bins import MIN_ROWS, BinnedColumn, from_levels, from_numbers, from_terms
+from uvdro._inputs import is_pandas
 from uvdro._inputs.columns import BOOL_TYPES, InputColumn, as_quantities, split_columns
 from uvdro._inputs.groups import spell
 from uvdro._inputs.ids import id_sign
 from uvdro._inputs.words import fold_case, split_words
 from uvdro._utils.labels import positions
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.validation import check_length, is_pandas
+from uvdro._utils.validation import check_length
 
 _MAX_TERMS = 20_000  # of a column: the most common
 # Grammar alone names no group. scikit-learn's list also has some words that do mean something.
@@ -62,7 +64,10 @@ class Columns:
 
 def _split(table: Any, stem: str) -> Iterator[tuple[str, Any, list[Any] | None]]:
     """Each column's name, and its numbers, its dates, or its codes and what they stand for."""
-    if sparse.issparse(table):  # a column that is often filled may be a measurement
+    if isinstance(table, EncodedAnnotations):
+        cells = {v.name: v.values for v in table.variables if v.values is not None}
+        table = {k: v[:, 0] if v.shape[1:] == (1,) else v for k, v in cells.items()}
+    elif sparse.issparse(table):  # a column that is often filled may be a measurement
         table = sparse.csc_array(table)
         for j in np.flatnonzero(np.diff(table.indptr) > table.shape[0] / 4):
             yield f"{stem}{j}", table[:, [j]].toarray()[:, 0], None

@@ -114,7 +114,9 @@ def diagnose(
     columns = Columns(X, rows.annotations, len(rows))
     if predictions is None:
         return _examine(columns, *_scored(HeldOut(estimator, rows, rng, n_jobs=n_jobs)), rng)
-    return _examine(columns, replace(rows, X=None).weighted(), given.take(rows.weights > 0), rng)
+    rows, given = replace(rows, X=None).weighted(), given.take(rows.weights > 0)
+    found = _examine(columns, rows, given, rng)
+    return replace(found, remarks=found.remarks + _reversal(rows, given))
 
 
 def failing_groups(held_out: HeldOut, annotations: Any, rng: np.random.Generator) -> list[Finding]:
@@ -174,25 +176,26 @@ def _examine(
         n_conditions=n_conditions,
         detectable=detectable,
         left_out=columns.left_out | dict.fromkeys(leaks, GIVEAWAY),
-        remarks=_remarks(rows, errors),
+        remarks=_wild_rows(rows, errors),
     )
 
 
-def _remarks(rows: Rows, errors: Errors) -> list[str]:
-    given, remarks = errors.predictions, []
-    if len(wild := rows.positions[errors.losses < given.losses]):
-        remarks.append(
-            f"The error is so large in {count(len(wild), 'row')} that a value may be mistyped. It "
-            f"is capped in these figures. Counting from 0, see {', '.join(map(str, wild))}."
-        )
-    is_binary = rows.n_classes == 2 and errors.has_chances
-    if is_binary and predicts_opposite(given.values[:, 1], given.y == 1):
-        first, second = (listing([label]) for label in np.asarray(rows.classes))
-        remarks.append(
-            f"What was taken as the chance of {second} fits {first} better. If that is what it is, "
-            "give 1 minus it."
-        )
-    return remarks
+def _wild_rows(rows: Rows, errors: Errors) -> list[str]:
+    wild = rows.positions[errors.losses < errors.predictions.losses]
+    remark = (
+        f"The error is so large in {count(len(wild), 'row')} that a value may be mistyped. It is "
+        f"capped in these figures. Counting from 0, see {', '.join(map(str, wild))}."
+    )
+    return [remark] if len(wild) else []
+
+
+def _reversal(rows: Rows, given: Predictions) -> list[str]:
+    if rows.classes is None or len(rows.classes) > 2 or given.loss != "auto":
+        return []
+    given = given.take(np.unique(find_clusters(rows), return_index=True)[1])  # independent rows
+    first, second = (listing([label]) for label in rows.classes)
+    remark = f"What was taken as the chance of {second} fits {first} better. If that is what it is"
+    return [f"{remark}, give 1 minus it."] * predicts_opposite(given.values[:, 1], given.y == 1)
 
 
 def _related_rows(columns: Columns, rows: Rows, errors: Errors) -> IndexArray:
@@ -229,11 +232,16 @@ def _leaks(columns: list[BinnedColumn], places: IndexArray, predictions: Predict
     y, classifies = predictions.y, predictions.classes is not None
     if len(y) < MIN_ROWS or not np.ptp(y):
         return []
-    left = partial(unexplained_share, y=y, classifies=classifies, is_ordered=True)
+    left = partial(unexplained_share, y=y, classifies=classifies)
     if classifies:
         by_model = np.sum(predictions.residuals**2) / (len(y) - np.bincount(y)[y].mean())
     else:
-        by_model = left(label_codes(predictions.values)[0])
-    least = max(GIVEN_AWAY, min(_NEARLY_GIVEN_AWAY, by_model / 2))
-    judged = (c for c in columns if c.is_ordered or (classifies and not c.is_sparse))
-    return [column.name for column in judged if left(column.codes[places].astype(int)) < least]
+        by_model = left(label_codes(predictions.values)[0], is_ordered=True)
+    nearly = max(GIVEN_AWAY, min(_NEARLY_GIVEN_AWAY, by_model / 2))
+
+    def is_leak(column: BinnedColumn) -> bool:
+        """A few labels may well explain most of a quantity, as a group with a large bias does."""
+        least = nearly if classifies or column.is_ordered else GIVEN_AWAY
+        return left(column.codes[places].astype(np.int64), is_ordered=column.is_ordered) < least
+
+    return [column.name for column in columns if not column.is_sparse and is_leak(column)]

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from uvdro._annotations import encode_annotations, unannotated
 from uvdro._annotations.combined import training_distances
@@ -22,6 +22,7 @@ from uvdro._estimators.outliers import find_outliers
 from uvdro._estimators.screening import is_screened, losses_lack_order, screen_annotations
 from uvdro._estimators.settings import read_settings
 from uvdro._inputs import read_rows
+from uvdro._inputs.features import read_features
 from uvdro._losses import Loss, Model
 from uvdro._solver.backend import Backend, resolve_backend
 from uvdro._solver.distances import RowDistances
@@ -115,11 +116,10 @@ class BaseUVDRO(AnnotatedEstimator, metaclass=ABCMeta):
                 break
             for row in rows.tolist():
                 warn(
-                    OutlierWarning(
-                        f"Row {row} is left out: the worst case counted it "
-                        f"{self.worst_case_weights_[row]:.2g} times over, which spoilt the fit of "
-                        "the other rows. Check its outcome and annotation."
-                    )
+                    f"Row {row} is left out: the worst case counted it "
+                    f"{self.worst_case_weights_[row]:.2g} times over, which spoilt the fit of "
+                    "the other rows. Check its outcome and annotation.",
+                    OutlierWarning,
                 )
             outcome = self._solve(data := data.without(rows, data.rows.weights), settings, {})
         return data, *outcome
@@ -253,5 +253,4 @@ class BaseUVDRO(AnnotatedEstimator, metaclass=ABCMeta):
 
     def _linear_scores(self, X: Any) -> FloatArray:
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse=["csr", "csc"], dtype=np.float64, reset=False)
-        return np.asarray(X @ self.coef_.T + self.intercept_)
+        return np.asarray(read_features(X, self, reset=False) @ self.coef_.T + self.intercept_)

@@ -14,12 +14,11 @@ def warn_if_nearly_erm(settings: Settings) -> None:
     freedom = settings.lipschitz * settings.feature_weight if settings.uses_distances else math.inf
     if freedom == 0 or (settings.normalize_distances and freedom < _NEARLY_ERM):
         warn(
-            RobustnessWarning(
-                f"No annotations were given, and with {arg.lipschitz} * {arg.feature_weight} = "
-                f"{freedom:g} the fit is nearly ERM. Pass {arg.annotations}, raise "
-                f"{arg.feature_weight} for covariate-shift DRO, or set {arg.lipschitz:0} to ask "
-                "for ERM."
-            )
+            f"No annotations were given, and with {arg.lipschitz} * {arg.feature_weight} = "
+            f"{freedom:g} the fit is nearly ERM. Pass {arg.annotations}, raise "
+            f"{arg.feature_weight} for covariate-shift DRO, or set {arg.lipschitz:0} to ask "
+            "for ERM.",
+            RobustnessWarning,
         )
 
 
@@ -36,10 +35,9 @@ def warn_unconverged(solution: Solution, settings: Settings) -> None:
     else:
         advice = f"Rounding error limits it: raise {arg.tol} or {arg.l2}, or scale {arg.X}."
     warn(
-        UnconvergedWarning(
-            f"The fit stopped after {solution.n_iter} steps at a relative duality gap of "
-            f"{solution.gap:.1e}, above {arg.tol:{settings.tol:g}}. {advice}"
-        )
+        f"The fit stopped after {solution.n_iter} steps at a relative duality gap of "
+        f"{solution.gap:.1e}, above {arg.tol:{settings.tol:g}}. {advice}",
+        UnconvergedWarning,
     )
 
 
@@ -49,8 +47,7 @@ def warn_collapsed(settings: Settings) -> None:
     if lower := " or ".join(f"{knob} (now {value:g})" for knob, value in knobs.items() if value):
         advice = f"Unless the features say nothing about the target, lower {lower}."
     warn(
-        CollapseWarning(
-            "The fit collapsed to the constant predictor: a model without features does as well. "
-            f"{advice}"
-        )
+        "The fit collapsed to the constant predictor: a model without features does as well. "
+        f"{advice}",
+        CollapseWarning,
     )

@@ -69,10 +69,9 @@ def announce_slow_fit(
 def _announce(seconds: float, n_rows: int, route: str) -> None:
     if seconds > _PATIENCE:
         warn(
-            SlowFitWarning(
-                f"This fit compares all pairs of {n_rows:,} rows, and may take about "
-                f"{_in_words(seconds)}. {route}"
-            )
+            f"This fit compares all pairs of {n_rows:,} rows, and may take about "
+            f"{_in_words(seconds)}. {route}",
+            SlowFitWarning,
         )
 
 

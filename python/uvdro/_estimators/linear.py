@@ -10,12 +10,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from uvdro._estimators.base import BaseUVDRO
 from uvdro._estimators.data import TrainingData
+from uvdro._inputs.frames import AlignedScore
 from uvdro._losses import Loss, Model, find_regression_loss
 from uvdro._losses.catalogue.log_loss import LogisticLoss
 from uvdro._utils.typing import FloatArray
 
 
-class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
+class UVDRORegressor(AlignedScore, RegressorMixin, BaseUVDRO):  # type: ignore[misc]
     """Linear regression that is robust to shifts in an annotated, unmeasured variable.
 
     Minimises ``R(losses) + l2 / 2 * ||coef||**2``, where R is `robust_risk` under::
@@ -167,7 +168,7 @@ class UVDRORegressor(RegressorMixin, BaseUVDRO):  # type: ignore[misc]
         return self._linear_scores(X)
 
 
-class UVDROClassifier(ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
+class UVDROClassifier(AlignedScore, ClassifierMixin, BaseUVDRO):  # type: ignore[misc]
     """Logistic regression that is robust to shifts in an annotated, unmeasured variable.
 
     Minimises ``R(log_losses) + l2 / 2 * ||coef||**2``, with the logistic loss for two classes and

@@ -78,7 +78,7 @@ def _screened(variable: Variable, rows: Rows) -> Variable:
 
 
 def _left_out(variable: Variable, fault: str) -> Variable:
-    warn(RobustnessWarning(f"The fit leaves out {variable.name!r}, which {fault}"))
+    warn(f"The fit leaves out {variable.name!r}, which {fault}", RobustnessWarning)
     return replace(variable, distances=zero_distances(len(variable.missing)))
 
 
@@ -119,11 +119,10 @@ def _pool_rare_labels(variable: Variable, rows: Rows) -> Variable:
     if counts @ means**2 > stats.chi2.isf(_LEVEL, len(means) - 1):  # analysis of variance
         return variable
     warn(
-        RobustnessWarning(
-            f"{variable.name!r} has {len(means):,} categories of under {_ROWS_A_LABEL} rows, whose "
-            "losses differ no more than by chance. The fit counts them as one, or the worst case "
-            "would chase noise."
-        )
+        f"{variable.name!r} has {len(means):,} categories of under {_ROWS_A_LABEL} rows, whose "
+        "losses differ no more than by chance. The fit counts them as one, or the worst case "
+        "would chase noise.",
+        RobustnessWarning,
     )
     return replace(
         variable, distances=RowDistances(np.where(is_rare, -1, codes), metric="categorical")

@@ -44,7 +44,7 @@ def read_settings(estimator: Any) -> Settings:
                 f"{arg.solver:'exact'}. Leave it at its default, or pass {arg.solver:'adagrad'}."
             )
     if etas != (None,) and check_lipschitz(estimator.lipschitz) == 0:
-        warn(InputWarning(f"{arg.eta} is ignored: {arg.lipschitz:0} is ERM, with no threshold."))
+        warn(f"{arg.eta} is ignored: {arg.lipschitz:0} is ERM, with no threshold.", InputWarning)
     verbose = estimator.verbose
     return Settings(
         alpha=check_alpha(estimator.alpha),

@@ -59,6 +59,16 @@ def draw_share(
     return np.flatnonzero(np.floor((turns + 1) * share) > np.floor(turns * share))
 
 
+def split_share(share: float, rows: Rows, clusters: IndexArray, rng: np.random.Generator) -> Split:
+    """One split. With times the latest rows are held out, but of a panel only some clusters'."""
+    is_held = np.isin(np.arange(len(rows)), draw_share(share, rows, clusters, rng))
+    is_early = ~is_held
+    if rows.times is not None:
+        is_early = rows.times <= np.quantile(rows.times, 1 - share)
+        is_held = ~is_early & (is_held | ~np.isin(clusters, clusters[is_early]))
+    return np.flatnonzero(is_early & ~np.isin(clusters, clusters[is_held])), np.flatnonzero(is_held)
+
+
 def splits_by_groups(cv: Any) -> bool:
     return hasattr(cv, "split") and bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 

@@ -60,7 +60,7 @@ def _listed_columns(first: ColumnTransformer) -> list[int]:
     return sorted(picked)
 
 
-def decide(fitted: Any, chances: FloatArray) -> IndexArray:
+def choose_classes(fitted: Any, chances: FloatArray) -> IndexArray:
     """The place of each row's class: the likeliest, unless the estimator has its own threshold."""
     for layer in _layers(fitted, -1):
         threshold = getattr(layer, "best_threshold_", getattr(layer, "threshold", None))

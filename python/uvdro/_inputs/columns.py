@@ -13,12 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from uvdro._inputs.frames import keep_nulls
+from uvdro._inputs.frames import is_pandas, keep_nulls
 from uvdro._solver.distances import RowDistances
 from uvdro._utils.labels import is_null, object_array, positions
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro._utils.validation import is_pandas
 
 BOOL_TYPES = {bool, np.bool_}
 NUMBER_TYPES = (Real, Decimal, np.bool_)
@@ -62,14 +61,14 @@ class InputColumn:
         """With NaN for a blank, or None if it holds anything else, text too. A date counts days."""
         cells = self.cells
         if cells.dtype.kind not in "biufmM":
-            codes, levels = self.levels()
+            codes, levels = InputColumn(self.key, cells.ravel()).levels()
             has_text = any(isinstance(level, str | bytes) for level in levels)
             if has_text or (values := as_quantities(levels)) is None:
                 return None
             cells = values[codes]
         if cells.dtype.kind in "mM":
             cells = (cells - np.zeros(1, cells.dtype)) / np.timedelta64(1, "D")
-        numbers = np.asarray(cells, dtype=np.float64).reshape(len(cells), -1)
+        numbers = np.asarray(cells, dtype=np.float64).reshape(len(self.cells), -1)
         return numbers if self.masked is None else np.where(self.masked[:, None], np.nan, numbers)
 
 

@@ -8,30 +8,32 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from uvdro._inputs.frames import is_pandas
 from uvdro._inputs.matrices import to_dense
 from uvdro._utils.messages import Argument, InputError, arg, listing
 from uvdro._utils.typing import FloatArray, Matrix
-from uvdro._utils.validation import as_canonical_csr, as_finite, is_pandas
+from uvdro._utils.validation import as_canonical_csr, as_finite
 
 MAX_MAGNITUDE = 1e60
 
 
-def read_features(X: Any, estimator: Any = None) -> Matrix:
-    """Give a finite dense or CSR matrix, and note its width and names on any `estimator`."""
+def read_features(X: Any, estimator: Any = None, *, reset: bool = True) -> Matrix:
+    """Give a finite dense or CSR matrix. Note its columns on any `estimator`, or check them."""
     rules = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
     try:
         X = (
             check_array(X, **rules)
             if estimator is None
-            else validate_data(estimator, X, y="no_validation", **rules)
+            else validate_data(estimator, X, y="no_validation", reset=reset, **rules)
         )
     except (ValueError, np.exceptions.DTypePromotionError) as error:  # many name no argument
         raise InputError(
             f"{error}\n{arg.X} must be a table of finite numbers with at least one row. "
             f"{_advice(X, estimator)}"
         ) from None
-    X = as_canonical_csr(X, "X") if sparse.issparse(X) else X
-    check_magnitude(X.data if sparse.issparse(X) else X, "X")
+    if reset:
+        X = as_canonical_csr(X, "X") if sparse.issparse(X) else X
+        check_magnitude(X.data if sparse.issparse(X) else X, "X")
     return X
 
 

@@ -3,12 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import _safe_indexing, indexable  # public, in spite of its name
 
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import IndexArray
-from uvdro._utils.validation import check_length, is_pandas
+from uvdro._utils.validation import check_length
+
+
+def is_pandas(value: object) -> bool:
+    return nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value)
 
 
 def is_categorical(column: object) -> bool:
@@ -69,3 +74,12 @@ def keep_nulls(column: Any) -> Any:
     if hasattr(column, "to_pylist") and getattr(column, "null_count", None):
         return column.to_pylist()
     return column
+
+
+class AlignedScore:
+    """Goes before scikit-learn's mixin, whose `score` matches rows by position."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give R² or the accuracy. As in `fit`, pandas objects are matched by index."""
+        index, score = first_index(X, y), super().score  # type: ignore[misc]
+        return float(score(X, align(y, "y", index), align(sample_weight, "sample_weight", index)))

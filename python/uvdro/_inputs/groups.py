@@ -1,8 +1,9 @@
 """Rows that belong, perhaps softly, to named groups."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from uvdro._inputs.frames import keep_nulls
 from uvdro._utils.labels import label_codes, object_array, one_hot, positions
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
+from uvdro._utils.validation import check_length
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +84,14 @@ class Groups:
         inferred = None if self.inferred is None else self.inferred[rows]
         return replace(self, codes=self.codes[rows], inferred=inferred)
 
+    def only(self, is_kept: BoolArray) -> Self:
+        """Forget the other labels, whose rows then have none."""
+        places = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
+        return type(self)(tuple(compress(self.labels, is_kept)), np.append(places, -1)[self.codes])
+
     def among(self, rows: IndexArray | BoolArray) -> Self:
         """Take what is known of some rows, and forget the labels that none of them has."""
-        taken = self.take(rows)
-        labels = tuple(label for label, size in zip(self.labels, taken.sizes, strict=True) if size)
-        return type(self)(labels, np.append(np.cumsum(taken.sizes > 0) - 1, -1)[taken.codes])
+        return (taken := self.take(rows)).only(taken.sizes > 0)
 
 
 def spell(label: Hashable) -> str:
@@ -132,7 +137,12 @@ def read_labels(
 
 def _label_array(groups: Any) -> NDArray[Any]:
     if hasattr(groups, "column_names"):  # an Arrow table
-        return np.column_stack([object_array(column.to_pylist()) for column in groups.columns])
+        groups = groups.to_pydict()
+    if isinstance(groups, Mapping):
+        columns = [_label_array(column).astype(object) for column in groups.values()]
+        for column in columns:
+            check_length(len(column), "A column of labels", len(columns[0]))
+        return np.column_stack(columns)
     if np.ma.isMaskedArray(groups):
         return np.where(np.ma.getmaskarray(groups), np.array(None), groups.data)
     groups = keep_nulls(groups)

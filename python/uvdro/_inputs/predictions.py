@@ -1,5 +1,6 @@
 """Reading predictions that were made elsewhere: numbers, decisions, chances or other scores."""
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from scipy import stats
 
 from uvdro._inputs.groups import Groups, spell
 from uvdro._inputs.targets import holds_classes, known_outcomes
-from uvdro._utils.labels import object_array, positions
+from uvdro._utils.labels import object_array
 from uvdro._utils.messages import InputError, arg, listing
 from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro._utils.validation import as_finite, as_floats, as_vector
@@ -66,8 +67,25 @@ def read_predictions(
             f"{subject} runs from {scores.min():g} to {scores.max():g}, so it holds neither "
             f"decisions nor chances. {if_scores}"
         )
+    if (named := named_classes(predictions, classes)) and classes[named[0]] != yes:
+        if are_scores or len(classes) > 2:
+            raise InputError(f"{subject} is not the chance of yes, {yes!r}. See {arg.pos_label}.")
+        scores = 1 - scores
     found[is_known] = np.where([label == yes for label in classes], scores, 1 - scores)
     return found, values <= {0, 1} and not are_scores
+
+
+def named_classes(predictions: Any, classes: Sequence[Hashable]) -> list[int]:
+    """The place of the class that ends each column's name, if each has its own.
+
+    A lone column must say that it is a chance, as "probability_no" does and "model_0" does not.
+    """
+    names = list(getattr(predictions, "columns", [getattr(predictions, "name", "")]))
+    start = r"(^|[\W_])" + r"(p|proba?|probability|chance)([\W_]+of)?[\W_]+" * (len(names) == 1)
+    endings = [rf"(?i){start}{re.escape(spell(label))}\W*$" for label in classes]
+    by_length = sorted(range(len(classes)), key=lambda k: -len(spell(classes[k])))
+    found = [next((k for k in by_length if re.search(endings[k], spell(n))), -1) for n in names]
+    return found if len(set(found) - {-1}) == len(names) else []
 
 
 def predicts_opposite(scores: FloatArray, is_yes: BoolArray) -> bool:
@@ -104,17 +122,16 @@ def read_yes_no(
         )
     outcomes, has_outcome = known_outcomes([None] * len(predictions) if y is None else y)
     found = Groups.read(outcomes, name="y") if len(outcomes) else Groups((), np.arange(0))
-    classes, values = found.labels, sorted(set(said.tolist()), key=str)
-    has_words = said.dtype.kind not in "biuf"
+    classes, has_words = found.labels, said.dtype.kind not in "biuf"
+    values = sorted(set(said.tolist()), key=str)
+    if _is_table(predictions) and len(classes) < 2:
+        classes = tuple(getattr(predictions, "columns", range(np.shape(predictions)[1])))
     yes = choose_yes(classes or values * has_words, pos_label)
-    if (
-        len(classes) < 2
-        and yes in values
-        and (has_words or (pos_label == yes and not (said % 1).any()))
-    ):
+    are_classes = has_words or (pos_label == yes and not (said % 1).any())
+    if len(classes) < 2 and yes in values and are_classes:
         classes += (*values,)  # as when only those who got a yes have an outcome
     classes, truth = tuple(dict.fromkeys([*classes, yes])), np.full(len(has_outcome), np.nan)
-    truth[has_outcome] = found.codes == classes.index(yes)
+    truth[has_outcome] = np.array([label == yes for label in found.labels])[found.codes]
 
     threshold = None if threshold is None else float(as_finite(threshold, "threshold"))
     advice = f"Pass {arg.threshold}, the lowest score that is a yes." if threshold is None else None
@@ -145,8 +162,6 @@ def _are_shares(values: FloatArray) -> bool:
 
 
 def _read_chances(table: Any, classes: Sequence[Hashable]) -> FloatArray:
-    """A frame whose columns are named for the classes may have them in any order."""
-    names, wanted = list(map(spell, getattr(table, "columns", []))), list(map(spell, classes))
     chances = as_floats(table, "predictions")
     totals = chances.sum(axis=1, keepdims=True)
     if chances.shape[1] != len(classes) or (chances < 0).any() or (abs(totals - 1) > 0.02).any():
@@ -154,5 +169,5 @@ def _read_chances(table: Any, classes: Sequence[Hashable]) -> FloatArray:
             f"{arg.predictions} must be chances from 0 to 1 that add up to 1, with a column for "
             f"each of {listing(classes)} in that order (of two classes, the second's will do)."
         )
-    order = positions(wanted, names) if sorted(names) == sorted(wanted) else slice(None)
+    order = np.argsort(named_classes(table, classes) or range(len(classes)))
     return np.asarray(chances[:, order] / totals)

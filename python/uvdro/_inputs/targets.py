@@ -38,10 +38,12 @@ def holds_classes(y: Any, task: str = "auto", estimator: Any = None) -> bool:
         return bool(is_classifier(estimator))
     if is_categorical(y):
         return True
-    values = known_outcomes(y)[0]
+    values, is_known = known_outcomes(y)
     if values.dtype.kind not in "iuf":
         return True
-    return len(np.unique(values)) <= (2 if values.dtype.kind == "f" else MAX_INTEGER_CLASSES)
+    # One NaN turns a column of integers into floats.
+    is_whole = values.dtype.kind != "f" or not (is_known.all() or (values != values.round()).any())
+    return len(np.unique(values)) <= (MAX_INTEGER_CLASSES if is_whole else 2)
 
 
 def known_outcomes(y: Any) -> tuple[NDArray[Any], BoolArray]:

@@ -14,7 +14,7 @@ from uvdro._io.features.kinds import CategoryFeature, DateFeature, NumberFeature
 from uvdro._io.features.outcomes import read_target_again, read_weights
 from uvdro._io.features.shifts import in_file_terms
 from uvdro._io.tables import Table, read_table, table_from_frame
-from uvdro._io.tables.cells import label_key, spell
+from uvdro._io.tables.cells import cell_text, label_key
 from uvdro._io.tables.read import is_frame
 from uvdro._migrations import Upgraded
 from uvdro._utils.messages import InputError, warn
@@ -103,7 +103,7 @@ class TableModel(Upgraded):
         table = self._read_table(data)
         adapted, remarks = self.adapt_to(table, None, self.weight_in(table))
         for remark in table.remarks + remarks:
-            warn(remark, UserWarning)
+            warn(remark)
         return adapted
 
     def _adaptable(self) -> Any:
@@ -127,7 +127,7 @@ class TableModel(Upgraded):
     def _read(self, data: Any) -> InputMatrix:
         design = self.encode(table := self._read_table(data))
         for remark in table.remarks + design.describe(quoting=True):
-            warn(remark, UserWarning)
+            warn(remark)
         return design
 
     def encode(self, table: Table) -> InputMatrix:
@@ -200,7 +200,7 @@ def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:
         )
     booster = _booster(model)
     places = booster.params.get("categorical_feature", ()) if _labels(model) else ()
-    keys = [[label_key(spell(label)) for label in labels] for labels in _labels(model)]
+    keys = [[label_key(cell_text(label)) for label in labels] for labels in _labels(model)]
     if len(places) != len(keys) or any(len(set(own)) < len(own) for own in keys):
         raise InputError(
             f"{path} was fitted on categories that are ordered, or differ only in case, which a "
@@ -218,8 +218,7 @@ def as_table_model(model: Any, path: str | os.PathLike[str]) -> TableModel:
 
 
 def _booster(model: Any) -> Any:
-    inner = getattr(model, "plain_estimator_", None) or getattr(model, "estimator_", None)
-    return getattr(inner, "booster_", None)
+    return getattr(getattr(model, "_wrapped", None), "booster_", None)
 
 
 def _labels(model: Any) -> Sequence[Sequence[Any]]:

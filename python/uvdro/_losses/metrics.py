@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import roc_auc_score
 
 from uvdro._losses.definition import Output
-from uvdro._losses.predictors import align
+from uvdro._losses.predictors import conform
 from uvdro._utils.labels import label_codes
 from uvdro._utils.typing import BoolArray, FloatArray
 
@@ -27,7 +27,7 @@ class MetricDefinition(NamedTuple):
         weights: FloatArray | None = None,
     ) -> float:
         """The value, or NaN where it has none. The arguments are as for `prediction_losses`."""
-        targets, outputs = align(self.reads, y, predictions, classes)
+        targets, outputs = conform(self.reads, y, predictions, classes)
         weights = np.ones(len(targets)) if weights is None else weights
         rows = weights > 0
         return self.function(targets[rows], outputs[rows], weights[rows]) if rows.any() else np.nan

@@ -51,7 +51,7 @@ def model_outputs(reads: Output, model: Any, X: Any) -> NDArray[Any]:
     )
 
 
-def align(
+def conform(
     reads: Output, y: ArrayLike, predictions: ArrayLike, classes: ArrayLike | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Put targets and predictions in the form that a loss or a metric `reads`."""
@@ -99,7 +99,7 @@ def prediction_losses(
     default), and "auto" goes by that shape. `weights` serve only to settle a loss's parameter.
     """
     definition = find_loss(default_loss(np.ndim(predictions) == 2) if loss == "auto" else loss)
-    targets, outputs = align(definition.reads, y, predictions, classes)
+    targets, outputs = conform(definition.reads, y, predictions, classes)
     check_length(len(targets), "y", len(outputs))
     settled = definition.settled(targets, np.ones(len(targets)) if weights is None else weights)
     return check_losses(settled.values(targets, outputs), len(targets))

@@ -162,19 +162,18 @@ class BaseShiftRobust(FittedMixin, MetaEstimatorMixin, AnnotatedEstimator):  # t
         table = self.subpopulations_
         if table.route == "plain":
             advice = f"Name the shift in words ({arg.shift}), or label about 200 rows."
-            if evidence.label_names:
+            if evidence.groups.labels:
                 advice = "Label a circumstance that may shift, on about 200 rows."
             elif evidence.shifts:
                 advice = "Try other words, or label about 200 rows."
             found = f"Candidates: {'; '.join(table.names)}." if table.names else ""
             text = f"Trained plainly, with no robustness. {table.reason} {advice} {found}"
-            warn(RobustnessWarning(text))
-        elif evidence.shifts and (evidence.labels >= 0).all():
+            warn(text, RobustnessWarning)
+        elif evidence.shifts and evidence.groups.is_known.all():
             warn(
-                RobustnessWarning(
-                    f"{arg.shift} is not used, because every row has a label, and the labels are "
-                    "the subpopulations. To guard against the shift instead, pass the notes alone."
-                )
+                f"{arg.shift} is not used, because every row has a label, and the labels are "
+                "the subpopulations. To guard against the shift instead, pass the notes alone.",
+                RobustnessWarning,
             )
 
 
@@ -204,5 +203,5 @@ def fit_held_out(
     for fit in (study.mixture.linear, study.worst_linear):
         if fit is not None and fit.gap > TOL:
             text = f"The fit stopped at a duality gap of {fit.gap:.1e}."
-            warn(UnconvergedWarning(f"{text} Raise {arg.l2}, which is {fit.l2:g}."))
+            warn(f"{text} Raise {arg.l2}, which is {fit.l2:g}.", UnconvergedWarning)
     return study.groups

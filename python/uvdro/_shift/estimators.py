@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from uvdro._held_out.introspection import decide
+from uvdro._held_out.introspection import choose_classes
 from uvdro._held_out.predictions import to_scores
+from uvdro._inputs.frames import AlignedScore
 from uvdro._shift.base import BaseShiftRobust
 from uvdro._utils.typing import FloatArray, Seed
 
 
-class ShiftRobustRegressor(RegressorMixin, BaseShiftRobust):  # type: ignore[misc]
+class ShiftRobustRegressor(AlignedScore, RegressorMixin, BaseShiftRobust):  # type: ignore[misc]
     """A regressor that holds up when a subpopulation becomes more common.
 
     It learns a few soft subpopulations from the annotations, and a correction of the plain model
@@ -102,7 +103,7 @@ class ShiftRobustRegressor(RegressorMixin, BaseShiftRobust):  # type: ignore[mis
         return self._outputs(X)
 
 
-class ShiftRobustClassifier(ClassifierMixin, BaseShiftRobust):  # type: ignore[misc]
+class ShiftRobustClassifier(AlignedScore, ClassifierMixin, BaseShiftRobust):  # type: ignore[misc]
     """A classifier that holds up when a subpopulation becomes more common.
 
     It is `ShiftRobustRegressor` with the log loss, so an `estimator` needs `predict_proba`. The
@@ -143,8 +144,7 @@ class ShiftRobustClassifier(ClassifierMixin, BaseShiftRobust):  # type: ignore[m
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict the most probable class for each row of X, or by the estimator's threshold."""
         chances = self.predict_proba(X)
-        fitted = getattr(self, "plain_estimator_", self._sole_estimator)
-        return np.asarray(self.classes_[decide(fitted, chances)])
+        return np.asarray(self.classes_[choose_classes(self._wrapped, chances)])
 
     def predict_proba(self, X: Any) -> FloatArray:
         """Give each row's probabilities, in the order of `classes_`."""

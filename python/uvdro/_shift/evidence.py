@@ -17,7 +17,7 @@ from uvdro._inputs.matrices import column_scales, components, divide_columns, si
 from uvdro._inputs.words import weighted_words, word_presence
 from uvdro._utils.labels import factorize
 from uvdro._utils.messages import InputError, InputWarning, arg, count, warn
-from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Matrix
+from uvdro._utils.typing import BoolArray, FloatArray, Matrix
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MIN_LABELS = 20
@@ -31,8 +31,7 @@ _N_LANDMARKS = 64
 class Evidence:
     """Nothing here is learned from the rows, so a fold may take its part. `fit` accepts one."""
 
-    labels: IndexArray  # places in `label_names`, or -1
-    label_names: list[str]
+    groups: Groups  # by the labels, if there are any
     words: Matrix  # whether each row's notes use each word of `vocabulary`
     vocabulary: list[str]
     embeddings: Matrix  # of the notes; without an embedder it has no columns
@@ -46,7 +45,7 @@ class Evidence:
 
     @property
     def shape(self) -> tuple[int]:
-        return (len(self.labels),)
+        return (len(self.groups.codes),)
 
     @property
     def readings(self) -> tuple[str, ...]:
@@ -59,9 +58,8 @@ class Evidence:
 
     def __getitem__(self, rows: Any) -> Self:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(
-            self, **{k: part[rows] for k, part in parts.items() if hasattr(part, "ndim")}
-        )
+        parts = {name: part[rows] for name, part in parts.items() if hasattr(part, "ndim")}
+        return replace(self, groups=self.groups.take(rows), **parts)
 
     def components(self, width: int, rng: np.random.Generator) -> FloatArray:
         """All but the labels as a few columns of about unit size, or 0 where there is none."""
@@ -74,10 +72,10 @@ class Evidence:
 
 
 def check_labels(evidence: Evidence) -> None:
-    if not evidence.label_names:
+    if not (groups := evidence.groups).labels:
         return
-    known, readings = evidence.labels[evidence.labels >= 0], " ".join(evidence.readings)
-    if len(known) < min(MIN_LABELS, len(evidence.labels)):
+    known, readings = groups.codes[groups.is_known], " ".join(evidence.readings)
+    if len(known) < min(MIN_LABELS, len(groups.codes)):
         raise InputError(
             f"{readings} Only {count(len(known), 'row has', 'rows have')} a label, too few to "
             f"infer those of the others. Label at least {MIN_LABELS}, and about 200 for most of "
@@ -85,7 +83,7 @@ def check_labels(evidence: Evidence) -> None:
         )
     if known.min() == known.max():
         raise InputError(
-            f"{readings} Every label is {evidence.label_names[known[0]]!r}, and one label value "
+            f"{readings} Every label is {groups.labels[known[0]]!r}, and one label value "
             "makes no groups. A blank means unknown: label some rows of the other kind too, or "
             "leave the column out."
         )
@@ -132,7 +130,7 @@ def read_evidence(
             f"column of text in {arg.annotations}, or drop {arg.shift}."
         )
     if embedder is not None and not texts:
-        warn(InputWarning(f"{arg.embedder} is ignored, because no annotation is read as text."))
+        warn(f"{arg.embedder} is ignored, because no annotation is read as text.", InputWarning)
 
     notes: list[Notes] = [sum(row, ()) for row in zip(*texts, strict=True)]
     empty = np.empty((n_rows, 0))
@@ -146,10 +144,8 @@ def read_evidence(
     numbers = [_points(variable) for variable in described if variable.kind != "text"]
     few = [part for part in numbers if _is_few_numbers(part)]
     many = [part for part in numbers if not _is_few_numbers(part)]
-    names, labels = _joint_labels(labelled, n_rows)
     return Evidence(
-        labels=labels,
-        label_names=names,
+        groups=_joint_labels(labelled, n_rows),
         words=words,
         vocabulary=vocabulary,
         embeddings=embeddings,
@@ -174,11 +170,11 @@ def _describe(variable: Variable) -> str:
     return f"Read {variable.name!r} as {_KINDS.get(variable.kind, 'numbers')}, on {extent}."
 
 
-def _joint_labels(variables: Sequence[Variable], n_rows: int) -> tuple[list[str], IndexArray]:
+def _joint_labels(variables: Sequence[Variable], n_rows: int) -> Groups:
     """Several columns of labels give their intersections, on the rows that have them all."""
     codes = np.full(n_rows, -1)
     if not variables:
-        return [], codes
+        return Groups((), codes)
     rows = np.flatnonzero(~np.any([variable.missing for variable in variables], axis=0))
     if not rows.size:
         raise InputError(
@@ -188,7 +184,7 @@ def _joint_labels(variables: Sequence[Variable], n_rows: int) -> tuple[list[str]
         )
     groups = Groups.read(np.transpose([v.values[rows].astype(object) for v in variables]))
     codes[rows] = groups.codes
-    return groups.names, codes
+    return Groups(tuple(groups.names), codes)
 
 
 def _embed(

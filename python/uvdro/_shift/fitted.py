@@ -15,6 +15,7 @@ from uvdro._held_out.estimators import estimator_outputs
 from uvdro._held_out.linear import TOL
 from uvdro._held_out.predictions import to_outputs
 from uvdro._inputs import read_rows
+from uvdro._inputs.features import read_features
 from uvdro._shift.adapt import adapt
 from uvdro._shift.mixture import Mixture
 from uvdro._shift.state import State
@@ -110,6 +111,11 @@ class FittedMixin:
     def _mixture(self) -> Mixture:
         return self._fitted_state().mixture
 
+    @property
+    def _wrapped(self) -> Any:
+        """The fitted estimator inside, or None if the model is linear."""
+        return self._sole_estimator if self._state is None else self._state.mixture.estimator
+
     def _set_state(self, state: State) -> Self:
         """Set every attribute that depends on the mix."""
         mixture, self._state = state.mixture, state
@@ -135,9 +141,8 @@ class FittedMixin:
     def _read_features(self, X: Any) -> Any:
         """Check the columns of new rows."""
         check_is_fitted(self)
-        fitted = self._sole_estimator if self._state is None else self._mixture.estimator
-        if fitted is None:
-            return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        if (fitted := self._wrapped) is None:
+            return read_features(X, self, reset=False)
         # LightGBM takes reordered columns in silence. A step that picks some checks its own.
         picks = self._mixture.features.view.picked if self._state else isinstance(fitted, Pipeline)
         if hasattr(X, "columns") and not picks:

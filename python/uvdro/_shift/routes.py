@@ -42,7 +42,7 @@ def find_route(
     by_class: bool,
 ) -> Route | str:
     """The route of the strongest evidence, or why there is none. `shares` are the shifts'."""
-    if evidence.label_names:
+    if evidence.groups.labels:
         route = _from_labels(evidence)
     elif evidence.shifts:
         route = _from_words(evidence, held_out, shares, by_class=by_class)
@@ -62,20 +62,18 @@ def find_route(
 
 def _from_labels(evidence: Evidence) -> Route | str:
     """A label on a few rows may be a slip or a private remark, and so counts as none."""
-    sizes = Groups(tuple(evidence.label_names), evidence.labels).sizes
-    common = np.flatnonzero(sizes >= MIN_SHARED_ROWS)
-    if len(common) < 2:
+    is_common = (sizes := evidence.groups.sizes) >= MIN_SHARED_ROWS
+    if is_common.sum() < 2:
         return f"Fewer than two labels are each on {MIN_SHARED_ROWS} rows or more."
-    codes = np.where(np.isin(evidence.labels, common), np.searchsorted(common, evidence.labels), -1)
-    n_known, reason = sizes[common].sum(), "Every row has a label."
-    if n_known < len(codes):
+    groups, reason = evidence.groups.only(is_common), "Every row has a label."
+    if (n_known := groups.sizes.sum()) < len(codes := groups.codes):
         reason = f"{n_known:,} of {len(codes):,} rows have a label, and the others' are inferred."
-        if n_rare := np.count_nonzero(sizes) - len(common):
+        if n_rare := np.count_nonzero(sizes[~is_common]):
             rare = count(n_rare, "label", "labels")
             reason += f" That leaves out {rare} on under {MIN_SHARED_ROWS} rows."
         if evidence.shifts:
             reason += " The shift's words help only with that."
-    return Route("labels", reason, Groups(tuple(evidence.label_names[k] for k in common), codes))
+    return Route("labels", reason, groups)
 
 
 def _from_words(

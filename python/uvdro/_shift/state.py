@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from uvdro._held_out.linear import PlainFit
+from uvdro._inputs import is_pandas
 from uvdro._inputs.groups import spell
 from uvdro._shift.adapt import Change, Correction, Reference
 from uvdro._shift.mixture import Mixture, Parts, is_same_mix
 from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray
-from uvdro._utils.validation import check_share, is_pandas
+from uvdro._utils.validation import check_share
 
 _ROUNDING = 0.005  # by which each share may be off, so that 0.33 three times will do
 

@@ -67,8 +67,8 @@ class Study:
             found = failing_groups(held_out, *evidence.source, rng) if evidence.readings else []
             rows = {f.name: f.rows[held_out.rows.positions] for f in found if f.kind != "unsure"}
             members = np.column_stack([np.empty((len(plain), 0)), *rows.values()])
-            candidates = Groups(tuple(rows), whole.codes, members)
-            losses = candidates.means(held_out.losses, held_out.rows.weights)
+            masses = held_out.rows.weights[:, None] * members  # candidates may overlap
+            losses = held_out.losses @ masses / masses.sum(axis=0)
             self._tabulate("plain", doubt, tuple(rows), members, np.ones(len(rows)), losses, losses)
 
     def state(self, *, weighs_classes: bool) -> State:

@@ -81,7 +81,7 @@ def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("uvdro."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(category(message) if isinstance(message, str) else message, stacklevel=level)
 
 
 def count(number: SupportsInt, noun: str, plural: str | None = None) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from uvdro._utils.labels import is_null
 from uvdro._utils.memory import require_memory
 from uvdro._utils.messages import Argument, InputError
 from uvdro._utils.typing import FloatArray, Matrix, Seed
@@ -22,10 +22,6 @@ def _error(name: str, predicate: str) -> InputError:
 
 def _must_be(name: str, wanted: str, value: object, hint: str = "") -> InputError:
     return _error(name, f"must be {wanted}; got {value!r}. {hint}")
-
-
-def is_pandas(value: object) -> bool:
-    return nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value)
 
 
 def check_choice(value: object, name: str, choices: Sequence[str]) -> None:
@@ -87,20 +83,16 @@ def check_lipschitz(lipschitz: Any) -> float:
     return float(lipschitz)
 
 
-def _is_plain(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind != "O"
-
-
 def as_floats(values: Any, name: str) -> FloatArray:
     """Convert to a C-ordered float64 array, copying only if need be."""
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise _error(name, "has masked entries. Fill them in, or leave those rows out.")
-    if is_pandas(values) and any(not _is_plain(t) for t in np.ravel([values.dtypes])):
-        values = values.to_numpy(dtype=object, na_value=np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its dtype is {array.dtype}")
+        if array.dtype == object:
+            array = np.where(np.vectorize(is_null, [bool])(array), np.nan, array)
         if array.dtype != np.float64 or not array.flags.c_contiguous:
             require_memory(
                 8 * array.size,

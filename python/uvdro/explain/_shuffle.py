@@ -19,7 +19,8 @@ from uvdro._annotations import (
 )
 from uvdro._estimators.screening import losses_lack_order
 from uvdro._held_out.estimators import last_step
-from uvdro._inputs import Rows, read_rows, take_rows
+from uvdro._inputs import Rows, align, read_rows, take_rows
+from uvdro._inputs.frames import first_index
 from uvdro._migrations import Upgraded
 from uvdro._results import Figure, Result, Section, Summary, format_number
 from uvdro._utils.messages import InputError, RobustnessWarning
@@ -172,6 +173,7 @@ def shuffle_test(
         for share in share_list[share_list > 0]
         for _ in range(n_repeats)
     ]
+    y_test = align(y_test, "y_test", first_index(X_test))
     test = None if X_test is None else (check_scoring(estimator, scoring), X_test, y_test)
     given = {} if sample_weight is None else {"sample_weight": rows.weights}
     refit = partial(_refit, estimator, X, rows.outcomes, encoded, given, test)

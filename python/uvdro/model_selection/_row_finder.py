@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uvdro._inputs import is_pandas
 from uvdro._migrations import Upgraded
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.validation import as_canonical_csr, check_length, is_pandas
+from uvdro._utils.validation import as_canonical_csr, check_length
 
 
 def _contents(data: Any) -> Iterator[bytes]:

@@ -185,7 +185,7 @@ class WorstGroupScorer(WorstCaseScorer):
             cause += f", and so no {metric.title}."
             if n_undefined == len(values):
                 raise InputError(f"{cause} Use {arg.metric:'accuracy'}, or wider groups.")
-            warn(InputWarning(f"{cause} They are left out of the score."))
+            warn(f"{cause} They are left out of the score.", InputWarning)
         return float(np.nanmin(values))
 
     def _encode(self, metadata: Any) -> tuple[Any, IndexArray]:

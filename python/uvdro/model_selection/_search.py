@@ -174,10 +174,9 @@ class BaseSearch(BaseUVDRO):
             chosen, grid = results[f"param_{name}"][best], Argument(f"{name}_grid")
             side = "largest" if value > chosen else "smallest"
             warn(
-                GridEdgeWarning(
-                    f"The best value in {grid} is its {side}, {chosen:g}, so a better one may lie "
-                    f"beyond it. Add values such as {value:g}."
-                )
+                f"The best value in {grid} is its {side}, {chosen:g}, so a better one may lie "
+                f"beyond it. Add values such as {value:g}.",
+                GridEdgeWarning,
             )
         return results, best
 
@@ -216,13 +215,10 @@ class BaseSearch(BaseUVDRO):
 
     def _splits(self, data: TrainingData) -> list[Split]:
         cv, rows = 5 if self.cv is None else self.cv, data.rows
-        clusters = rows.positions if rows.clusters is None else rows.clusters
-        clusters = clusters[rows.weights > 0]
         if isinstance(cv, Integral):  # sorted by content, so that the table's order cannot matter
             keys = [rows.weights, *(coincident_groups(v.distances) for v in data.variables)]
             rows = rows.take(np.lexsort([*keys, rows.y, row_codes(rows.X)])).weighted()
-            clusters = find_clusters(rows)
-        splits = make_splits(cv, rows, clusters, np.random.default_rng(0))
+        splits = make_splits(cv, rows, find_clusters(rows.weighted()), np.random.default_rng(0))
         positions = rows.positions[rows.weights > 0]
         return [(positions[train], positions[test]) for train, test in splits]
 
@@ -231,11 +227,10 @@ class BaseSearch(BaseUVDRO):
         if (gaps > self.tol).any():
             worst = gaps.argmax()
             warn(
-                UnconvergedWarning(
-                    f"At {np.sum(gaps > self.tol)} of {len(gaps)} grid points a fold's fit stopped "
-                    f"above {arg.tol:{self.tol:g}}, at worst at a gap of {gaps[worst]:.1e} "
-                    f"({arg.l2:{results['param_l2'][worst]:g}}, "
-                    f"{arg.lipschitz:{results['param_lipschitz'][worst]:g}}). Raise "
-                    f"{arg.max_iter}, {arg.tol} or the smallest value in {arg.l2_grid}."
-                )
+                f"At {np.sum(gaps > self.tol)} of {len(gaps)} grid points a fold's fit stopped "
+                f"above {arg.tol:{self.tol:g}}, at worst at a gap of {gaps[worst]:.1e} "
+                f"({arg.l2:{results['param_l2'][worst]:g}}, "
+                f"{arg.lipschitz:{results['param_lipschitz'][worst]:g}}). Raise "
+                f"{arg.max_iter}, {arg.tol} or the smallest value in {arg.l2_grid}.",
+                UnconvergedWarning,
             )

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Hashable, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from uvdro._inputs.groups import spell
 from uvdro._utils.messages import Argument, InputError, listing
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import as_finite
-
-Pair: TypeAlias = tuple[Hashable, Hashable]
 
 
 def find_feature(key: Any, names: Sequence[str], argument: str) -> list[int]:

@@ -11,9 +11,10 @@ from uvdro._inputs import Groups, Rows, align, read_rows
 from uvdro._inputs.frames import first_index, is_categorical
 from uvdro._inputs.groups import spell
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
+from uvdro._results.pairs import Pair
 from uvdro._utils.messages import InputError, arg, count
 from uvdro._utils.typing import BoolArray, FloatArray
-from uvdro.noise._arguments import Pair, find_pair, locate_pair
+from uvdro.noise._arguments import find_pair, locate_pair
 
 _MOST_GROUPS = 500  # every pair of them gets its figures
 _N_BINS = 4

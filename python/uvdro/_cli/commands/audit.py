@@ -21,6 +21,7 @@ from uvdro._held_out.linear import LogisticRegression
 from uvdro._inputs.groups import spell
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
 from uvdro._io.features import encode_features
+from uvdro._io.features.matrix import as_frame
 from uvdro._io.features.outcomes import read_quantity
 from uvdro._io.tables import Column, Table
 from uvdro._io.tables.cells import parse_number
@@ -28,7 +29,6 @@ from uvdro._io.tables.limits import check_limit
 from uvdro._results import Result
 from uvdro._results.result import summary_of
 from uvdro._utils.messages import InputError, count, listing
-from uvdro._utils.optional import require
 from uvdro._utils.typing import IndexArray
 
 _LONG_JOB, _REFITS = 10**10, 10**5  # in multiplications; the second is for each cell
@@ -137,7 +137,7 @@ def _spell_labels(value: Any, key: str = "") -> Any:
 def _audit_predictions(
     column: Column, rows: IndexArray, target: AuditTarget, args: argparse.Namespace, shared: Any
 ) -> Result:
-    predictions = _frame({column.name: read_audited(column, target, args)[rows]})[column.name]
+    predictions = as_frame({column.name: read_audited(column, target, args)[rows]})[column.name]
     y, yes = None if target.values is None else target.values[rows], target.yes
     if y is not None and yes is None:
         if args.threshold is None:
@@ -168,7 +168,7 @@ def _audit_model(
     job = f"Auditing {count(len(rows), 'row')} by {count(len(design.names), 'input')}."
     console.announce(job, is_long=work > _LONG_JOB)
     return noise.audit(
-        _frame(design.X).set_axis(design.names, axis=1),
+        as_frame(design.X).set_axis(design.names, axis=1),
         y,
         estimator=estimator,
         reliability=_by_feature(args.reliability, table, numbers),
@@ -179,10 +179,6 @@ def _audit_model(
         **options.given_options(args, ["threshold", "n_resamples", *_OF_A_MODEL]),
         **shared,
     )
-
-
-def _frame(data: Any) -> Any:
-    return require("pandas", extra="cli", purpose="uvdro audit").DataFrame(data)
 
 
 def _noisy(column: Column, numbers: Any) -> str:
@@ -220,4 +216,4 @@ def _repeat_tables(settings: Any, table: Table, rows: IndexArray, numbers: Any) 
         is_filled = feature.missing | np.isin(feature.numbers(), codes)  # so not a measurement
         repeats[feature.name].append(np.where(is_filled, np.nan, again.numbers())[rows])
     turns = range(max(map(len, repeats.values()), default=0))
-    return [_frame({k: v[t] for k, v in repeats.items() if t < len(v)}) for t in turns]
+    return [as_frame({k: v[t] for k, v in repeats.items() if t < len(v)}) for t in turns]

@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from uvdro import EncodedAnnotations, save
 from uvdro._cli.console import Console
 from uvdro._cli.files import read_file
@@ -20,11 +18,12 @@ from uvdro._cli.outputs import MODEL, REPORT, add_output
 from uvdro._cli.parser import Commands, add_command, add_seed
 from uvdro._cli.problem import TableProblem, add_table_options, read_problem
 from uvdro._held_out.copies import find_clusters
-from uvdro._held_out.folds import draw_share
+from uvdro._held_out.folds import split_share
 from uvdro._inputs import Rows, read_rows
 from uvdro._io.features import encode_features
 from uvdro._results import Section, Summary
 from uvdro._utils.messages import OutlierWarning, count
+from uvdro._utils.validation import make_rng
 
 _MIN_HELD_ROWS = 10
 _LONG_JOB_ROWS = 5_000
@@ -55,21 +54,17 @@ def _share(text: str) -> float:
 def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     file = read_file(args, [args.target, *args.text, *args.category, *args.numeric])
     problem = read_problem(file, args)
-    table, choice, times = problem.table, problem.choice, problem.times
+    table, choice = problem.table, problem.choice
     design = encode_features(choice.features, table, problem.rows)
     fitted = make_estimator(problem.task, args, verbose=console.shows_progress)
+    together: dict[str, Any] = {"clusters": problem.clusters, "time": problem.times}
     rows = read_rows(
-        design.X,
-        problem.y,
-        sample_weight=problem.weights,
-        clusters=problem.clusters,
-        task=problem.task,
+        design.X, problem.y, sample_weight=problem.weights, task=problem.task, **together
     )
-    held = draw_share(args.holdout, rows, find_clusters(rows), np.random.default_rng(args.seed))
-    if times is not None:  # the latest rows
-        held = np.flatnonzero(times > np.quantile(times, 1 - args.holdout))
+    train, held = split_share(args.holdout, rows, find_clusters(rows), make_rng(args.seed))
+    is_measured = min(len(train), len(held)) >= _MIN_HELD_ROWS
     remarks = problem.remarks + design.describe()
-    if args.holdout and len(held) < _MIN_HELD_ROWS:
+    if args.holdout and not is_measured:
         remarks.append("Skipped the comparison with ERM: too few rows would be held out.")
     choice.show(console, remarks)
     result = {"task": problem.task, "target": problem.target}
@@ -83,9 +78,9 @@ def run(args: argparse.Namespace, console: Console) -> dict[str, Any]:
         options = {"annotation_metric": problem.metrics, **problem.text_options}
         notes = EncodedAnnotations(problem.columns, sample_weight=problem.weights, **options)
         rows = replace(rows, annotations=notes)
-    if len(held) >= _MIN_HELD_ROWS:  # the encoding, too, is learnt without those rows
-        X = encode_features(choice.learn(np.delete(problem.rows, held)), table, problem.rows).X
-        holdout, *sections = measure_holdout(fitted, replace(rows, X=X), held)
+    if is_measured:  # the encoding, too, is learnt without those rows
+        X = encode_features(choice.learn(problem.rows[train]), table, problem.rows).X
+        holdout, *sections = measure_holdout(fitted, replace(rows, X=X), (train, held))
         console.show(Summary("", [], sections))
     _fit(fitted, rows, problem)
     estimator = fitted.best_estimator_ if args.tune else fitted

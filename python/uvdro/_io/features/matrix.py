@@ -56,11 +56,15 @@ def encode_features(
         if encoded.unseen is not None and encoded.unseen[rows].any():
             unseen[feature.column] = dict(Counter(column.text()[rows][encoded.unseen[rows]]))
             _refuse_if_garbled(feature, column, unseen[feature.column])
-    X = _as_frame(features, blocks) if features[0].style == "trees" else np.hstack(blocks)
+    X = _for_trees(features, blocks) if features[0].style == "trees" else np.hstack(blocks)
     return InputMatrix(X, names, filled, unseen, outside)
 
 
-def _as_frame(features: Sequence[Feature], blocks: list[FloatArray]) -> Any:
+def as_frame(data: Any) -> Any:
+    return require("pandas", extra="cli", purpose="This command").DataFrame(data)
+
+
+def _for_trees(features: Sequence[Feature], blocks: list[FloatArray]) -> Any:
     pandas = require("pandas", extra="cli", purpose="A model of trees")
     inputs = []
     for feature, block in zip(features, blocks, strict=True):

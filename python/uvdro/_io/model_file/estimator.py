@@ -51,7 +51,7 @@ def estimator_to_json(estimator: Any) -> dict[str, Any]:
     check_is_fitted(estimator)
     model: dict[str, Any] = {}
     state = getattr(estimator, "_state", None)
-    if (trees := _trees(estimator)) is not None:
+    if (trees := _unfrozen(getattr(estimator, "_wrapped", None))) is not None:
         view = state and state.mixture.features.view
         model = {"trees": trees_to_json(_unfrozen(estimator.estimator), trees, view)}
     elif hasattr(estimator, "coef_"):
@@ -117,12 +117,6 @@ def estimator_from_json(document: dict[str, Any]) -> Any:
             raise ValueError("feature_names does not match coef")
         estimator.feature_names_in_ = np.array(names, dtype=object)
     return estimator
-
-
-def _trees(estimator: Any) -> Any:
-    """The fitted estimator inside a ShiftRobust model, if there is one."""
-    fitted = getattr(estimator, "plain_estimator_", getattr(estimator, "_sole_estimator", None))
-    return _unfrozen(fitted)
 
 
 def _unfrozen(estimator: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from uvdro._io.sheets.ids import KEY_COLUMN
 from uvdro._io.sheets.submissions import sheet_column
 from uvdro._io.tables import Table, unescape_formula
-from uvdro._io.tables.cells import NO, YES, label_key, spell
+from uvdro._io.tables.cells import NO, YES, cell_text, label_key
 from uvdro._utils.messages import InputError, arg
 
 CHOICES_COLUMN = "choices"
@@ -17,7 +17,7 @@ def check_choices(choices: Iterable[object] | None) -> list[str]:
     if choices is None:
         return []
     texts = [
-        " ".join(spell(c).split()) for c in ([choices] if isinstance(choices, str) else choices)
+        " ".join(cell_text(c).split()) for c in ([choices] if isinstance(choices, str) else choices)
     ]
     keys = set(map(label_key, texts)) - {""}
     if len(texts) < 2 or len(keys) < len(texts) or any("|" in text for text in texts):

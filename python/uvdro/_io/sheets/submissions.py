@@ -9,7 +9,7 @@ import numpy as np
 
 from uvdro._io.sheets.ids import ID_COLUMN, KEY_COLUMN, KEY_PREFIX
 from uvdro._io.tables import Column, Table, unescape_formula
-from uvdro._io.tables.cells import fold, name_key, nested_value, spell, unpack
+from uvdro._io.tables.cells import cell_text, fold, name_key, nested_value, unpack
 from uvdro._io.tables.column import Objects, Origin
 from uvdro._io.tables.read import table_from_records
 from uvdro._utils.messages import InputError, arg, listing
@@ -88,7 +88,9 @@ def _standing_notes(table: Table, column: Column) -> Sequence[list[str]]:
     for cell, statuses in zip(column.text(), table[name].notes(), strict=True):
         responses = value if isinstance(value := nested_value(cell), list) else [cell]
         pairs = zip_longest(responses, statuses, fillvalue="")
-        found.append([n for r, s in pairs if s.lower() not in _WITHDRAWN for n in unpack(spell(r))])
+        found.append(
+            [n for r, s in pairs if s.lower() not in _WITHDRAWN for n in unpack(cell_text(r))]
+        )
     return found
 
 

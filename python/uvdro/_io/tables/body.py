@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uvdro._inputs.ids import is_id_name
-from uvdro._io.tables.cells import UNCOMPUTED, fold, is_number, name_key, read_number, spell
+from uvdro._io.tables.cells import UNCOMPUTED, cell_text, fold, is_number, name_key, read_number
 from uvdro._io.tables.column import Objects
 from uvdro._io.tables.convention import ReadOptions
 from uvdro._utils.messages import InputError, count
@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     merged: Sequence[tuple[tuple[int, int], tuple[int, int]]] = ()  # their first and last cells
 
     def text(self, rows: slice | int | Sequence[int] = slice(HEAD_ROWS)) -> Objects:
-        return np.asarray(np.frompyfunc(spell, 1, 1)(self.cells[rows]))
+        return np.asarray(np.frompyfunc(cell_text, 1, 1)(self.cells[rows]))
 
     def count_names(self, names: Collection[str]) -> list[int]:
         keys = set(map(name_key, names))

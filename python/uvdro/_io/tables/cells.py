@@ -107,10 +107,10 @@ class Nested(str):
 
 def as_cell(value: object) -> object:
     """A number, a time and a duration keep their type, and anything else is text."""
-    return value if isinstance(value, Number | date | timedelta) else spell(value)
+    return value if isinstance(value, Number | date | timedelta) else cell_text(value)
 
 
-def spell(value: object) -> str:
+def cell_text(value: object) -> str:
     """The text of a typed cell. Sheets hash it and models store it, so it must never change."""
     if isinstance(value, list | tuple | dict | np.ndarray):
         cell = Nested(value)
@@ -164,4 +164,4 @@ def _answers(value: Any) -> list[str]:
         return _answers(named or worded or list(value.values()))
     if isinstance(value, list | tuple | np.ndarray):
         return [answer for entry in value for answer in _answers(entry)]
-    return [text] if (text := spell(value)) else []
+    return [text] if (text := cell_text(value)) else []

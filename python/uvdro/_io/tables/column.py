@@ -59,7 +59,7 @@ class Column:
     def cite(self, where: BoolArray) -> str:
         """The place and text of the first marked cell, for a message."""
         first = int(np.argmax(where))
-        cell = cells.spell(self.distinct[self.codes[first]])
+        cell = cells.cell_text(self.distinct[self.codes[first]])
         shown = cell if len(cell) <= 60 else cell[:57] + "..."
         return f"{self.origin.source}, row {self.rows[first]}, column {self.name!r}: {shown!r}"
 
@@ -235,7 +235,7 @@ class Column:
 
     @cached_property
     def spelt(self) -> list[str]:
-        return list(map(cells.spell, self.distinct))
+        return list(map(cells.cell_text, self.distinct))
 
     @cached_property
     def _keys(self) -> Objects:
@@ -257,7 +257,7 @@ class Column:
     def _words(self) -> Objects:
         is_word = (np.isnan(self._readings) | np.isin(self._readings, (0, 1))).all(axis=0)
         words = object_array(["#"] * len(self.distinct))
-        words[is_word] = [label_key(cells.spell(cell)) for cell in self.distinct[is_word]]
+        words[is_word] = [label_key(cells.cell_text(cell)) for cell in self.distinct[is_word]]
         return np.where(self._void, "?", words)
 
     @cached_property
@@ -268,7 +268,7 @@ class Column:
         values, codes = np.where(np.isnan(usual), other, usual), self.given.na_values
         void = np.isin(values, [cells.parse_number(c, "," if "," in c else ".") for c in codes])
         keys, is_word = set(map(label_key, codes)), np.isnan(values)
-        words = map(cells.spell, self.distinct[is_word])
+        words = map(cells.cell_text, self.distinct[is_word])
         void[is_word] = [bool(cells.is_error(w) or (keys and label_key(w) in keys)) for w in words]
         return void
 

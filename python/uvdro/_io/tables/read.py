@@ -12,6 +12,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from uvdro._inputs import is_pandas
 from uvdro._io.tables.body import Grid, find_body, find_header
 from uvdro._io.tables.cells import as_cell, fold
 from uvdro._io.tables.column import Origin
@@ -23,7 +24,6 @@ from uvdro._io.tables.table import Table
 from uvdro._io.tables.workbook import read_workbook
 from uvdro._utils.messages import InputError, listing
 from uvdro._utils.optional import require
-from uvdro._utils.validation import is_pandas
 
 JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*]\s*\Z|(\[\s*)?{\s*"[^"]*"\s*:)')
 _STATA = re.compile(rb"<stata_dta>|[\x6e-\x73][\x01\x02]\x01")

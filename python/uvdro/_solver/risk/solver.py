@@ -126,11 +126,10 @@ class RiskSolver:
             bounds = bounds._replace(upper=upper, eta=eta)
         if bounds.gap > self._tol:
             warn(
-                UnconvergedWarning(
-                    f"The robust risk stopped at a relative duality gap of {bounds.gap:.1e}, above "
-                    f"{arg.tol:{self._tol:g}}. Its bounds still hold; raise {arg.tol} to accept "
-                    "that gap."
-                )
+                f"The robust risk stopped at a relative duality gap of {bounds.gap:.1e}, above "
+                f"{arg.tol:{self._tol:g}}. Its bounds still hold; raise {arg.tol} to accept "
+                "that gap.",
+                UnconvergedWarning,
             )
         n_rows, ends = len(self._shares), (self._rows[plan.sources], self._rows[plan.targets])
         return RobustRisk(
@@ -181,7 +180,7 @@ class RiskSolver:
                 adversary.merge(kept / unit), adversary.merge(center[self._rows]), strength / unit
             )
         if not bounds.projection.converged:
-            warn(UnconvergedWarning("The proximal step failed, so its weights are all 1."))
+            warn("The proximal step failed, so its weights are all 1.", UnconvergedWarning)
         return self._row_weights(adversary, bounds.weights)
 
     def _row_weights(self, adversary: Adversary, node_weights: FloatArray) -> FloatArray:

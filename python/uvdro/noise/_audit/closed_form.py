@@ -6,11 +6,11 @@ from itertools import compress
 import numpy as np
 
 from uvdro._results.intervals import Limits, resampled_margins
+from uvdro._results.pairs import GroupPairs
 from uvdro._utils.messages import listing
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.noise._audit.rows import NOISE_REMOVED, AuditTables, FeatureEffect, SensitivityPoint
 from uvdro.noise._estimation.noisy_sample import NoisySample
-from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._theory import least_squares as ls
 
 _MODELS = (False, True)  # use_group

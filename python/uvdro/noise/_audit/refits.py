@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from uvdro._held_out.estimators import estimator_outputs, fit_estimator, seeded
-from uvdro._inputs import Rows, take_rows
+from uvdro._inputs import Rows, is_pandas, take_rows
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
-from uvdro._utils.validation import as_finite, as_vector, is_pandas
+from uvdro._utils.validation import as_finite, as_vector
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._theory.least_squares import covariance_root
 

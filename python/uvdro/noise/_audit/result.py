@@ -10,9 +10,9 @@ from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Figure, Result, Section, Summary, TextTable, format_number
 from uvdro._results.axes import plot_intervals, tick_label
 from uvdro._results.formatting import as_record
+from uvdro._results.pairs import Pair
 from uvdro._utils.messages import InputError, count
 from uvdro._utils.validation import check_choice, check_flag
-from uvdro.noise._arguments import Pair
 from uvdro.noise._audit.rows import CurvePoint, FeatureEffect, Gap, SensitivityPoint
 from uvdro.noise._gaps.decisions import DecisionGaps
 from uvdro.noise._gaps.findings import Measured, name_group

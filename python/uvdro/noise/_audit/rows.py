@@ -9,9 +9,8 @@ import numpy as np
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate
 from uvdro._results.intervals import Limits
+from uvdro._results.pairs import Pair, all_pairs
 from uvdro._utils.typing import FloatArray
-from uvdro.noise._arguments import Pair
-from uvdro.noise._theory.least_squares import all_pairs
 
 _TITLES = {
     "residual_gap": "mean residual (SLD)",

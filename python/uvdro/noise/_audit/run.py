@@ -13,10 +13,11 @@ from uvdro._inputs.features import as_features, as_table, column_names, numbers_
 from uvdro._inputs.predictions import choose_yes
 from uvdro._inputs.targets import is_estimator, known_outcomes
 from uvdro._results.intervals import Limits
+from uvdro._results.pairs import GroupPairs, Pair, check_resampling
 from uvdro._utils.messages import Argument, InputError, arg
 from uvdro._utils.typing import Seed
 from uvdro._utils.validation import as_finite, check_count, check_share, make_rng
-from uvdro.noise._arguments import Pair, locate_pair
+from uvdro.noise._arguments import locate_pair
 from uvdro.noise._audit.closed_form import audit_least_squares
 from uvdro.noise._audit.refits import Refitter
 from uvdro.noise._audit.result import Audit
@@ -26,7 +27,6 @@ from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._estimation.stated_noise import choose_source
 from uvdro.noise._gaps.decisions import compare_decisions
 from uvdro.noise._gaps.losses import compare_errors
-from uvdro.noise._gaps.pairs import GroupPairs, check_resampling
 from uvdro.noise._people import People
 from uvdro.noise._theory import least_squares as ls
 

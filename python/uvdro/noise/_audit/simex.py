@@ -18,6 +18,7 @@ from uvdro._held_out.copies import find_clusters
 from uvdro._held_out.folds import make_splits
 from uvdro._results import Estimate
 from uvdro._results.intervals import Limits, critical_value
+from uvdro._results.pairs import GroupPairs
 from uvdro._utils.messages import InputError, count
 from uvdro._utils.parallel import progress_bar, run_jobs
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
@@ -25,7 +26,6 @@ from uvdro.noise._audit import extrapolation as ex
 from uvdro.noise._audit import rows as tables
 from uvdro.noise._audit.refits import LEVELS, Refitter, refit_losses
 from uvdro.noise._estimation.noisy_sample import NoisySample
-from uvdro.noise._gaps.pairs import GroupPairs
 from uvdro.noise._theory.least_squares import pair_gaps
 
 _N_FOLDS = 5

@@ -4,10 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from uvdro._inputs import Groups, read_rows
-from uvdro._inputs.features import column_names
+from uvdro._inputs.features import column_names, read_features
+from uvdro._inputs.frames import AlignedScore
+from uvdro._inputs.matrices import to_dense
 from uvdro._utils.typing import FloatArray
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._estimation.sample_moments import varying_columns
@@ -16,7 +18,7 @@ from uvdro.noise._people import People
 from uvdro.noise._theory import least_squares as ls
 
 
-class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class CorrectedLinearRegression(AlignedScore, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Least squares that estimates the coefficients of the true features from noisy ones.
 
     It takes the noise's covariance off that of the features before solving (Fuller, 1987). That
@@ -49,6 +51,11 @@ class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[
         self.noise_covariance = noise_covariance
         self.reliability = reliability
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, repeats: Any = None) -> Self:
         """Fit the coefficients and their standard errors.
 
@@ -75,7 +82,7 @@ class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[
         source, stated = choose_source(self.noise_covariance, self.reliability, repeats)
         rows = read_rows(X, y, sample_weight=sample_weight, task="regression").weighted()
         people = People(rows, {"": Groups.whole(len(rows))})
-        x = validate_data(self, rows.X, dtype=np.float64, ensure_min_samples=2)
+        x = to_dense(read_features(rows.X, self)).astype(np.float64)
         y, weights, (n_rows, n_features) = rows.y, people.weights, x.shape
         coef, influence = np.zeros(n_features), np.zeros(x.shape)
         centre, estimated = weights @ x / n_rows, np.zeros(n_features, dtype=bool)
@@ -103,5 +110,4 @@ class CorrectedLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[
     def predict(self, X: Any) -> FloatArray:
         """Return ``X @ coef_ + intercept_``, of shape (n_samples,)."""
         check_is_fitted(self, "coef_")
-        predictions: FloatArray = validate_data(self, X, reset=False) @ self.coef_ + self.intercept_
-        return predictions
+        return np.asarray(read_features(X, self, reset=False) @ self.coef_ + self.intercept_)

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs import Groups
+from uvdro._inputs import Groups, is_pandas
 from uvdro._inputs.features import as_features, as_table, column_names
 from uvdro._losses import RowLoss, check_loss, predict, residuals, resolve_loss, row_losses
-from uvdro._results import format_number
+from uvdro._migrations import Upgraded
+from uvdro._results import Result, Summary, format_number
+from uvdro._results.pairs import Pair, check_resampling
 from uvdro._utils.labels import is_null
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
-from uvdro._utils.validation import as_vector, check_count, is_pandas, make_rng
-from uvdro.noise._arguments import Pair, find_feature
+from uvdro._utils.validation import as_vector, check_count, make_rng
+from uvdro.noise._arguments import find_feature
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
 from uvdro.noise._estimation.stated_noise import as_tables, read_noise_covariance
 from uvdro.noise._gaps.losses import GroupGaps, compare_losses
-from uvdro.noise._gaps.pairs import check_resampling
 from uvdro.noise._people import People
 from uvdro.noise._theory import least_squares as ls
 
@@ -34,8 +35,8 @@ _EXPLANATIONS = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
-class CounterfactualDiscrepancy:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CounterfactualDiscrepancy(Upgraded, Result):
     """The mean size of the change in a person's expected loss when their group is switched.
 
     Attributes
@@ -55,13 +56,16 @@ class CounterfactualDiscrepancy:
     method: str
     pair: Pair
 
-    def __repr__(self) -> str:
+    def _summarize(self) -> Summary:
         (low, high), (first, second) = self.bounds, self.pair
         bounds = f"between {format_number(low)} and {format_number(high)}"
         finding = f"only bounded: {bounds}"
         if self.value is not None:
             finding = format_number(self.value) + (f" ({bounds})" if low < high else "")
-        return f"CLD of {first} and {second} is {finding}, {_EXPLANATIONS[self.method]}."
+        finding = f"CLD of {first} and {second} is {finding}, {_EXPLANATIONS[self.method]}."
+        return Summary(
+            "Counterfactual loss discrepancy", [finding], [], vars(self), {"table": [vars(self)]}
+        )
 
 
 def empirical_sld(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from uvdro._results.pairs import resampled_sums
 from uvdro._utils.messages import Argument, InputError, InputWarning, listing, warn
 from uvdro._utils.typing import FloatArray, IndexArray
 from uvdro.noise._estimation import sample_moments as moments
@@ -17,7 +18,6 @@ from uvdro.noise._estimation.stated_noise import (
     read_reliability,
     read_repeats,
 )
-from uvdro.noise._gaps.pairs import resampled_sums
 from uvdro.noise._people import People
 from uvdro.noise._theory.least_squares import JointMoments, solve_identified
 

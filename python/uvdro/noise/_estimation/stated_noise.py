@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from uvdro._inputs import Groups
+from uvdro._inputs import Groups, is_pandas
 from uvdro._utils.messages import Argument, InputError, arg, listing
 from uvdro._utils.typing import FloatArray, IndexArray
-from uvdro._utils.validation import as_finite, is_pandas
+from uvdro._utils.validation import as_finite
 from uvdro.noise._arguments import as_covariances, find_feature
 from uvdro.noise._estimation.sample_moments import packed_products, unpack_symmetric
 from uvdro.noise._people import People

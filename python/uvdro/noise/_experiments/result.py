@@ -7,9 +7,9 @@ from uvdro._migrations import Upgraded
 from uvdro._results import Figure, Result, Section, Summary, TextTable, format_number
 from uvdro._results.axes import get_axes
 from uvdro._results.intervals import Limits
+from uvdro._results.pairs import Pair
 from uvdro._utils.typing import FloatArray
 from uvdro._utils.validation import check_choice
-from uvdro.noise._arguments import Pair
 
 _AXIS_LABELS = {
     "noise_variance": "variance of the noise added to each standardised feature",

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lstsq
 
 from uvdro._inputs.features import as_features
+from uvdro._results.pairs import Pair
 from uvdro._utils.labels import one_hot
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray, Seed
 from uvdro._utils.validation import as_finite, as_vector, check_count, check_flag, make_rng
-from uvdro.noise._arguments import Pair
 from uvdro.noise._estimation.sample_moments import sample_moments, varying_columns
 from uvdro.noise._experiments.result import Experiment
 from uvdro.noise._people import People

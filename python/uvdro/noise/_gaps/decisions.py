@@ -12,12 +12,11 @@ from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
 from uvdro._results.axes import WIDTH, get_axes
 from uvdro._results.intervals import Limits
+from uvdro._results.pairs import WIDEST_RATE, GroupPairs, Pair
 from uvdro._utils.typing import BoolArray, FloatArray
 from uvdro._utils.validation import check_choice, check_share
-from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import Measured
 from uvdro.noise._gaps.layout import group_figure, lay_out
-from uvdro.noise._gaps.pairs import WIDEST_RATE, GroupPairs
 from uvdro.noise._people import People
 
 _ONE_SIDED = "Outcomes are known after one of the decisions only, so error rates are undefined."

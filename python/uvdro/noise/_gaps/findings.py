@@ -9,8 +9,8 @@ import numpy as np
 from uvdro._inputs.groups import spell
 from uvdro._results import Estimate, format_number
 from uvdro._results.intervals import Limits, critical_value
+from uvdro._results.pairs import Pair
 from uvdro._utils.messages import count, listing
-from uvdro.noise._arguments import Pair
 
 _FOUR_FIFTHS = 0.8
 MEANINGS = {

@@ -9,8 +9,8 @@ import numpy as np
 from uvdro._inputs.groups import spell
 from uvdro._results import Estimate, Figure, Section, Summary, TextTable
 from uvdro._results.axes import plot_intervals
+from uvdro._results.pairs import Pair
 from uvdro._utils.messages import listing
-from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import MEANINGS, Measured, find_gaps, name_group, state_findings
 
 _MOST_GROUPS = 12  # of one column, in a terminal's table or at each end of a plot

@@ -11,13 +11,12 @@ import numpy as np
 from uvdro._migrations import Upgraded
 from uvdro._results import Estimate, Result, Summary
 from uvdro._results.intervals import Limits
+from uvdro._results.pairs import WIDEST_RATE, GroupPairs, Pair, check_resampling, resampled_sums
 from uvdro._utils.messages import InputError, arg
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import as_vector, make_rng
-from uvdro.noise._arguments import Pair
 from uvdro.noise._gaps.findings import Measured
 from uvdro.noise._gaps.layout import lay_out
-from uvdro.noise._gaps.pairs import WIDEST_RATE, GroupPairs, check_resampling, resampled_sums
 from uvdro.noise._people import People
 
 

@@ -174,11 +174,6 @@ def _quadratic(matrices: FloatArray, vector: FloatArray) -> FloatArray:
     return matvec(matrices.reshape(*matrices.shape[:-2], -1), outer.reshape(*vector.shape[:-1], -1))
 
 
-def all_pairs(n_groups: int) -> IndexArray:
-    """Return the (pairs, 2) array of groups j < k."""
-    return np.column_stack(np.triu_indices(n_groups, k=1))
-
-
 def pair_gaps(values: FloatArray, pairs: IndexArray) -> FloatArray:
     """Return second minus first for each pair, from one value a group."""
     return values[..., pairs[:, 1]] - values[..., pairs[:, 0]]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uvdro._results.pairs import all_pairs
 from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray, Seed
 from uvdro._utils.validation import as_finite, check_count, check_flag, make_rng
@@ -127,7 +128,7 @@ class Population:
         -------
         PairwiseDiscrepancy
         """
-        found = results.discrepancies(*self._solve(use_group, omit), ls.all_pairs(len(self.means)))
+        found = results.discrepancies(*self._solve(use_group, omit), all_pairs(len(self.means)))
         largest = {name: max(getattr(pair, name) for pair in found) for name in results.MEASURES}
         return results.PairwiseDiscrepancy(pairs={pair.groups: pair for pair in found}, **largest)
 

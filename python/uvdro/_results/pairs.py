@@ -6,7 +6,7 @@ from the group's rows alone.
 """
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -20,14 +20,13 @@ from uvdro._results.intervals import (
 )
 from uvdro._utils.typing import BoolArray, FloatArray, IndexArray
 from uvdro._utils.validation import check_count, check_share
-from uvdro.noise._arguments import Pair
-from uvdro.noise._theory.least_squares import all_pairs
 
 _BORROWED_ROWS = 5  # each group's variance borrows this many rows' worth of the pooled one
 WIDEST_RATE = 0.3  # of an interval that can be judged; for a mean it is one standard deviation
 _TILE_VALUES, _BLOCK_PAIRS = 2**19, 32  # what fits in a cache
 # A resampled row's weight is the first, or the second one time in four: mean and variance 1.
 _LIGHT, _HEAVY = 1 - 3**-0.5, 1 + 3**0.5
+Pair: TypeAlias = tuple[Hashable, Hashable]
 
 
 class GroupPairs:
@@ -151,3 +150,8 @@ def resampled_sums(
         sums += is_heavy.astype(np.float64) @ ((_HEAVY - _LIGHT) * values)
         sums += _LIGHT * values.sum(axis=0)
     return np.asarray(sums)
+
+
+def all_pairs(n_groups: int) -> IndexArray:
+    """Return the (pairs, 2) array of groups j < k."""
+    return np.column_stack(np.triu_indices(n_groups, k=1))
