@@ -65,6 +65,17 @@ def test_true_is_a_yes_and_a_table_of_chances_needs_no_outcomes(decisions):
     )
 
 
+def test_a_table_of_chances_is_refused_if_nothing_says_which_column_is_yes(decisions):
+    y, chance, group = decisions
+    with pytest.raises(InputError, match="with a column for each of 'yes'"):
+        noise.decision_gaps(
+            np.where(y == "yes", y, None),
+            np.column_stack([1 - chance, chance]),
+            group,
+            pos_label="yes",
+        )
+
+
 def test_only_given_chances_on_independent_rows_are_called_reversed(decisions):
     y, chance, group = decisions
     assert "1 minus it" in uvdro.diagnose(None, y, group, predictions=1 - chance).remarks[0]

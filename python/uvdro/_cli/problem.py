@@ -22,7 +22,7 @@ from uvdro._io.table_model import TableModel
 from uvdro._io.tables import Column, Table
 from uvdro._io.tables.dates import holds_dates, read_days
 from uvdro._io.tables.roles import ID_LIKE
-from uvdro._utils.labels import factorize, label_codes, quantile_bins
+from uvdro._utils.labels import label_codes, quantile_bins
 from uvdro._utils.messages import InputError, listing
 from uvdro._utils.typing import FloatArray, IndexArray
 
@@ -41,7 +41,7 @@ class TableProblem:
     y: NDArray[Any]
     weight: str | None
     weights: FloatArray | None  # with a mean of 1
-    clusters: IndexArray | None
+    clusters: NDArray[Any] | None  # ids, with None for a row that stands alone
     times: FloatArray | None
     columns: dict[str, Any]  # the annotations, as they were read
     metrics: dict[str, str]
@@ -127,7 +127,7 @@ def read_problem(
         y=y,
         weight=weight.name if weight else None,
         weights=weights,
-        clusters=_read_clusters(table[choice.cluster].take(rows)) if choice.cluster else None,
+        clusters=read_clusters(table, choice.cluster, rows),
         times=_read_times(table[args.time].take(rows)) if args.time else None,
         columns={name: cells[rows] for name, cells in found.columns.items()},
         metrics=found.metrics,
@@ -150,9 +150,10 @@ def read_held_out(
     return kept[rows], y[rows], weights, remarks + skipped
 
 
-def _read_clusters(column: Column) -> IndexArray:
-    """A row with no id stands alone."""
-    return factorize(np.where(column.is_blank, column.rows, column.ids()).tolist())[1]
+def read_clusters(table: Table, name: str | None, rows: IndexArray) -> NDArray[Any] | None:
+    if name is None or name not in table or (is_blank := table[name].is_blank[rows]).all():
+        return None
+    return np.where(is_blank, np.array(None), table[name].ids()[rows])
 
 
 def _read_times(column: Column) -> FloatArray:

@@ -39,9 +39,10 @@ def read_settings(estimator: Any) -> Settings:
     etas = _read_etas(estimator.eta)
     for name, is_set in [("learning_rate", rate is not None), ("eta", etas != (None,))]:
         if is_set and solver == "exact":
+            given = format(Argument(name), repr(getattr(estimator, name)))
             raise InputError(
-                f"{Argument(name):{repr(getattr(estimator, name))}} would be ignored by "
-                f"{arg.solver:'exact'}. Leave it at its default, or pass {arg.solver:'adagrad'}."
+                f"{given} would be ignored by {arg.solver:'exact'}. Leave it at its default, or "
+                f"pass {arg.solver:'adagrad'}."
             )
     if etas != (None,) and check_lipschitz(estimator.lipschitz) == 0:
         warn(f"{arg.eta} is ignored: {arg.lipschitz:0} is ERM, with no threshold.", InputWarning)

@@ -54,16 +54,21 @@ class InputColumn:
 
     def levels(self) -> tuple[IndexArray, list[Any]]:
         """A code for each row, and the values that they stand for, with None for a blank."""
-        levels = list(dict.fromkeys(cells := list(map(_level, self.cells.tolist()))))
-        return positions(cells, levels), levels
+        cells = self.cells.tolist()
+        if not all(issubclass(kind, Hashable) for kind in set(map(type, cells))):
+            cells = list(map(_level, cells))
+        distinct = list(dict.fromkeys(cells))  # few, as a rule, so each is read once
+        levels = list(dict.fromkeys(read := list(map(_level, distinct))))
+        return positions(read, levels)[positions(cells, distinct)], levels
 
     def numbers(self) -> FloatArray | None:
         """With NaN for a blank, or None if it holds anything else, text too. A date counts days."""
         cells = self.cells
         if cells.dtype.kind not in "biufmM":
+            if any(isinstance(cell, str | bytes) for cell in cells.flat):
+                return None
             codes, levels = InputColumn(self.key, cells.ravel()).levels()
-            has_text = any(isinstance(level, str | bytes) for level in levels)
-            if has_text or (values := as_quantities(levels)) is None:
+            if (values := as_quantities(levels)) is None:
                 return None
             cells = values[codes]
         if cells.dtype.kind in "mM":

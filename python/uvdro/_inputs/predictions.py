@@ -125,7 +125,8 @@ def read_yes_no(
     classes, has_words = found.labels, said.dtype.kind not in "biuf"
     values = sorted(set(said.tolist()), key=str)
     if _is_table(predictions) and len(classes) < 2:
-        classes = tuple(getattr(predictions, "columns", range(np.shape(predictions)[1])))
+        columns = tuple(getattr(predictions, "columns", range(np.shape(predictions)[1])))
+        classes = columns if set(classes) <= set(columns) else classes
     yes = choose_yes(classes or values * has_words, pos_label)
     are_classes = has_words or (pos_label == yes and not (said % 1).any())
     if len(classes) < 2 and yes in values and are_classes:

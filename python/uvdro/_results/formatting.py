@@ -22,11 +22,7 @@ def format_number(value: float, digits: int = 3) -> str:
 
 def format_share(share: float) -> str:
     """To two digits, but so that nearly all is not written as all."""
-    return (
-        f"{share:.1%}"
-        if 0.995 <= share < 1
-        else f"{format_number(100 * share, 2).removesuffix('.0')}%"
-    )
+    return format_number(100 * share, 3 if share >= 0.995 else 2).removesuffix(".0") + "%"
 
 
 def format_table(

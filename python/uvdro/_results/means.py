@@ -39,7 +39,7 @@ class GroupMeans:
             keys = np.ravel_multi_index((codes, clusters), (len(codes), clusters.max() + 1), "clip")
             _, first, units = np.unique(keys[self._rows], return_index=True, return_inverse=True)
             self._units.append((units, self._codes[first]))
-        effective_sizes = 1 / self._sums_of_powers(np.ones(len(weights)))
+        effective_sizes = 1 / self._sums_of_squares(np.ones(len(weights)))
         self._freedom = np.maximum(effective_sizes - 1, 1e-9)
 
     def estimates(self, losses: FloatArray) -> list[Estimate]:
@@ -84,12 +84,12 @@ class GroupMeans:
 
     def _own_margins(self, deviations: FloatArray) -> FloatArray:
         """A variance that rests on a few large terms has few degrees of freedom (Satterthwaite)."""
-        squares, fourths = (self._sums_of_powers(deviations, power) for power in (2, 4))
+        squares, fourths = self._sums_of_squares(deviations), self._sums_of_squares(deviations, 2)
         freedom = np.minimum(self._freedom, 2 * (squares**2 + 1e-300) / (fourths + 1e-300))
-        return _margins(_TAIL, freedom, self._variances(deviations))
+        return _margins(_TAIL, freedom, squares * (1 + 1 / self._freedom))
 
     def _variances(self, deviations: FloatArray) -> FloatArray:
-        return self._sums_of_powers(deviations) * (1 + 1 / self._freedom)
+        return self._sums_of_squares(deviations) * (1 + 1 / self._freedom)
 
     def _paired_variances(self, old: FloatArray, new: FloatArray) -> FloatArray:
         """By the jackknife: one huge loss would otherwise make its own change look certain."""
@@ -100,9 +100,9 @@ class GroupMeans:
             sums.append(np.bincount(groups, (after - before) ** 2))
         return np.asarray(np.max(sums, axis=0))
 
-    def _sums_of_powers(self, values: FloatArray, power: int = 2) -> FloatArray:
+    def _sums_of_squares(self, values: FloatArray, power: int = 1) -> FloatArray:
         sums = [
-            np.bincount(groups, np.bincount(units, self._shares * values) ** power)
+            np.bincount(groups, np.square(np.bincount(units, self._shares * values)) ** power)
             for units, groups in self._units
         ]
         return np.asarray(np.max(sums, axis=0))

@@ -16,7 +16,13 @@ from uvdro._cli.model_options import make_trees
 from uvdro._cli.notes import add_annotation_options
 from uvdro._cli.outputs import MODEL, REPORT, add_output
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, given_options, whole_number
-from uvdro._cli.problem import TableProblem, add_table_options, read_held_out, read_problem
+from uvdro._cli.problem import (
+    TableProblem,
+    add_table_options,
+    read_clusters,
+    read_held_out,
+    read_problem,
+)
 from uvdro._compare import baselines
 from uvdro._compare.arguments import WithTextOptions
 from uvdro._io.features import Feature, encode_features
@@ -139,6 +145,6 @@ def _read_test(
     design = encode_features(features, table, rows)
     names = [name for name, metric in problem.metrics.items() if metric == "categorical"]
     labels = [name for name in names if name in table and any(table[name].labels()[rows])]
-    groups, cluster = _labels(table, args.group or labels, rows), problem.choice.cluster
-    clusters = table[cluster].labels()[rows] if cluster and cluster in table else None
+    groups = _labels(table, args.group or labels, rows)
+    clusters = read_clusters(table, problem.choice.cluster, rows)
     return (design.X, y, groups, weights, clusters), remarks + design.describe()
