@@ -137,3 +137,10 @@ def test_no_answer_is_lost_to_an_output(uvdro, patients):
     assert Path("sheet.csv").read_text().count("a day's work") == 200
     uvdro.text(f"{export} --force")
     assert "a day's work" not in Path("sheet.csv").read_text()
+
+
+def test_label_studios_configuration_never_replaces_the_table(uvdro, patients):
+    patients.to_csv("in.xml", index=False)
+    line = "annotate export in.xml --target severity --output in.json --force"
+    assert "in.xml is an input" in uvdro.error(line)
+    assert len(pd.read_csv("in.xml")) == len(patients)

@@ -42,6 +42,7 @@ def decisions():
         lambda p: np.column_stack([1 - p, p]),
         lambda p: pd.DataFrame({"score_yes": p, "score_no": 1 - p}),
         lambda p: pd.Series(1 - p, name="probability_no"),
+        lambda p: pd.Series(1 - p, name="Score no"),
         lambda p: pd.Series(p, name="model_no"),
     ],
 )
@@ -114,6 +115,39 @@ def test_a_fits_parameters_are_matched_by_index():
     y = pd.Series(y)
     model = uvdro.ShiftRobustRegressor(Offset()).fit(X, y, offset=y[::-1])
     assert model.predict(X) == pytest.approx(0)
+
+
+def test_a_validation_set_as_long_as_the_data_is_passed_whole():
+    class Validated(LinearRegression):
+        def fit(self, X, y, y_val):
+            return super().fit(X, np.full(len(y), len(y_val)))
+
+    X, y, _ = make_medical(100, random_state=0)
+    y = pd.Series(y)
+    model = uvdro.ShiftRobustRegressor(Validated()).fit(X, y, y_val=y.set_axis(y.index + 100))
+    assert model.training_losses_ == pytest.approx((y - 100) ** 2)
+
+
+def test_decisions_in_the_outcomes_own_terms_may_oppose_them(decisions):
+    y, chance, group = decisions
+    gaps = noise.decision_gaps(y == "yes", chance < 0.5, group)
+    assert gaps.counts["selection_rate"]["a"][0] == np.sum(chance[group == "a"] < 0.5)
+
+
+def test_a_category_that_all_but_fixes_a_quantity_is_still_searched():
+    rng = np.random.default_rng(0)
+    plan = rng.integers(4, size=3000)
+    y = 100 * plan + rng.normal(0, np.where(plan == 3, 4, 1))
+    X = pd.DataFrame({"plan": np.array(list("ABCD"))[plan]})
+    found = uvdro.diagnose(X, y, predictions=100.0 * plan, random_state=0)
+    assert found.findings[0].name == 'plan = "D"'
+
+
+def test_the_audit_knows_a_code_by_its_name_and_no_loss_below_zero():
+    losses = np.random.default_rng(0).standard_t(3, 240) ** 2
+    gaps = noise.group_gaps(losses, {"clinic": 101 + np.arange(240) % 12}, random_state=0)
+    assert list(gaps.sizes) == list(range(101, 113))
+    assert min(mean.low for mean in gaps.by_group.values()) == 0
 
 
 def test_a_dict_of_columns_gives_their_intersections():
@@ -192,5 +226,6 @@ def test_trees_of_format_2_take_blanks_from_a_file_as_they_do_in_python(tmp_path
 def test_a_message_keeps_users_text_and_rewords_only_its_own_mentions():
     name = "{arg.l2} l2"
     error = InputError(f"{name!r} needs {arg.l2:0}.")
+    assert str(InputError(format(arg.eta, "[1,\n 2]"))) == "eta=[1,\n 2]"
     assert str(error) == "'{arg.l2} l2' needs l2=0."
     assert error.worded(lambda name, value: f"--{name} {value}") == "'{arg.l2} l2' needs --l2 0."

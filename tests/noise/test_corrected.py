@@ -48,3 +48,8 @@ def test_without_noise_it_is_least_squares_and_spare_columns_get_no_error(popula
     assert np.isnan(model.coef_stderr_).tolist() == [False] * 3 + [True] * 2
     with pytest.raises(ValueError, match=r"larger than the data allow.*less than that\.$"):
         CorrectedLinearRegression(noise_covariance=9).fit(X, y)
+
+
+def test_one_row_is_refused():
+    with pytest.raises(ValueError, match="two or more rows"):
+        CorrectedLinearRegression().fit([[1.0, 2.0]], [3.0])

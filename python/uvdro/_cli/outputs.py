@@ -67,7 +67,7 @@ def check_outputs(args: argparse.Namespace) -> None:
                     f"{output} is {role}, and is not overwritten. Choose another name."
                 )
         taken.append((output, "another output"))
-        check_writable(output)
+        _check_writable(output)
         if output.suffix.lower() in _KNOWN_SUFFIXES - set(kind.suffixes):
             raise InputError(
                 f"Cannot write {output}: {kind.name} is written as {kind.format}. End its name "
@@ -95,7 +95,7 @@ def check_replaceable(
         )
 
 
-def check_writable(output: Path) -> None:
+def _check_writable(output: Path) -> None:
     folder = output.resolve().parent
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file to write.")

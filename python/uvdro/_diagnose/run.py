@@ -232,16 +232,12 @@ def _leaks(columns: list[BinnedColumn], places: IndexArray, predictions: Predict
     y, classifies = predictions.y, predictions.classes is not None
     if len(y) < MIN_ROWS or not np.ptp(y):
         return []
-    left = partial(unexplained_share, y=y, classifies=classifies)
+    left = partial(unexplained_share, y=y, classifies=classifies, is_ordered=True)
     if classifies:
         by_model = np.sum(predictions.residuals**2) / (len(y) - np.bincount(y)[y].mean())
     else:
-        by_model = left(label_codes(predictions.values)[0], is_ordered=True)
-    nearly = max(GIVEN_AWAY, min(_NEARLY_GIVEN_AWAY, by_model / 2))
-
-    def is_leak(column: BinnedColumn) -> bool:
-        """A few labels may well explain most of a quantity, as a group with a large bias does."""
-        least = nearly if classifies or column.is_ordered else GIVEN_AWAY
-        return left(column.codes[places].astype(np.int64), is_ordered=column.is_ordered) < least
-
-    return [column.name for column in columns if not column.is_sparse and is_leak(column)]
+        by_model = left(label_codes(predictions.values)[0])
+    least = max(GIVEN_AWAY, min(_NEARLY_GIVEN_AWAY, by_model / 2))
+    # A few labels may all but fix a quantity, as a plan does its price, and still fail in one.
+    judged = (c for c in columns if c.is_ordered or (classifies and not c.is_sparse))
+    return [column.name for column in judged if left(column.codes[places].astype(int)) < least]

@@ -136,7 +136,11 @@ def forecast_outcome(points: FloatArray, rows: Rows, used: IndexArray) -> FloatA
 
 
 def forecast_errors(plain: Predictions, vectors: FloatArray) -> bool:
-    """Whether vectors, one a row, forecast which way the plain model errs, as a faint echo does."""
+    """Whether vectors, one a row, forecast which way the plain model errs, as a faint echo does.
+
+    It is for groups that are fitted to the losses, where a trace must not clear the notes: bands
+    of a real group's notes can still follow the outcome, and guarding those does great harm.
+    """
     rng = np.random.default_rng(0)
     rows = sample_rows(np.arange(len(plain.y)), _MAX_ROWS, rng)
     inputs = components(vectors[rows], _MAX_COLUMNS, rng)

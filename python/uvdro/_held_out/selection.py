@@ -60,7 +60,10 @@ def only_hard_rows(plain: Predictions, is_annotated: BoolArray) -> bool:
 
 
 def marks_hard_rows(held_out: HeldOut, is_annotated: BoolArray) -> bool:
-    """The same, unless the annotated rows are a rare group, with a pattern of its own."""
+    """The same for a fit that takes a blank as a label, so a rare group alone may be annotated.
+
+    Such a group is hard too, but its rows follow a pattern of their own.
+    """
     rows, plain = held_out.rows, held_out.predictions
     in_sample = replace(plain, values=held_out.model.outputs(held_out.matrix))
     if in_sample.losses[is_annotated].mean() < _HARDER * in_sample.losses[~is_annotated].mean():

@@ -21,6 +21,11 @@ _SERIAL = (
 )
 _QUANTITY = "(.* )?(year|rank|ranking|age|day|week|month|time|position|place)s?( .*)?"
 _EMAIL = re.compile(r"[^@ ]+@[^@ ]+\.\w+")
+_PLACE = "site|store|branch|region|district|county|precinct|ward|hospital|clinic|school|dept"
+_CODE = (
+    r"(.* )?(zip ?5?|zcta|(zip|post|postal|pin)?code|postal|plz|cep|fips|naics|icd ?\d*)"
+    rf"|({_PLACE})( no| number)?"
+)
 
 
 def suggests(pattern: str, name: str) -> bool:
@@ -30,6 +35,11 @@ def suggests(pattern: str, name: str) -> bool:
 
 def is_id_name(name: str) -> bool:
     return suggests(_ID, name)
+
+
+def is_code_name(name: str) -> bool:
+    """Whether its numbers would name places or kinds, as postal codes do."""
+    return suggests(_CODE, name)
 
 
 def are_text_ids(name: str, sample: Sequence[str]) -> bool:

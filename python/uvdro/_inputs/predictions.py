@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
 from uvdro._inputs.groups import Groups, spell
@@ -45,9 +46,7 @@ def read_predictions(
         return _read_chances(predictions, classes), False
     said, is_known = known_outcomes(predictions)
     values, found = set(said.tolist()), np.full((len(is_known), len(classes)), np.nan)
-    # True is a yes, and not the class 1, unless the outcomes too are True and False.
-    are_flags = said.dtype == bool and not isinstance(yes, bool | None)
-    if values <= set(classes) and not (are_flags or are_scores):
+    if values <= set(classes) and not (_are_flags(said, yes) or are_scores):
         if set(map(spell, values)) == {"0", "1"} and yes not in {*values, None}:
             raise InputError(
                 f"{subject} holds only 0 and 1, which may be those classes, or may mean no and yes "
@@ -56,10 +55,11 @@ def read_predictions(
         found[is_known] = said.astype(object)[:, None] == object_array(classes)
         return found, True
     if said.dtype.kind not in "biuf" or yes is None:
+        advice = if_scores if if_scores and yes is None else ""
         strays = listing(sorted(values - set(classes) or values, key=str), 3)
         raise InputError(
             f"{subject} holds {strays}, but the classes of {arg.y} are {listing(classes)}. Write "
-            "decisions as the outcomes are, or give a column of chances for each class."
+            f"decisions as the outcomes are, or give a column of chances for each class. {advice}"
         )
     scores = as_vector(said, "predictions")[:, None]
     if not (are_scores or _are_shares(scores)):
@@ -78,14 +78,19 @@ def read_predictions(
 def named_classes(predictions: Any, classes: Sequence[Hashable]) -> list[int]:
     """The place of the class that ends each column's name, if each has its own.
 
-    A lone column must say that it is a chance, as "probability_no" does and "model_0" does not.
+    A lone column must say what it is, as "p_0" and "score_churn" do and "model_0" does not.
     """
-    names = list(getattr(predictions, "columns", [getattr(predictions, "name", "")]))
-    start = r"(^|[\W_])" + r"(p|proba?|probability|chance)([\W_]+of)?[\W_]+" * (len(names) == 1)
-    endings = [rf"(?i){start}{re.escape(spell(label))}\W*$" for label in classes]
-    by_length = sorted(range(len(classes)), key=lambda k: -len(spell(classes[k])))
-    found = [next((k for k in by_length if re.search(endings[k], spell(n))), -1) for n in names]
-    return found if len(set(found) - {-1}) == len(names) else []
+    names = getattr(predictions, "columns", [getattr(predictions, "name", "")])
+    words = list(map(spell, classes))
+
+    def ends(name: Any, word: str) -> bool:
+        stems = "p|proba?|probability|chance" + "|score|pred|risk" * (not word.isdigit())
+        stem = rf"({stems})([\W_]+of)?[\W_]+" * (len(names) == 1)
+        return bool(re.search(rf"(?i)(^|[\W_]){stem}{re.escape(word)}\W*$", spell(name)))
+
+    found = [max((w for w in words if ends(name, w)), key=len, default=None) for name in names]
+    places = [words.index(word) for word in found if word is not None]
+    return places if len(set(places)) == len(names) else []
 
 
 def predicts_opposite(scores: FloatArray, is_yes: BoolArray) -> bool:
@@ -139,7 +144,7 @@ def read_yes_no(
     chances, are_decisions = read_predictions(predictions, classes, yes, if_scores=advice)
     scores = chances[:, classes.index(yes)]
     both = has_outcome & ~np.isnan(scores)
-    are_labels = are_decisions and set(values) <= set(classes) and said.dtype != bool
+    are_labels = are_decisions and set(values) <= set(classes) and not _are_flags(said, yes)
     if not are_labels and predicts_opposite(scores[both], truth[both] == 1):
         raise InputError(
             f"{_subject(predictions)} is lower where the outcome is {yes!r}, so it predicts the "
@@ -147,6 +152,11 @@ def read_yes_no(
             f"{arg.pos_label}."
         )
     return truth, scores, yes, 0.5 if threshold is None and not are_decisions else threshold
+
+
+def _are_flags(said: NDArray[Any], yes: Hashable) -> bool:
+    """True is a yes, and not the class 1, unless the outcomes too are True and False."""
+    return said.dtype == bool and not isinstance(yes, bool | None)
 
 
 def _subject(predictions: Any) -> str:

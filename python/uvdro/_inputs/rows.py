@@ -62,12 +62,13 @@ class Rows:
         is_whole = np.array_equal(self.positions, np.arange(self.n_given))
         return value if is_whole else take_rows(value, self.positions)
 
-    def cut(self, value: Any) -> Any:
-        """The same for whatever, in a fit's parameters, has so many entries."""
+    def cut(self, value: Any, name: str = "") -> Any:
+        """The same for those of a fit's parameters that have so many, but for a validation set."""
         if isinstance(value, Mapping):
-            return {name: self.cut(entry) for name, entry in value.items()}
+            return {key: self.cut(entry, name or key) for key, entry in value.items()}
         shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
-        return take_rows(value, self.positions) if shape[:1] == (self.n_given,) else value
+        is_by_row = shape[:1] == (self.n_given,) and not name.endswith("_val")
+        return self.match(value, name) if is_by_row else value
 
     def weighted(self) -> Self:
         """Those whose weight is not zero."""
@@ -137,7 +138,7 @@ def read_rows(
         positions=np.arange(n_rows),
         n_given=n_rows,
         annotations=align(annotations, "annotations", index),
-        fit_params=align(fit_params or {}, "fit_params", index),
+        fit_params=fit_params or {},
         index=index,
     )
 

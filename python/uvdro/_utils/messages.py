@@ -13,7 +13,7 @@ from typing import NamedTuple, SupportsInt
 
 from sklearn.exceptions import ConvergenceWarning
 
-_MENTION = re.compile("\ufdd0(\\w+)=(.*?)\ufdd1")  # between noncharacters, which no text uses
+_MENTION = re.compile("(?s)\ufdd0(\\w+)=(.*?)\ufdd1")  # between noncharacters, as no text has
 
 
 def as_python(name: str, value: str) -> str:

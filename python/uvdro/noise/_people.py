@@ -10,6 +10,7 @@ import numpy as np
 from uvdro._inputs import Groups, Rows, align, read_rows
 from uvdro._inputs.frames import first_index, is_categorical
 from uvdro._inputs.groups import spell
+from uvdro._inputs.ids import is_code_name
 from uvdro._inputs.targets import MAX_INTEGER_CLASSES
 from uvdro._results.pairs import Pair
 from uvdro._utils.messages import InputError, arg, count
@@ -18,7 +19,6 @@ from uvdro.noise._arguments import find_pair, locate_pair
 
 _MOST_GROUPS = 500  # every pair of them gets its figures
 _N_BINS = 4
-_CODE_WORDS = {"id", "code", "zip", "postcode", "site", "group"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,8 @@ def _is_quantity(groups: Groups, name: str, column: Any) -> bool:
     values, words = np.array(groups.labels, float), set(re.findall("[a-z]+", name.lower()))
     if (values % 1).any() or words & {"age", "years"}:
         return True
-    return not (words & _CODE_WORDS or (values[0] in (0, 1) and values[-1] < 2 * len(values)))
+    is_named_so = is_code_name(name) or bool(words & {"id", "code", "site", "group"})
+    return not (is_named_so or (values[0] in (0, 1) and values[-1] < 2 * len(values)))
 
 
 def _binned(groups: Groups) -> Groups:

@@ -15,7 +15,7 @@ from uvdro._cli.columns import describe_file
 from uvdro._cli.console import Console
 from uvdro._cli.files import add_file, add_id, read_file
 from uvdro._cli.notes import id_column, join_sheets, read_sheets
-from uvdro._cli.outputs import OutputKind, add_output, check_replaceable, check_writable, read_end
+from uvdro._cli.outputs import OutputKind, add_output, check_outputs, check_replaceable, read_end
 from uvdro._cli.parser import COLUMNS, Commands, add_command, add_seed, given_options, whole_number
 from uvdro._io.sheets.answers import Answers, read_answers
 from uvdro._io.sheets.choices import CHOICES_COLUMN, SEPARATOR
@@ -35,6 +35,7 @@ _NOTES_HEADER = re.compile(
 )
 # Whether a sheet may be replaced is for `export_sheet` to say, in Python too.
 _SHEET = OutputKind("a sheet", "CSV", SUFFIXES)
+_SETUP = OutputKind("a configuration", "XML", [".xml"])
 _NOTES = OutputKind("a file of notes", "CSV", [".csv", ".tsv", ".txt"])
 
 
@@ -77,8 +78,9 @@ def register(commands: Commands) -> None:
 
 
 def _export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
-    if configuration := configuration_path(args.output):
-        check_writable(configuration)
+    configuration = args.configuration = configuration_path(args.output)
+    args.outputs["configuration"] = _SETUP  # which no option names
+    check_outputs(args)
     table = read_file(args, [args.target, args.id])
     options = given_options(args, _SHEET_OPTIONS)
     options["features"] = args.features or None
@@ -96,8 +98,7 @@ def _export(args: argparse.Namespace, console: Console) -> dict[str, Any]:
     if configuration:
         console.say(f"Import it into Label Studio, with the labelling setup {configuration}.")
     console.say("Give the answers to uvdro compare, with --notes.")
-    result = {"n_rows": n_rows, "n_notes": n_notes, "configuration": configuration}
-    return result | {"remarks": remarks}
+    return {"n_rows": n_rows, "n_notes": n_notes, "remarks": remarks}
 
 
 def _import(args: argparse.Namespace, console: Console) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from uvdro._inputs.ids import are_text_ids, id_sign, is_id_name, suggests
+from uvdro._inputs.ids import are_text_ids, id_sign, is_code_name, is_id_name, suggests
 from uvdro._inputs.words import MIN_SHARED_ROWS
 from uvdro._io.tables.cells import ticked
 from uvdro._io.tables.column import ALL, Column, Selection
@@ -17,11 +17,6 @@ ID_LIKE, FREE_TEXT, CONSTANT = "looks like an id", "is free text", "is constant"
 MANY = 10  # different values, below which a column is no id by its values
 MAX_LEVELS = 255  # of a category, as histogram trees allow
 
-_PLACE = "site|store|branch|region|district|county|precinct|ward|hospital|clinic|school|dept"
-_CODE = (
-    r"(.* )?(zip ?5?|zcta|(zip|post|postal|pin)?code|postal|plz|cep|fips|naics|icd ?\d*)"
-    rf"|({_PLACE})( no| number)?"
-)
 
 _MEASURE = re.compile(r"[+-]?\d[\d.,]* ([^\d ]{1,10})")
 _CURRENCY = r"[a-z]{0,2}\$|[€£¥]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|brl|mxn"
@@ -92,7 +87,7 @@ def _holds_codes(column: Column) -> bool:
     digits = [cell for cell in column.distinct if isinstance(cell, str) and cell.isdigit()]
     if len(set(map(len, digits))) == 1 and re.match(r"0\d\d", min(digits)):
         return True
-    return suggests(_CODE, column.name) and not (np.nan_to_num(column.rough_numbers) % 1).any()
+    return is_code_name(column.name) and not (np.nan_to_num(column.rough_numbers) % 1).any()
 
 
 def _holds_ticks(column: Column) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from uvdro._held_out.estimators import check_estimator, last_step
-from uvdro._inputs import align, take_rows
+from uvdro._inputs import take_rows
 from uvdro._inputs.features import as_features, as_table, column_names, numbers_of
 from uvdro._inputs.predictions import choose_yes
 from uvdro._inputs.targets import is_estimator, known_outcomes
@@ -165,8 +165,7 @@ def audit(
         predictions = (x - x[used][0])[:, sample.columns] @ slopes + found.predictions[0]
         threshold = 0.5 if classifies and threshold is None else threshold
     else:
-        arguments = align(fit_params or {}, "fit_params", rows.index)
-        refitter = Refitter(estimator, replace(people.rows, fit_params=arguments), yes)
+        refitter = Refitter(estimator, replace(people.rows, fit_params=fit_params or {}), yes)
         refitter, model, notes = _fit_whole(refitter, int(rng.integers(2**31)))
         x, categories = numbers_of(people.rows.X, fill=repeats is None)
         categories += refitter.find_codes(model, x)

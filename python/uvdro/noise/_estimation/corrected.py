@@ -10,6 +10,7 @@ from uvdro._inputs import Groups, read_rows
 from uvdro._inputs.features import column_names, read_features
 from uvdro._inputs.frames import AlignedScore
 from uvdro._inputs.matrices import to_dense
+from uvdro._utils.messages import InputError
 from uvdro._utils.typing import FloatArray
 from uvdro.noise._estimation.noisy_sample import NoisySample
 from uvdro.noise._estimation.sample_moments import varying_columns
@@ -81,6 +82,8 @@ class CorrectedLinearRegression(AlignedScore, RegressorMixin, BaseEstimator):  #
         """
         source, stated = choose_source(self.noise_covariance, self.reliability, repeats)
         rows = read_rows(X, y, sample_weight=sample_weight, task="regression").weighted()
+        if len(rows) < 2:
+            raise InputError("Least squares needs two or more rows, but there is 1 sample.")
         people = People(rows, {"": Groups.whole(len(rows))})
         x = to_dense(read_features(rows.X, self)).astype(np.float64)
         y, weights, (n_rows, n_features) = rows.y, people.weights, x.shape

@@ -236,6 +236,7 @@ def _compare(
         gaps = compared.resampled_gaps(own.value[:, None] + errors, values)
     small = compared.too_small(own, gaps, (high - low) * WIDEST_RATE if is_binary else values.std())
     order = [k for k in np.argsort(own.value, kind="stable") if np.sum(~small) < 2 or not small[k]]
+    own = own._replace(low=own.low.clip(0)) if values.min() >= 0 else own
     return GroupGaps(
         largest_gap=float(np.ptp(own.value[order])),
         interval=gaps.largest()[1:],
