@@ -113,21 +113,15 @@ class FeatureChoice:
             if (codes := getattr(feature, "codes", None))
         ]
 
-    def _role_table(self, *, is_brief: bool = False) -> TextTable:
-        lines: dict[tuple[str, str], dict[str, int]] = {}
-        for name, role, n_missing in self._lines():
-            lines.setdefault(("" if is_brief else name, role), {})[name] = n_missing
-        body = [[_shorten(*n), role, f"{sum(n.values()):,}"] for (_, role), n in lines.items()]
-        return TextTable([["Column", "Role", "Missing"], *body], words=(0, 1))
-
     def show(self, console: Console, remarks: list[str]) -> None:
+        lines = list(self._lines())
         is_brief = len(self.table.names) > _MAX_LINES and not console.is_dry_run
-        console.say(format_table(self._role_table(is_brief=is_brief).rows, words=(0, 1)) + "\n")
+        console.say(format_table(_role_table(lines, is_brief=is_brief).rows, words=(0, 1)) + "\n")
         console.tell(remarks)
         values = {"n_rows": len(self.rows), "left_out": self.left_out}
         values["features"] = {name: kind.kind for name, kind in self.kinds.items()}
-        values["columns"] = [{"column": c, "role": r, "missing": n} for c, r, n in self._lines()]
-        console.keep_readings(self._role_table(), remarks, values)
+        values["columns"] = [{"column": c, "role": r, "missing": n} for c, r, n in lines]
+        console.keep_readings(_role_table(lines), remarks, values)
 
     def _lines(self) -> Iterable[tuple[str, str, int]]:
         features = {self.table[feature.column]: feature for feature in self.features}
@@ -139,6 +133,14 @@ class FeatureChoice:
             codes = getattr(feature, "codes", None)
             missing = column.is_blank | (np.isin(column.numbers(), codes) if codes else False)
             yield name, role, 0 if column.is_flag and column.has_ticks else int(missing.sum())
+
+
+def _role_table(lines: list[tuple[str, str, int]], *, is_brief: bool = False) -> TextTable:
+    merged: dict[tuple[str, str], dict[str, int]] = {}
+    for name, role, n_missing in lines:
+        merged.setdefault(("" if is_brief else name, role), {})[name] = n_missing
+    body = [[_shorten(*n), role, f"{sum(n.values()):,}"] for (_, role), n in merged.items()]
+    return TextTable([["Column", "Role", "Missing"], *body], words=(0, 1))
 
 
 def _shorten(*names: str) -> str:

@@ -192,7 +192,7 @@ def _wild_rows(rows: Rows, errors: Errors) -> list[str]:
 def _reversal(rows: Rows, given: Predictions) -> list[str]:
     if rows.classes is None or len(rows.classes) > 2 or given.loss != "auto":
         return []
-    given = given.take(np.unique(find_clusters(rows), return_index=True)[1])  # independent rows
+    given = given.take(representatives(find_clusters(rows)))  # independent rows
     first, second = (listing([label]) for label in rows.classes)
     remark = f"What was taken as the chance of {second} fits {first} better. If that is what it is"
     return [f"{remark}, give 1 minus it."] * predicts_opposite(given.values[:, 1], given.y == 1)

@@ -33,9 +33,7 @@ class Forecaster:
         forecasts, errors = self._forecasts(centred)
         totals = np.sum(centred**2, axis=0)
         shares = (totals - errors.min(axis=0)) / np.maximum(totals, 1e-300)
-        return np.take_along_axis(np.array(forecasts), errors.argmin(axis=0)[None, None], 0)[
-            0
-        ], shares
+        return np.choose(errors.argmin(axis=0), forecasts), shares
 
     def p_value(self, target: FloatArray, rng: np.random.Generator) -> float:
         """How often shuffled inputs would forecast the target as well as these do."""

@@ -57,7 +57,8 @@ def fit_linear(
     y, weights, n_classes = rows.y, rows.weights, rows.n_classes
     scales = column_scales(X, weights) if scales is None else scales
     if not weights.all():
-        X, y, weights = (part[np.flatnonzero(weights)] for part in (X, y, weights))
+        weighted = np.flatnonzero(weights)
+        X, y, weights = X[weighted], y[weighted], weights[weighted]
     seen: IndexArray | None = None
     if n_classes:
         seen, codes = np.unique(y, return_inverse=True)

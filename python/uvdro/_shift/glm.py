@@ -65,11 +65,11 @@ class GlmProblem:
             parts = [model.scores(*test) for model, test in zip(models, tests, strict=True)]
             scores = average_folds(splits, parts)
             loss = whole._evaluate(scores[present])[0]
-            if best is not None and not loss < best[0].loss:
+            if best is not None and not loss < best.loss:
                 break
-            best = Tuned(models[0], scores, loss), fit
+            best, refit = Tuned(models[0], scores, loss), fit
         assert best is not None
-        return best[0]._replace(model=best[1](whole, best[0].model))
+        return best._replace(model=refit(whole, best.model))
 
     def _take(self, rows: IndexArray) -> "GlmProblem":
         parts = (part[rows] for part in (self.inputs, self.offsets, self.targets, self.weights))
